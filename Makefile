@@ -1,0 +1,58 @@
+# Every target sets up what it needs in .venv. It takes Python 3.11 or newer and a C++17 compiler.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# cuda12 or cuda13, by the driver's version; empty without a driver.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' \
+	| awk '$$1 >= 12 { print "cuda" ($$1 == 12 ? 12 : 13); exit }')
+# The tests compile the CUDA sources even without a GPU.
+NVRTC := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
+
+# What the CPU library is built from. The install is editable, so Python files need no rebuild.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt src/cuzk_nb/curves.py \
+	src/cuzk_nb/kernels/constants.py $(wildcard src/cuzk_nb/kernels/native/*/*pp)
+
+comma := ,
+empty :=
+install = $(BIN)/python -m pip install --disable-pip-version-check --quiet --editable \
+	".$(if $(strip $1),[$(subst $(empty) $(empty),$(comma),$(strip $1))])"
+
+.PHONY: demo test lint lab
+
+demo: $(VENV)/.demo
+	$(BIN)/cuzk-nb demo
+
+test: lint tests/node_modules/.snarkjs
+	$(BIN)/pytest --nbval
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+lab: $(VENV)/.lab
+	$(BIN)/jupyter-lab notebooks
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.demo: $(BUILD_INPUTS) | $(BIN)/pip
+	$(call install,$(CUDA))
+	@touch $@
+
+$(VENV)/.dev: $(BUILD_INPUTS) | $(BIN)/pip
+	$(call install,dev $(NVRTC))
+	@touch $@
+
+$(VENV)/.lab: $(BUILD_INPUTS) | $(BIN)/pip
+	$(call install,lab $(CUDA))
+	@touch $@
+
+tests/node_modules/.snarkjs: tests/package.json
+ifeq ($(shell command -v npm),)
+	@echo "npm is not installed, so the tests that run snarkjs will skip."
+else
+	npm install --prefix tests --omit=dev --no-package-lock --no-audit --no-fund
+	@touch $@
+endif

@@ -1,0 +1,80 @@
+"""A value for every wire. No message or repr here shows one: they are the prover's secret."""
+
+import operator
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.kernels import host
+from cuzk_nb.kernels.backend import Words
+
+_INTEGER = re.compile(r"\s*(?:(\d{1,200})|0[xX]([0-9a-fA-F]{1,200}))\s*", re.ASCII)
+
+
+def as_integer(value: object) -> int | None:
+    """An integer, or one in decimal or hexadecimal text as JSON files hold them; else None."""
+    if isinstance(value, str):
+        match = _INTEGER.fullmatch(value)
+        return None if match is None else int(match[1]) if match[1] else int(match[2], 16)
+    try:
+        return operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        return None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Witness:
+    """The constant 1, the public signals, then the rest."""
+
+    name: str
+    data: NDArray[np.uint8]
+    """Plain little-endian values, at any address. `copy_to` checks their range."""
+    curve: Curve | None = None
+    """None if the source does not say."""
+
+    @classmethod
+    def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "Witness":
+        """From integers or their text, or from a uint64 array of shape (wires, 4)."""
+        if isinstance(values, np.ndarray) and values.ndim != 1:
+            if values.dtype != np.uint64 or values.shape[1:] != (SCALAR_WORDS,):
+                raise InputError(
+                    f"{name}: expected uint64 words of shape (wires, {SCALAR_WORDS}), "
+                    f"got {values.dtype} {values.shape}"
+                )
+            return cls(name, np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+        if isinstance(values, np.ndarray) and values.dtype.kind in "bu":
+            words = np.zeros((len(values), SCALAR_WORDS), np.uint64)
+            words[:, 0] = values
+            return cls.from_values(words, name)
+        data = bytearray()
+        for wire, given in enumerate(values):
+            if (value := as_integer(given)) is None:
+                kind = type(given).__name__
+                raise InputError(f"{name}: wire {wire} is not a whole number (it is a {kind})")
+            if not 0 <= value < 1 << 8 * SCALAR_BYTES:
+                raise InputError(f"{name}: wire {wire} is outside the field, 0 to r - 1")
+            data += value.to_bytes(SCALAR_BYTES, "little")
+        return cls(name, np.frombuffer(data, np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.data) // SCALAR_BYTES
+
+    def __repr__(self) -> str:
+        return f"<Witness of {len(self):,} wires>"
+
+    def copy_to(self, target: Words, curve: Curve) -> int:
+        """Checks the values while copying them, and returns how many are above one."""
+        assert len(target) == len(self)
+        dense = np.zeros(1, np.uint64)
+        bad = host.first_invalid("copy_scalars", curve, len(self), target, self.data, dense)
+        if bad is not None:
+            raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
+        if target[0].tolist() != [1, 0, 0, 0]:
+            raise InputError(f"{self.name}: wire 0 is not the constant 1 that starts a witness")
+        return int(dense[0])

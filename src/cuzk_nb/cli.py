@@ -1,0 +1,138 @@
+"""The `cuzk-nb` command. Arguments are in the order that snarkjs and rapidsnark take them."""
+
+import argparse
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cuzk_nb as cz
+from cuzk_nb import example
+from cuzk_nb.commands import bench, doctor
+from cuzk_nb.errors import InputError, ProofError
+from cuzk_nb.groth16.verify import objection
+from cuzk_nb.kernels.choice import BACKENDS
+from cuzk_nb.storage import StrPath, as_path, check_writable, write_files
+from cuzk_nb.views.card import Card
+
+SUCCESS, NOT_VERIFIED, BAD_INPUT = 0, 1, 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            return options.command(options) or SUCCESS
+    except cz.CuzkError as error:
+        _say(str(error))
+        return NOT_VERIFIED if isinstance(error, ProofError) else BAD_INPUT
+    except MemoryError:
+        _say("the host ran out of memory")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as in `cuzk-nb bench | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def _say(message: str) -> None:
+    print(f"cuzk-nb: {message}", file=sys.stderr)
+
+
+def _prove(options: argparse.Namespace) -> None:
+    _check_outputs([options.proof, options.public], inputs=[options.key, options.witness])
+    key = cz.load_key(options.key)
+    with cz.Prover(key, options.backend) as prover:
+        run = prover.run([options.witness], verify=not options.no_verify)
+    cz.save_proof(run.proofs[0], options.proof, options.public)
+    print(Card(run, key))
+
+
+def _check_outputs(outputs: list[StrPath], inputs: list[StrPath]) -> None:
+    check_writable(*outputs)
+    read = {as_path(path).resolve() for path in inputs}
+    for path in outputs:
+        if as_path(path).resolve() in read:
+            raise InputError(f"{path}: named as an input and as an output")
+
+
+def _verify(options: argparse.Namespace) -> None:
+    reason = objection(cz.load_vk(options.vk), cz.load_proof(options.proof, options.public))
+    if reason is not None:
+        raise ProofError(f"{options.proof}: the proof does not verify: {reason}")
+    print("proof verified")
+
+
+def _demo(options: argparse.Namespace) -> None:
+    from cuzk_nb.views.timeline_plot import timeline_page
+
+    folder = as_path(options.output)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
+    print("Proving membership in a Merkle tree, from a circom key and witness.")
+    key = cz.load_key(example.KEY)
+    with cz.Prover(key, options.backend) as prover:
+        run = prover.run([example.WITNESS])
+    print(Card(run, key))
+    cz.save_proof(run.proofs[0], folder / "proof.json", folder / "public.json")
+    cz.save_vk(key, folder / "verification_key.json")
+    write_files({folder / "timeline.html": timeline_page(run.timeline).encode()})
+    print(f"The proof is in {folder}. Open {folder / 'timeline.html'} to see its stages.")
+
+
+def _bench(options: argparse.Namespace) -> None:
+    bench.main(options.rows, options.backend, options.repeats, as_json=options.json)
+
+
+def _doctor(_: argparse.Namespace) -> int:
+    return SUCCESS if doctor.main() else NOT_VERIFIED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cuzk-nb",
+        description="A Groth16 prover for CUDA and the CPU.",
+        epilog="Exit status: 0 success, 1 a proof that does not verify, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=f"cuzk-nb {cz.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, run: Callable[[argparse.Namespace], int | None], summary: str, *, proves: bool
+    ) -> Callable[..., Any]:
+        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(command=run)
+        if proves:
+            sub.add_argument(
+                "--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable"
+            )
+        return sub.add_argument
+
+    add = command("prove", _prove, "prove a witness and write snarkjs's JSON", proves=True)
+    add("key", metavar="KEY", help="a Groth16 .zkey")
+    add("witness", metavar="WITNESS", help="a .wtns file")
+    add("proof", metavar="PROOF.json", help="where to write the proof")
+    add("public", metavar="PUBLIC.json", help="where to write the public signals")
+    add("--no-verify", action="store_true", help="skip checking the proof")
+
+    add = command("verify", _verify, "check a proof", proves=False)
+    add("vk", metavar="VK", help="verification_key.json, or the .zkey")
+    add("public", metavar="PUBLIC.json")
+    add("proof", metavar="PROOF")
+
+    add = command("demo", _demo, "prove an example and draw its timeline", proves=True)
+    add("--output", default="demo-output", metavar="FOLDER", help="default: %(default)s")
+
+    add = command("bench", _bench, "time the kernels, checking every result", proves=True)
+    add("rows", nargs="*", metavar="ROW", help=f"{bench.ROW_SYNTAX}; default: a standard set")
+    add("--repeats", type=int, default=5, metavar="N", help="timed runs a row (default: 5)")
+    add("--json", action="store_true", help="print JSON instead of a table")
+
+    command("doctor", _doctor, "describe this machine and try each backend", proves=False)
+    return parser

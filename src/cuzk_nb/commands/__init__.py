@@ -1,0 +1,1 @@
+"""The subcommands that are more than a call into the library."""

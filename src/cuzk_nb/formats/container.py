@@ -1,0 +1,86 @@
+"""The container of .zkey, .wtns and .r1cs files.
+
+Magic, u32 version, u32 section count; then sections in any order, each a u32 id, a u64 length and
+its bytes. Everything is little-endian and nothing is aligned.
+"""
+
+from cuzk_nb.curves import CURVES, SCALAR_BYTES, Curve, curve_of_scalar_field
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.files import Bytes, wrong_kind
+
+MAX_SECTIONS = 1024
+
+
+class Cursor:
+    """Reads `data` from its start, and never past its end."""
+
+    def __init__(self, data: Bytes, name: str) -> None:
+        self._data, self._name = data, name
+        self.position = 0
+
+    @property
+    def left(self) -> int:
+        return len(self._data) - self.position
+
+    def take(self, nbytes: int, what: str) -> Bytes:
+        if nbytes > self.left:
+            raise InputError(
+                f"{self._name} is truncated: expected {nbytes:,} bytes for {what}, "
+                f"but only {self.left:,} are left"
+            )
+        self.position += nbytes
+        return self._data[self.position - nbytes : self.position]
+
+    def integer(self, nbytes: int, what: str) -> int:
+        return int.from_bytes(self.take(nbytes, what).tobytes(), "little")
+
+    def rest(self, count: int, size: int, what: str) -> Bytes:
+        """All that is left, which must be exactly `count` items."""
+        if self.left != count * size:
+            raise InputError(
+                f"{self._name}: expected {count * size:,} bytes for {count:,} {what}, "
+                f"but it has {self.left:,}"
+            )
+        return self.take(self.left, what)
+
+    def prime(self) -> int:
+        """A u32 width, then a prime of that many bytes."""
+        width = self.integer(4, "the field's size")
+        if width > 128:
+            raise InputError(f"{self._name}: expected a field of 32 or 48 bytes, got {width:,}")
+        return self.integer(width, "the field's prime")
+
+    def scalar_field(self) -> Curve:
+        start = self.position
+        r = self.prime()
+        curve = curve_of_scalar_field(r)
+        if curve is None or self.position - start != 4 + SCALAR_BYTES:
+            names = " or ".join(curve.name for curve in CURVES)
+            raise InputError(f"expected the scalar field of {names}, but its prime is {r}")
+        return curve
+
+
+class Container:
+    def __init__(self, data: Bytes, magic: bytes, versions: tuple[int, ...], kind: str) -> None:
+        if data[:4].tobytes() != magic:
+            raise wrong_kind(kind, data)
+        file = Cursor(data, "the file")
+        file.take(4, "the magic")
+        if (version := file.integer(4, "the version")) not in versions:
+            raise InputError(f"expected format version {versions[-1]}, got {version}")
+        if (count := file.integer(4, "the section count")) > MAX_SECTIONS:
+            raise InputError(f"expected at most {MAX_SECTIONS} sections, got {count:,}")
+        self._sections: dict[int, list[Bytes]] = {}
+        for index in range(count):
+            header = f"the header of section {index + 1} of {count}"
+            number, length = file.integer(4, header), file.integer(8, header)
+            self._sections.setdefault(number, []).append(file.take(length, f"section {number}"))
+
+    def __contains__(self, number: int) -> bool:
+        return number in self._sections
+
+    def section(self, number: int, title: str) -> Cursor:
+        found = self._sections.get(number, [])
+        if len(found) != 1:
+            raise InputError(f"expected one section {number} ({title}), found {len(found)}")
+        return Cursor(found[0], f"section {number} ({title})")

@@ -1,0 +1,102 @@
+"""Opening a user's file, and saying what it is when it is not what was asked for."""
+
+import json
+import mmap
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.errors import InputError
+from cuzk_nb.storage import StrPath, as_path
+
+Bytes = NDArray[np.uint8]
+
+MAX_JSON_DEPTH = 64
+
+_SWAPPED = " (are the arguments swapped?)"
+_KINDS = {
+    rb"zkey": "a .zkey proving key" + _SWAPPED,
+    rb"wtns": "a .wtns witness" + _SWAPPED,
+    rb"r1cs": "an .r1cs constraint system",
+    rb"ptau": "a .ptau powers-of-tau file",
+    rb"\0asm": "a .wasm module",
+    rb"\x01\0{31}": "a bare list of witness values, without the .wtns header",
+    rb"version https://git-lfs": "a Git LFS pointer (`git lfs pull` fetches the real file)",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|\?xml)": "a saved web page, not the file it shows",
+    rb"\x1f\x8b|\xfd7zXZ|PK\x03\x04|\x28\xb5\x2f\xfd": "a compressed file (unpack it first)",
+}
+_JSON = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]{0,32}[\[{]")
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Starts the message of any input error in the block with `subject`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None
+
+
+@contextmanager
+def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
+    """The file, memory-mapped; errors in the block name it. The map lasts while a view does."""
+    resolved = as_path(path)
+    with naming(resolved):
+        try:
+            with resolved.open("rb") as file:
+                try:
+                    data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                except (OSError, ValueError):  # a pipe, or an empty file
+                    data = file.read()
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read it: {getattr(error, 'strerror', error)}") from None
+        yield resolved, np.frombuffer(data, np.uint8)
+
+
+def looks_like_json(data: Bytes) -> bool:
+    return _JSON.match(data[:64].tobytes()) is not None
+
+
+def known_kind(data: Bytes) -> str | None:
+    head = data[:256].tobytes()
+    if not head:
+        return "an empty file"
+    return next((kind for start, kind in _KINDS.items() if re.match(start, head)), None)
+
+
+def wrong_kind(expected: str, data: Bytes) -> InputError:
+    other = "a JSON file" + _SWAPPED if looks_like_json(data) else "a file of another kind"
+    return InputError(f"expected {expected}, but this is {known_kind(data) or other}")
+
+
+def parse_json(data: Bytes, expected: str) -> Any:
+    """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    if not looks_like_json(data):
+        raise wrong_kind(expected, data)
+    raw = data.tobytes()
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        raise InputError("not valid JSON: the text is not Unicode") from None
+    return parse_json_text(text)
+
+
+def parse_json_text(text: str) -> Any:
+    # Python's parser recurses, and crashes if a library has raised the limit, as py_ecc does.
+    outside_strings = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
+    brackets = outside_strings[np.isin(outside_strings, list(b"[]{}"))]
+    if np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max(initial=0) > MAX_JSON_DEPTH:
+        raise InputError(f"not usable JSON: it nests deeper than {MAX_JSON_DEPTH} levels")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"not valid JSON at {where}: {error.msg}") from None
+    except ValueError:
+        raise InputError("not usable JSON: a number is too long") from None

@@ -1,0 +1,155 @@
+"""snarkjs's `proof.json`, `public.json` and `verification_key.json`.
+
+Numbers are plain decimal text. A point is [x, y, z] with z = 1, or [0, 1, 0] at infinity; in G2
+each of those is a pair [c0, c1].
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from cuzk_nb.circuits.witness import as_integer
+from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats import zkey
+from cuzk_nb.formats.files import Bytes, naming, parse_json, reading
+from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, verifying_part
+from cuzk_nb.kernels.points import Point, stack
+from cuzk_nb.storage import StrPath, check_writable, write_files
+
+_PROOF, _PUBLIC, _VK = "a proof", "a list of public signals", "a verification key"
+
+
+def load_proof(proof_path: StrPath, public_path: StrPath) -> Proof:
+    """Reads snarkjs's or rapidsnark's `proof.json` and `public.json`."""
+    with reading(proof_path) as (_, data):
+        document = _document(data, _PROOF)
+        a, b, c = (_coordinates(document, f"pi_{x}", 1 + (x == "b")) for x in "abc")
+        # rapidsnark names no curve. Eight BLS12-381 coordinates never all fit BN254's field.
+        guess = BN254 if max(*a, *b, *c) < 1 << 256 else BLS12_381
+        curve = _curve(document) if "curve" in document else guess
+    with reading(public_path) as (_, data):
+        nothing = data[:16].tobytes().strip() == b"null"  # how rapidsnark wrote an empty list
+        signals = [] if nothing else _document(data, _PUBLIC)
+        public = [_number(value, f"public signal {i}") for i, value in enumerate(signals)]
+    return Proof(curve.name, a, b, c, public)
+
+
+def save_proof(proof: Proof, proof_path: StrPath, public_path: StrPath) -> None:
+    """Writes `proof.json` and `public.json` for snarkjs: both of them, or neither."""
+    curve = find_curve(proof.curve) if isinstance(proof, Proof) else None
+    if curve is None:
+        raise InputError(f"expected a proof to save, got {type(proof).__name__}")
+    check_writable(proof_path, public_path)
+    document = {
+        "pi_a": _point_json(proof.a),
+        "pi_b": _point_json(proof.b),
+        "pi_c": _point_json(proof.c),
+        "protocol": "groth16",
+        "curve": curve.snarkjs_name,
+    }
+    write_files({proof_path: _text(document), public_path: _text(list(map(str, proof.public)))})
+
+
+def load_vk(path: StrPath) -> VerifyingKey:
+    """Reads snarkjs's `verification_key.json`, or the verifying part of a `.zkey`."""
+    with reading(path) as (_, data):
+        if data[:4].tobytes() == b"zkey":
+            return zkey.read_verifying_key(data)
+        document = _document(data, _VK)
+        curve = _curve(document)
+        listed = document.get("IC")
+        if not isinstance(listed, list) or not listed:
+            raise InputError("IC: expected a list of at least one point")
+        if (public := document.get("nPublic", len(listed) - 1)) != len(listed) - 1:
+            raise InputError(f"nPublic: expected {len(listed) - 1} from IC, got {public!r:.40}")
+        ic = {f"IC[{i}]": point for i, point in enumerate(listed)}
+        return VerifyingKey(
+            alpha_g1=_point(document, "vk_alpha_1", curve.g1),
+            beta_g2=_point(document, "vk_beta_2", curve.g2),
+            gamma_g2=_point(document, "vk_gamma_2", curve.g2),
+            delta_g2=_point(document, "vk_delta_2", curve.g2),
+            ic=stack([_point(ic, name, curve.g1) for name in ic]),
+        )
+
+
+def save_vk(key: ProvingKey | VerifyingKey, path: StrPath) -> None:
+    """Writes `verification_key.json`, without the `vk_alphabeta_12` that snarkjs never reads."""
+    write_files({path: vk_json(verifying_part(key))})
+
+
+def vk_json(vk: VerifyingKey) -> bytes:
+    ic = (Point(vk.curve.g1, row.tobytes()) for row in vk.ic)
+    return _text(
+        {
+            "protocol": "groth16",
+            "curve": vk.curve.snarkjs_name,
+            "nPublic": vk.public_count,
+            "vk_alpha_1": _point_json(vk.alpha_g1.coordinates()),
+            "vk_beta_2": _point_json(vk.beta_g2.coordinates()),
+            "vk_gamma_2": _point_json(vk.gamma_g2.coordinates()),
+            "vk_delta_2": _point_json(vk.delta_g2.coordinates()),
+            "IC": [_point_json(point.coordinates()) for point in ic],
+        }
+    )
+
+
+def _document(data: Bytes, expected: str) -> Any:
+    document = parse_json(data, expected)
+    if isinstance(document, list):
+        actual = _PUBLIC
+    elif (protocol := document.get("protocol", "groth16")) not in ("groth16", "groth"):
+        raise InputError(f"expected protocol 'groth16', got {protocol!r:.40}")
+    else:
+        actual = _PROOF if "pi_a" in document else _VK if "vk_alpha_1" in document else ""
+    if not actual:
+        raise InputError(f"expected {expected}, but this JSON object is something else")
+    if actual != expected:
+        raise InputError(f"expected {expected}, but this is {actual} (are the arguments swapped?)")
+    return document
+
+
+def _curve(document: dict[str, Any]) -> Curve:
+    if (curve := find_curve(document.get("curve"))) is None:
+        raise InputError(f"expected curve 'bn128' or 'bls12381', got {document.get('curve')!r:.40}")
+    return curve
+
+
+def _number(value: object, name: str) -> int:
+    if isinstance(value, bool) or (number := as_integer(value)) is None:
+        raise InputError(f"{name}: expected a whole number from 0 up, got {value!r:.40}")
+    return number
+
+
+def _coordinates(document: dict[str, Any], name: str, degree: int) -> tuple[int, ...]:
+    listed = document.get(name)
+    shape = "[x, y, 1]" if degree == 1 else "[[x0, x1], [y0, y1], [1, 0]]"
+    malformed = InputError(f"{name}: expected an affine point {shape}, got {listed!r:.40}")
+    if not isinstance(listed, list) or len(listed) not in (2, 3):
+        raise malformed
+    parts = [[part] for part in listed] if degree == 1 else listed
+    if not all(isinstance(part, list) and len(part) == degree for part in parts):
+        raise malformed
+    values = [_number(value, name) for part in parts for value in part]
+    z = values[2 * degree :]
+    if z not in ([], [1, 0][:degree], [0] * degree):
+        raise malformed
+    return (0,) * 2 * degree if z == [0] * degree else tuple(values[: 2 * degree])
+
+
+def _point(document: dict[str, Any], name: str, group: Group) -> Point:
+    coordinates = _coordinates(document, name, group.degree)
+    with naming(name):
+        return Point.from_coordinates(group, coordinates)
+
+
+def _point_json(coordinates: Sequence[int]) -> list[Any]:
+    degree = len(coordinates) // 2
+    zero, one = [0] * degree, [1, 0][:degree]
+    parts = (coordinates[:degree], coordinates[degree:], one)
+    texts = [list(map(str, part)) for part in (parts if any(coordinates) else (zero, one, zero))]
+    return texts if degree == 2 else [text for (text,) in texts]
+
+
+def _text(document: object) -> bytes:
+    return (json.dumps(document, indent=1) + "\n").encode()

@@ -1,0 +1,26 @@
+"""circom's witness files: `.wtns`, and the JSON list of `snarkjs wtns export json`."""
+
+from cuzk_nb.circuits.witness import Witness
+from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.container import Container
+from cuzk_nb.formats.files import looks_like_json, parse_json, reading
+from cuzk_nb.storage import StrPath
+
+_KIND = "a .wtns witness"
+
+
+def load_witness(path: StrPath) -> Witness:
+    """A `.wtns` is not copied: the witness is a view of the mapped file."""
+    with reading(path) as (resolved, data):
+        if not looks_like_json(data):
+            file = Container(data, b"wtns", (1, 2), _KIND)
+            header = file.section(1, "header")
+            curve = header.scalar_field()
+            count = header.integer(4, "the count")
+            values = file.section(2, "values").rest(count, SCALAR_BYTES, "values")
+            return Witness(str(resolved), values, curve)
+        listed = parse_json(data, _KIND)
+        if not isinstance(listed, list):
+            raise InputError(f"expected {_KIND} or a list of its values, but this is a JSON object")
+    return Witness.from_values(listed, str(resolved))

@@ -1,0 +1,103 @@
+"""snarkjs's Groth16 proving keys."""
+
+import numpy as np
+
+from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_BYTES, SCALAR_WORDS, Curve, Group
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.container import Container, Cursor
+from cuzk_nb.formats.files import Bytes, naming, reading
+from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey
+from cuzk_nb.kernels import host
+from cuzk_nb.kernels.points import Bases, Point
+from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.storage import StrPath
+
+_GROTH16 = 1
+_OTHER_PROTOCOLS = {2: "a PLONK key", 10: "an FFLONK key"}
+_RECORD_BYTES = 12 + SCALAR_BYTES
+
+
+def load_key(path: StrPath) -> ProvingKey:
+    """Reads and checks a Groth16 `.zkey` on BN254 or BLS12-381.
+
+    The key holds its own compact copy, so the file may change afterwards.
+    """
+    with reading(path) as (resolved, data):
+        zkey = _Zkey(data)
+        curve, wires = zkey.curve, zkey.wires
+        return ProvingKey(
+            name=resolved.name,
+            vk=zkey.verifying_key(),
+            a=zkey.bases(5, "A", curve.g1, wires),
+            b=zkey.bases(7, "B in G2", curve.g2, wires),
+            l=zkey.bases(8, "C", curve.g1, wires - zkey.public - 1),
+            h=zkey.bases(9, "H", curve.g1, zkey.domain),  # Bounds the domain by the file's size.
+            rows=zkey.rows(),
+            g=curve.root_of_unity(2 * zkey.domain),
+        )
+
+
+def read_verifying_key(data: Bytes) -> VerifyingKey:
+    return _Zkey(data).verifying_key()
+
+
+class _Zkey:
+    def __init__(self, data: Bytes) -> None:
+        self._file = Container(data, b"zkey", (1,), "a .zkey proving key")
+        protocol = self._file.section(1, "protocol").integer(4, "the protocol")
+        if protocol != _GROTH16:
+            actual = _OTHER_PROTOCOLS.get(protocol, "a key of an unknown kind")
+            raise InputError(
+                f"expected a Groth16 key (protocol 1), but this is {actual} (protocol {protocol}); "
+                "make one with `snarkjs groth16 setup`"
+            )
+        header = self._file.section(2, "header")
+        q = header.prime()
+        self.curve: Curve = header.scalar_field()
+        if q != self.curve.q:
+            raise InputError(f"expected the base field of {self.curve}, but its prime is {q}")
+        self.wires, self.public, self.domain = (header.integer(4, "the sizes") for _ in range(3))
+        if self.public >= self.wires:
+            raise InputError(f"expected under {self.wires:,} public signals, got {self.public:,}")
+        if self.domain.bit_count() != 1 or self.domain > 1 << MAX_LOG_DOMAIN:
+            raise InputError(
+                f"expected a domain that is a power of two up to 2^{MAX_LOG_DOMAIN}, "
+                f"got {self.domain:,}"
+            )
+        g1, g2 = self.curve.g1, self.curve.g2
+        layout = [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1)]
+        self._points = [_point(header, *entry) for entry in [*layout, ("delta", g2)]]
+
+    def verifying_key(self) -> VerifyingKey:
+        alpha_g1, _, beta_g2, gamma_g2, _, delta_g2 = self._points
+        ic = self.bases(3, "IC", self.curve.g1, self.public + 1).whole()
+        return VerifyingKey(alpha_g1, beta_g2, gamma_g2, delta_g2, ic)
+
+    def bases(self, number: int, title: str, group: Group, count: int) -> Bases:
+        data = self._file.section(number, title).rest(count, group.point_bytes, "points")
+        with naming(f"section {number} ({title})"):
+            return Bases.from_stored(group, data)
+
+    def rows(self) -> SparseMatrix:
+        section = self._file.section(4, "coefficients")
+        count = section.integer(4, "the count")
+        records = section.rest(count, _RECORD_BYTES, "coefficients")
+        starts = np.zeros(2 * self.domain + 1, np.uint32)
+        terms = np.empty((count, 2), np.uint32)
+        dictionary = np.empty((count + 2, SCALAR_WORDS), np.uint64)  # mostly never touched
+        size = np.zeros(1, np.uint64)
+        arguments = (records, self.domain, self.wires, starts, terms, dictionary, size)
+        if (bad := host.first_invalid("compress_rows", self.curve, count, *arguments)) is not None:
+            matrix, row, wire = np.frombuffer(records[bad * _RECORD_BYTES :][:12].tobytes(), "<u4")
+            raise InputError(
+                f"section 4 (coefficients): expected matrix 0 or 1, a row below {self.domain:,}, "
+                f"a wire below {self.wires:,} and a value below r, but record {bad:,} has "
+                f"matrix {matrix}, row {row:,} and wire {wire:,}"
+            )
+        return SparseMatrix(self.curve, starts, terms, dictionary[: size[0]].copy())
+
+
+def _point(header: Cursor, name: str, group: Group) -> Point:
+    data = header.take(group.point_bytes, name)
+    with naming(name):
+        return Point(group, Bases.from_stored(group, data).whole().tobytes())

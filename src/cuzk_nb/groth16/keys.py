@@ -1,0 +1,105 @@
+"""Keys and proofs, whatever file they came from.
+
+u_i, v_i and w_i are wire i's polynomials in the matrices A, B and C, τ is the setup's secret point,
+and [x]₁, [x]₂ are x times the generators of G1 and G2.
+"""
+
+from dataclasses import dataclass, field
+
+from cuzk_nb.curves import Curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
+from cuzk_nb.kernels.sparse import SparseMatrix
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class VerifyingKey:
+    alpha_g1: Point
+    beta_g2: Point
+    gamma_g2: Point
+    delta_g2: Point
+    ic: Words
+    """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / γ]₁ for the constant and each public signal."""
+
+    def __post_init__(self) -> None:
+        points = (self.alpha_g1, self.beta_g2, self.gamma_g2, self.delta_g2)
+        for name, point in zip(("alpha", "beta", "gamma", "delta"), points, strict=True):
+            if point.is_infinity:
+                raise InputError(f"{name} is the point at infinity")
+            if not point.in_subgroup():
+                raise InputError(f"{name} is outside the subgroup of {point.group}")
+        if (bad := first_outside_subgroup(self.curve.g1, self.ic)) is not None:
+            raise InputError(f"IC point {bad} is outside the subgroup of {self.curve.g1}")
+
+    @property
+    def curve(self) -> Curve:
+        return self.alpha_g1.group.curve
+
+    @property
+    def public_count(self) -> int:
+        return len(self.ic) - 1
+
+    def __repr__(self) -> str:
+        return f"<VerifyingKey: {self.curve}, {self.public_count:,} public>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProvingKey:
+    """There is no [v_i(τ)]₁: blinding a finished proof does without it."""
+
+    name: str
+    vk: VerifyingKey
+    rows: SparseMatrix
+    """A's rows, then B's, each padded to the domain's size. Row j sits at g^(2j)."""
+    g: int
+    """A root of unity of twice the domain's size. Tools differ in which one they take."""
+    a: Bases
+    """[u_i(τ)]₁ for every wire."""
+    b: Bases
+    """[v_i(τ)]₂ for every wire."""
+    l: Bases
+    """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones."""
+    h: Bases
+    """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g."""
+
+    @property
+    def curve(self) -> Curve:
+        return self.vk.curve
+
+    @property
+    def wires(self) -> int:
+        return self.a.length
+
+    @property
+    def public_count(self) -> int:
+        return self.vk.public_count
+
+    @property
+    def domain_size(self) -> int:
+        return self.h.length
+
+    def __repr__(self) -> str:
+        return (
+            f"<ProvingKey: {self.curve}, {self.wires:,} wires, {self.public_count:,} public, "
+            f"domain {self.domain_size:,}>"
+        )
+
+
+def verifying_part(key: ProvingKey | VerifyingKey) -> VerifyingKey:
+    if not isinstance(key, ProvingKey | VerifyingKey):
+        raise InputError(f"expected a key from load_key or load_vk, got {type(key).__name__}")
+    return key.vk if isinstance(key, ProvingKey) else key
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Plain affine coordinates, all zeros at infinity. Nothing is checked until `verify`."""
+
+    curve: str
+    a: tuple[int, ...] = field(repr=False)
+    """x, y."""
+    b: tuple[int, ...] = field(repr=False)
+    """x.c0, x.c1, y.c0, y.c1."""
+    c: tuple[int, ...] = field(repr=False)
+    public: list[int]

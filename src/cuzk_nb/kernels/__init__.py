@@ -1,0 +1,1 @@
+"""NTT, MSM, batch addition and sparse products, behind one narrow `Backend`."""

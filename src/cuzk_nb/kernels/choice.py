@@ -1,0 +1,65 @@
+"""From `backend="auto"`, `"cuda"` or `"cpu"` to a backend."""
+
+import importlib.util
+import threading
+import warnings
+
+from cuzk_nb.errors import BackendError, InputError
+from cuzk_nb.kernels import cuda_modules
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.timeline import nvml
+
+BACKENDS = ("auto", "cuda", "cpu")
+
+_devices: dict[int, Backend] = {}
+_opening = threading.Lock()
+
+
+def choose_backend(name: str | Backend) -> Backend:
+    """`auto` takes the GPU if it works, and warns if there is one that it cannot use."""
+    if isinstance(name, Backend):
+        return name
+    if name not in BACKENDS:
+        raise InputError(f"unknown backend {name!r}: expected one of {', '.join(BACKENDS)}")
+    if name == "cuda":
+        return cuda_backend()
+    if name == "auto" and nvml.find_driver() is not None:
+        try:
+            return cuda_backend()
+        except BackendError as error:
+            warnings.warn(f"using the CPU backend, because {error}", RuntimeWarning, stacklevel=3)
+    return CpuBackend()
+
+
+def cuda_backend(index: int | None = None) -> Backend:
+    """The backend of a device, by default CuPy's current one."""
+    if importlib.util.find_spec("cupy") is None:
+        raise BackendError(_missing("CuPy is not installed"))
+    try:
+        import cupy
+
+        from cuzk_nb.kernels.cuda import CudaBackend
+
+        index = cupy.cuda.runtime.getDevice() if index is None else index
+        with _opening:
+            if index not in _devices:
+                cuda_modules.nvrtc().getVersion()
+                _devices[index] = CudaBackend(index)
+            return _devices[index]
+    except (ImportError, OSError, RuntimeError) as error:
+        reason = str(error).strip().splitlines() or [type(error).__name__]
+        raise BackendError(_missing(f"CuPy cannot start ({reason[0]})")) from error
+
+
+def _missing(problem: str) -> str:
+    driver = nvml.find_driver()
+    if driver is None:
+        return "the cuda backend needs an NVIDIA GPU and its driver, and this machine shows none"
+    if driver.cuda_major < 12:
+        return f"driver {driver.version} of the {driver.gpus[0]} is too old: CUDA 12 is needed"
+    extra = f"cuda{min(driver.cuda_major, 13)}"
+    return (
+        f"{problem}. To use the {driver.gpus[0]}, "
+        f'run `pip install ".[{extra}]"` in cuzk-nb\'s source folder'
+    )

@@ -1,0 +1,66 @@
+"""The steps of the NTTs over one evaluation domain. The kernels are in `native/ops/ntt.hpp`."""
+
+from cuzk_nb.curves import SCALAR_BYTES, Curve
+from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step
+from cuzk_nb.kernels.scalars import montgomery
+
+_MAX_LOG_TILE = 10
+
+
+class Domain:
+    """The powers of ω = g², for a root of unity g of order 2·size; g·ω^i is its odd coset.
+
+    A transform works in place on any number of vectors laid end to end.
+    """
+
+    def __init__(self, backend: Backend, curve: Curve, size: int, g: int) -> None:
+        self.backend, self.curve, self.size = backend, curve, size
+        self.log_size = size.bit_length() - 1
+        self._g = g
+        roots = [pow(g, size >> i + 1, curve.r) for i in range(self.log_size - 1)]
+        count = max(1, size // 2)
+        self._twiddles = backend.empty(count * SCALAR_BYTES)
+        fill = Launch("fill_twiddles", curve, count, self._twiddles, self._constants(*roots))
+        backend.run([fill])
+
+    def to_reversed(self, values: Buffer, *, inverse: bool = False) -> list[Step]:
+        """From natural to bit-reversed order. The inverse leaves out the factor 1/size."""
+        return self._passes("ntt_to_reversed", values, inverse)[::-1]
+
+    def to_natural(self, values: Buffer, *, inverse: bool = False) -> list[Step]:
+        """From bit-reversed to natural order. The inverse leaves out the factor 1/size."""
+        return self._passes("ntt_to_natural", values, inverse)
+
+    def to_coset(self, values: Buffer) -> list[Step]:
+        """From a polynomial's values on the domain to its values on the odd coset."""
+        scale = pow(self.size, -1, self.curve.r)
+        factors = self._constants(scale, scale * self._g)
+        arguments = (values, self._twiddles, factors, self.log_size)
+        shift = Launch("shift_to_coset", self.curve, values.nbytes // SCALAR_BYTES, *arguments)
+        return [*self.to_reversed(values, inverse=True), shift, *self.to_natural(values)]
+
+    def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:
+        """A whole NTT or inverse NTT of one vector, in natural order, leaving `source` as it is."""
+        factor = self._constants(pow(self.size, -1, self.curve.r) if inverse else 1)
+        reverse = Launch(
+            "bit_reverse", self.curve, self.size, target, source, factor, self.log_size
+        )
+        return [reverse, *self.to_natural(target, inverse=inverse)]
+
+    def _passes(self, kernel: str, values: Buffer, inverse: bool) -> list[Step]:
+        """The fewest passes, as even as they can be, from the lowest index bits up."""
+        log_tile = min(self.log_size, _MAX_LOG_TILE)
+        items = (values.nbytes // SCALAR_BYTES >> log_tile) * self.backend.tile_lanes
+        count = -(-self.log_size // _MAX_LOG_TILE)
+        steps: list[Step] = []
+        low = 0
+        for index in range(count):
+            stages = -(-(self.log_size - low) // (count - index))
+            shape = (self.log_size, log_tile, low, stages, log_tile - stages if low else 0)
+            arguments = (values, self._twiddles, *shape, int(inverse))
+            steps.append(Launch(kernel, self.curve, items, *arguments))
+            low += stages
+        return steps
+
+    def _constants(self, *values: int) -> Buffer:
+        return self.backend.upload(montgomery(self.curve, *values))

@@ -1,0 +1,48 @@
+"""Many multiples of one point, from a table of its multiples for each window."""
+
+from cuzk_nb.curves import SCALAR_BYTES, Group
+from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step
+from cuzk_nb.kernels.points import Point, stack
+
+_SLICE = 1 << 22
+_POINTS_PER_INVERSION = 64
+
+
+class FixedBase:
+    def __init__(self, backend: Backend, base: Point, expected_count: int) -> None:
+        self._backend, self._group = backend, base.group
+        bits = base.group.curve.r.bit_length()
+
+        def additions(c: int) -> int:  # A table entry costs about 1.5·c, a multiple one a window.
+            return -(-bits // c) * (expected_count + (3 * c << c) // 4)
+
+        self._c = c = min(range(2, 17), key=additions)
+        powers = [base]
+        while len(powers) * c < bits:
+            powers.append((1 << c) * powers[-1])
+        size = len(powers) << c - 1
+        self._table = backend.empty(size * base.group.point_bytes)
+        sums = backend.empty(size * base.group.xyzz_bytes)
+        fill = Launch("fill_base_table", base.group, size, sums, backend.upload(stack(powers)), c)
+        backend.run([fill, _normalize(base.group, self._table, sums)])
+
+    def times(self, scalars: Buffer) -> Buffer:
+        """scalars[i]·base, as stored points."""
+        group, count = self._group, scalars.nbytes // SCALAR_BYTES
+        result = self._backend.empty(count * group.point_bytes)
+        sums = self._backend.empty(min(count, _SLICE) * group.xyzz_bytes)
+        steps: list[Step] = []
+        for first in range(0, count, _SLICE):
+            n = min(_SLICE, count - first)
+            factors = scalars.part(first * SCALAR_BYTES, n * SCALAR_BYTES)
+            target = result.part(first * group.point_bytes, n * group.point_bytes)
+            steps.append(Launch("multiply_base", group, n, sums, factors, self._table, self._c))
+            steps.append(_normalize(group, target, sums))
+        self._backend.run(steps)
+        return result
+
+
+def _normalize(group: Group, affine: Buffer, sums: Buffer) -> Launch:
+    count = affine.nbytes // group.point_bytes
+    stride = -(-count // _POINTS_PER_INVERSION)
+    return Launch("normalize", group, stride, affine, sums, count, stride)

@@ -1,0 +1,89 @@
+// From a zkey's coefficient records to compressed rows with a dictionary of coefficients.
+#pragma once
+#include <vector>
+
+#include "cpu/runtime.hpp"
+#include "ops/rows.hpp"
+
+// Numbers the distinct values in order of arrival, by open addressing.
+template <class Fr>
+class Dictionary {
+ public:
+  explicit Dictionary(Fr* values) : values(values), slots(64, EMPTY) {}
+
+  u32 size() const { return count; }
+
+  u32 index_of(const Fr& value) {
+    if (2 * u64(count) >= slots.size()) grow();
+    u32& slot = slot_of(value);
+    if (slot == EMPTY) values[slot = count++] = value;
+    return slot;
+  }
+
+ private:
+  static constexpr u32 EMPTY = ~0u;
+
+  u32& slot_of(const Fr& value) {
+    u64 hash = 0;
+    for (u64 limb : value.limb) hash = (hash ^ hash >> 29 ^ limb) * 0x9e3779b97f4a7c15;
+    for (u64 i = hash >> 24;; ++i) {
+      u32& slot = slots[i & (slots.size() - 1)];
+      if (slot == EMPTY || values[slot] == value) return slot;
+    }
+  }
+
+  void grow() {
+    slots.assign(2 * slots.size(), EMPTY);
+    for (u32 i = 0; i < count; ++i) slot_of(values[i]) = i;
+  }
+
+  Fr* values;
+  std::vector<u32> slots;
+  u32 count = 0;
+};
+
+// Stacks A on B as one matrix of 2·domain rows. A record is u32 matrix, row and wire, then
+// coefficient·R². Lowers *first to the index of the first record out of range, and stops there.
+template <class Fr>
+struct CompressRows {
+  const u8* records;
+  u64 domain, wires;
+  u32* starts;  // 2·domain + 1 zeros
+  Term* terms;
+  Fr* dictionary;  // room for 2 more than the records
+  u64 *dictionary_size, *first;
+
+  void operator()(u64 count, unsigned) const {
+    for (u64 i = 0; i < count; ++i) {
+      const Record r = record(i);
+      if (r.matrix > 1 || r.row >= domain || r.wire >= wires || !r.value.is_reduced()) {
+        *first = i;
+        return;
+      }
+      ++starts[r.matrix * domain + r.row];
+    }
+    for (u64 row = 0; row < 2 * domain; ++row) starts[row + 1] += starts[row];
+
+    Dictionary<Fr> known(dictionary);
+    known.index_of(Fr::one().to_montgomery());   // Term::PLUS_ONE
+    known.index_of(-Fr::one().to_montgomery());  // Term::MINUS_ONE
+    for (u64 i = count; i--;) {                  // moves each row's end down to its start
+      const Record r = record(i);
+      terms[--starts[r.matrix * domain + r.row]] = {r.wire, known.index_of(r.value)};
+    }
+    for (u32 i = 0; i < known.size(); ++i) dictionary[i] = dictionary[i].from_montgomery();
+    *dictionary_size = known.size();
+  }
+
+ private:
+  struct Record {
+    u32 matrix, row, wire;
+    Fr value;
+  };
+
+  Record record(u64 i) const {
+    const u8* at = records + i * (12 + sizeof(Fr));
+    return {load_unaligned<u32>(at), load_unaligned<u32>(at + 4), load_unaligned<u32>(at + 8),
+            load_unaligned<Fr>(at + 12)};
+  }
+};

@@ -1,0 +1,55 @@
+// How the CPU library runs kernels: a table of them by name, and a loop over threads.
+//
+// A kernel is a struct of 8-byte arguments, as on the GPU. Its operator() does either one item,
+// and the runtime spreads the items over threads, or all of them, given the thread count.
+#pragma once
+#include <cstring>
+#include <functional>
+#include <string>
+#include <type_traits>
+
+#include "math/curve.hpp"
+
+// Calls body(first, end) on pieces of [0, count) of `grain` items each, on up to `threads` threads.
+// An exception in any of them is thrown again here.
+void parallel_for(u64 count, u64 grain, unsigned threads,
+                  const std::function<void(u64, u64)>& body);
+
+struct Kernel {
+  u64 argument_words;
+  std::function<void(u64 items, const u64* arguments, unsigned threads)> run;
+};
+
+void add_kernel(const std::string& name, Kernel kernel);
+
+// Registers K as `name` over the curve or group `over`. `grain` items should take about as long as
+// starting a thread.
+template <class K>
+void add_kernel(const std::string& name, const std::string& over, u64 grain = 1) {
+  static_assert(std::is_trivially_copyable_v<K> && sizeof(K) % 8 == 0);
+  const auto run = [grain](u64 items, const u64* arguments, unsigned threads) {
+    K work;
+    std::memcpy(static_cast<void*>(&work), arguments, sizeof work);
+    if constexpr (std::is_invocable_v<K, u64, unsigned>) {
+      work(items, threads);
+    } else {
+      parallel_for(items, grain, threads, [&work](u64 first, u64 end) {
+        for (u64 i = first; i < end; ++i) work(i);
+      });
+    }
+  };
+  add_kernel(name + "/" + over, Kernel{sizeof(K) / 8, run});
+}
+
+// Sections of a mapped file start at any byte.
+template <class T>
+T load_unaligned(const u8* bytes) {
+  T value;
+  std::memcpy(static_cast<void*>(&value), bytes, sizeof value);
+  return value;
+}
+
+void add_scalar_kernels();
+void add_group_kernels();
+void add_pairing_kernels();
+void add_driver_kernels();

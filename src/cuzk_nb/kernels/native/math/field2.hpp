@@ -1,0 +1,47 @@
+// F[i] / (i² + 1), the field of G2's coordinates on both curves. It has Fp's interface.
+#pragma once
+#include "math/field.hpp"
+
+template <class F>
+struct Fp2 {
+  F c0, c1;
+
+  static CUZK_FN Fp2 from_limbs(const Limb* source) {
+    return {F::from_limbs(source), F::from_limbs(source + F::N)};
+  }
+  static CUZK_FN Fp2 zero() { return {}; }
+  static CUZK_FN Fp2 one() { return {F::one(), F::zero()}; }
+
+  CUZK_FN Fp2 to_montgomery() const { return {c0.to_montgomery(), c1.to_montgomery()}; }
+
+  CUZK_FN bool operator==(const Fp2& other) const { return c0 == other.c0 && c1 == other.c1; }
+  CUZK_FN bool is_zero() const { return c0.is_zero() && c1.is_zero(); }
+  CUZK_FN bool is_reduced() const { return c0.is_reduced() && c1.is_reduced(); }
+
+  CUZK_FN Fp2 operator+(const Fp2& other) const { return {c0 + other.c0, c1 + other.c1}; }
+  CUZK_FN Fp2 operator-(const Fp2& other) const { return {c0 - other.c0, c1 - other.c1}; }
+  CUZK_FN Fp2 operator-() const { return {-c0, -c1}; }
+  CUZK_FN Fp2 doubled() const { return *this + *this; }
+  CUZK_FN Fp2 conjugate() const { return {c0, -c1}; }
+
+  CUZK_FN Fp2 operator*(const F& k) const { return {c0 * k, c1 * k}; }
+
+  CUZK_FN Fp2 operator*(const Fp2& other) const {
+    if constexpr (limbs::FUSES_PRODUCTS) {
+      // Schoolbook with two reductions has Karatsuba's 6N² limb products and fewer live values.
+      return {F::sum_of_products(c0, other.c0, -c1, other.c1),
+              F::sum_of_products(c0, other.c1, c1, other.c0)};
+    } else {
+      const F low = c0 * other.c0, high = c1 * other.c1;
+      return {low - high, (c0 + c1) * (other.c0 + other.c1) - low - high};
+    }
+  }
+
+  CUZK_FN Fp2 squared() const { return {(c0 + c1) * (c0 - c1), (c0 * c1).doubled()}; }
+
+  static CUZK_FN Fp2 sum_of_products(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
+    return a * b + c * d;
+  }
+
+  CUZK_FN Fp2 inverse() const { return conjugate() * (c0.squared() + c1.squared()).inverse(); }
+};

@@ -1,0 +1,32 @@
+// Element-by-element work on vectors of plain scalars.
+#pragma once
+#include "math/field.hpp"
+
+// c = a·b / R. The factor 1 / R passes through the transforms, and ProductMinus removes it.
+template <class Fr>
+struct ScaledProduct {
+  Fr* c;
+  const Fr *a, *b;
+
+  CUZK_FN void operator()(u64 i) const { c[i] = Fr(a[i]) * Fr(b[i]); }
+};
+
+// h = a·b - c·R, for a c that came from ScaledProduct. h may be a.
+template <class Fr>
+struct ProductMinus {
+  Fr* h;
+  const Fr *a, *b, *c;
+
+  CUZK_FN void operator()(u64 i) const { h[i] = (Fr(a[i]) * Fr(b[i]) - Fr(c[i])).to_montgomery(); }
+};
+
+// Lowers *first to the index of any value that is not below r.
+template <class Fr>
+struct FindUnreduced {
+  const Fr* values;
+  u64* first;
+
+  CUZK_FN void operator()(u64 i) const {
+    if (!Fr(values[i]).is_reduced()) atomic_min(first, i);
+  }
+};

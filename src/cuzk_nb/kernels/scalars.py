@@ -1,0 +1,44 @@
+"""Vectors of the scalar field on the host: shape (n, 4), little-endian 64-bit words."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cuzk_nb.curves import SCALAR_WORDS, Curve
+from cuzk_nb.kernels import host
+from cuzk_nb.kernels.backend import Words
+
+
+def to_words(values: Iterable[int], words: int = SCALAR_WORDS) -> Words:
+    data = b"".join(value.to_bytes(8 * words, "little") for value in values)
+    return np.frombuffer(data, "<u8").reshape(-1, words).copy()
+
+
+def to_ints(array: Words, words: int = SCALAR_WORDS) -> list[int]:
+    data, size = array.tobytes(), 8 * words
+    return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+
+
+def montgomery(curve: Curve, *values: int) -> Words:
+    """The values times R: a kernel's product of one of these and a plain value is plain."""
+    return to_words((value << 64 * SCALAR_WORDS) % curve.r for value in values)
+
+
+def random_scalars(curve: Curve, count: int, rng: np.random.Generator) -> Words:
+    """Uniform to within 2^-60. For benchmarks and tests, never for secrets."""
+    values = rng.integers(0, 2**64, (count, SCALAR_WORDS), np.uint64)
+    values[:, -1] = rng.integers(0, curve.r >> 64 * (SCALAR_WORDS - 1), count, np.uint64)
+    return values
+
+
+def inner_product(curve: Curve, a: Words, b: Words) -> int:
+    assert a.shape == b.shape
+    result = to_words([0])
+    host.call("inner_product", curve, len(a), result, a, b)
+    return to_ints(result)[0]
+
+
+def evaluate_polynomial(curve: Curve, coefficients: Words, x: int) -> int:
+    result = to_words([0])
+    host.call("evaluate_polynomial", curve, len(coefficients), result, coefficients, to_words([x]))
+    return to_ints(result)[0]

@@ -1,0 +1,1 @@
+"""The IPython magics. They parse arguments, call the library and display what it returns."""

@@ -1,0 +1,1 @@
+"""From witnesses to verified proofs and the timeline of how they were made."""

@@ -1,0 +1,1 @@
+"""What a device and its host did, and when. Knows nothing of proofs."""

@@ -1,0 +1,1 @@
+"""What users see: result cards and Bokeh figures."""

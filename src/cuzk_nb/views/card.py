@@ -1,0 +1,73 @@
+"""A run's verdict, public signals and time per stage, as text and as HTML."""
+
+from html import escape
+
+from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.pipeline.run import Run
+from cuzk_nb.timeline.spans import extent
+from cuzk_nb.views.labels import COLOURS, STAGES, milliseconds
+
+_SIGNALS_SHOWN = 6
+_CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
+
+
+class Card:
+    def __init__(self, run: Run, key: ProvingKey) -> None:
+        self._run = run
+        spans, count = run.timeline.spans, len(run.proofs)
+        self._headline = f"{run.verdict} in {milliseconds(1e3 * extent(spans))}"
+        self._facts = {
+            "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
+            "backend": f"{run.backend} ({run.timeline.device})",
+        }
+        self._public_label = "public" if count == 1 else "public (first proof)"
+        self._stages_label = "stages" if count == 1 else f"stages (total of {count:,} proofs)"
+        self._stages: dict[str, float] = run.timeline.summary()["stages_ms"]
+        self._colours = {span.name: COLOURS[span.kind] for span in spans}
+
+    def __repr__(self) -> str:
+        stages = ", ".join(f"{name} {milliseconds(ms)}" for name, ms in self._stages.items())
+        facts = self._facts | {
+            self._public_label: ", ".join(self._signals()),
+            self._stages_label: stages,
+        }
+        return "\n".join([self._headline, *(f"{name}: {text}" for name, text in facts.items())])
+
+    def _repr_html_(self) -> str:
+        mark, colour = ("✓", "#009e73") if self._run.verified else ("?", "#e69f00")
+        signals = "<br>".join(self._signals())
+        facts = {name: escape(text) for name, text in self._facts.items()} | {
+            self._public_label: f'<span style="font-family:monospace">{signals}</span>',
+            self._stages_label: _table([self._stage_row(*item) for item in self._stages.items()]),
+        }
+        rows = [[f'<span style="opacity:.7">{name}</span>', html] for name, html in facts.items()]
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'
+            'padding:4px 12px;overflow-wrap:anywhere"><div style="font-size:1.15em">'
+            f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
+            f"{_table(rows)}</div>"
+        )
+
+    def _signals(self) -> list[str]:
+        public = self._run.proofs[0].public
+        more = [f"and {len(public) - _SIGNALS_SHOWN:,} more"] * (len(public) > _SIGNALS_SHOWN)
+        return [*map(str, public[:_SIGNALS_SHOWN]), *more] or ["none"]
+
+    def _stage_row(self, name: str, ms: float) -> list[str]:
+        width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))
+        return [
+            escape(name),
+            f'<div style="text-align:right">{milliseconds(ms)}</div>',
+            f'<div style="width:{width}px;height:10px;background:{self._colours[name]}"></div>',
+            f'<span style="opacity:.7">{STAGES.get(name, "")}</span>',
+        ]
+
+
+def _table(rows: list[list[str]]) -> str:
+    body = "".join(
+        '<tr style="background:none">'
+        + "".join(f'<td style="{_CELL};vertical-align:baseline">{cell}</td>' for cell in row)
+        + "</tr>"
+        for row in rows
+    )
+    return f'<table style="margin:0;border:0;table-layout:auto;font-size:inherit">{body}</table>'

@@ -1,0 +1,57 @@
+import random
+
+import pytest
+from emulator import EmulatedGpu
+from support import FIXTURES, GROUPS
+
+from cuzk_nb.curves import CURVES
+from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.timeline.nvml import find_driver
+
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    # With a driver present, a backend that cannot start is a failure, not a skip.
+    if item.get_closest_marker("gpu") and find_driver() is None:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def emulated_gpu(request):
+    return EmulatedGpu(request.config.cache.mkdir("emulator"))
+
+
+@pytest.fixture(params=["cpu", "emulated", CUDA])
+def backend(request):
+    """Each backend, and the CUDA sources under emulation."""
+    if request.param == "emulated":
+        return request.getfixturevalue("emulated_gpu")
+    return choose_backend(request.param)
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def backend_name(request):
+    """Each backend that users can name."""
+    return request.param
+
+
+@pytest.fixture(params=CURVES, ids=str)
+def curve(request):
+    return request.param
+
+
+@pytest.fixture(params=GROUPS, ids=lambda group: f"{group.curve}-g{group.degree}")
+def group(request):
+    return request.param
+
+
+@pytest.fixture
+def case(curve):
+    """The folder of the project's own circuit on `curve`."""
+    return FIXTURES[curve]
+
+
+@pytest.fixture
+def rng(request):
+    return random.Random(request.node.originalname)

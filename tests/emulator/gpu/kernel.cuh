@@ -1,0 +1,14 @@
+// Stands in for the product's gpu/kernel.cuh: a kernel becomes a C function that runs its grid.
+#pragma once
+#include "math/curve.hpp"
+
+using Over = CUZK_OVER;
+
+#define CUZK_KERNEL(name, ...)                                                            \
+  extern "C" __attribute__((visibility("default"))) int name(u64 items, const u64* words, \
+                                                             u64 count) {                 \
+    __VA_ARGS__ work;                                                                     \
+    if (sizeof work != 8 * count) return emulator::WRONG_ARGUMENTS;                       \
+    std::memcpy(&work, words, sizeof work);                                               \
+    return emulator::run_grid(items, [&work](u64 item) { work(item); });                  \
+  }

@@ -1,0 +1,122 @@
+import json
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+
+import pytest
+from support import FIXTURES, join_sections, split_sections
+
+import cuzk_nb as cz
+from cuzk_nb import example
+from cuzk_nb.cli import main
+from cuzk_nb.commands import bench
+from cuzk_nb.curves import BLS12_381, BN254
+from cuzk_nb.kernels.domain import Domain
+from cuzk_nb.kernels.points import Point
+
+CASE = FIXTURES[BN254]
+KEY, WITNESS = CASE / "circuit.zkey", CASE / "witness.wtns"
+VK, PUBLIC, PROOF = (CASE / f"{name}.json" for name in ("verification_key", "public", "proof"))
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
+
+
+def test_prove_then_verify(run, backend_name, case):
+    files = (case / "circuit.zkey", case / "witness.wtns", "proof.json", "public.json")
+    status, out, _ = run("prove", *files, "--backend", backend_name)
+    assert status == 0 and "1 proof verified" in out and f"backend: {backend_name}" in out
+    for key in ("verification_key.json", "circuit.zkey"):
+        assert run("verify", case / key, "public.json", "proof.json") == (0, "proof verified\n", "")
+
+
+def test_an_altered_signal_exits_1(run, tmp_path):
+    (tmp_path / "public.json").write_text(json.dumps(["2", *json.loads(PUBLIC.read_text())[1:]]))
+    status, out, err = run("verify", VK, "public.json", PROOF)
+    assert (status, out) == (1, "") and "does not verify: the pairing equation" in err
+
+
+def test_an_unsatisfied_witness_exits_1_and_writes_nothing(run, tmp_path):
+    start, sections = split_sections(WITNESS.read_bytes())
+    sections[2][-32] ^= 1
+    (tmp_path / "bad.wtns").write_bytes(join_sections(start, sections))
+    status, out, err = run("prove", KEY, "bad.wtns", "proof.json", "public.json", "--backend=cpu")
+    assert (status, out) == (1, "") and "bad.wtns: the proof does not verify" in err
+    assert [path.name for path in tmp_path.iterdir()] == ["bad.wtns"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["prove", WITNESS, KEY, "p", "u"], "but this is a .wtns witness (are the arguments swap"),
+        (["prove", KEY, KEY, "p", "u"], "expected a .wtns witness, but this is a .zkey"),
+        (["prove", KEY, VK, "p", "u"], "but this is a JSON object"),
+        (["prove", KEY, example.WITNESS, "p", "u"], "values, one for each wire of circuit.zkey"),
+        (["prove", KEY, FIXTURES[BLS12_381] / "witness.wtns", "p", "u"], "it is on bls12-381"),
+        (["prove", KEY, "absent.wtns", "p", "u"], "absent.wtns: cannot read it"),
+        (["prove", KEY, WITNESS, "p", "no/u"], "no/u: cannot write here"),
+        (["prove", KEY, WITNESS, "p", "./p"], "two different outputs"),
+        (["verify", VK, PROOF, PUBLIC], "expected a proof, but this is a list of public signals"),
+        (["verify", PROOF, PUBLIC, VK], "expected a verification key, but this is a proof"),
+        (["bench", "msm/20"], "expected msm-g1/CURVE/LOG"),
+        (["bench", "ntt/bn254/28"], "LOG up to 27"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message(run, tmp_path, arguments, message):
+    status, out, err = run(*arguments)
+    assert (status, out) == (2, "")
+    assert message in err and err.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_input_is_never_overwritten(run, tmp_path):
+    copy = shutil.copy(WITNESS, tmp_path / "w.wtns")
+    assert run("prove", KEY, copy, "w.wtns", "public.json")[0] == 2
+    assert copy.read_bytes() == WITNESS.read_bytes()
+
+
+def test_demo(run, backend_name, tmp_path):
+    status, out, _ = run("demo", "--backend", backend_name, "--output", "my demo")
+    assert status == 0 and "1 proof verified" in out
+    folder = tmp_path / "my demo"
+    assert run("verify", *(folder / path.name for path in (VK, PUBLIC, PROOF)))[0] == 0
+    page = (folder / "timeline.html").read_text()
+    assert '"msm_h"' in page and "<script src=" not in page
+
+
+def test_doctor(run):
+    status, out, _ = run("doctor")
+    assert status == 0 and "a test proof verified on CPU" in out
+
+
+def test_bench(run, backend_name):
+    rows = ["msm-g1/bn254/6", "msm-g2/bls12-381/0", "ntt/bls12-381/11", "ntt/bn254/0"]
+    status, out, _ = run("bench", *rows, "--json", "--repeats=2", "--backend", backend_name)
+    report = json.loads(out)
+    assert status == 0 and list(report["results"]) == rows
+    assert report["hardware"]["backend"] == backend_name
+
+
+@pytest.mark.parametrize(
+    ("row", "owner", "name", "broken"),
+    [
+        ("msm-g1/bn254/4", bench, "msm_result", lambda plan: Point.generator(plan.group)),
+        ("ntt/bn254/4", Domain, "to_reversed", lambda *_: []),
+        ("ntt/bn254/4", Domain, "to_natural", lambda *_, **__: []),
+    ],
+)
+def test_bench_reports_no_time_for_a_wrong_result(run, monkeypatch, row, owner, name, broken):
+    monkeypatch.setattr(owner, name, broken)
+    status, out, err = run("bench", row, "--json", "--backend=cpu")
+    assert (status, out) == (1, "") and "the result is wrong" in err
+
+
+def test_the_installed_command_knows_its_version():
+    command = [sys.executable, "-m", "cuzk_nb", "--version"]
+    assert subprocess.check_output(command, text=True).split() == ["cuzk-nb", cz.__version__]
+    assert metadata.version("cuzk-nb") == cz.__version__

@@ -1,0 +1,141 @@
+import json
+import shutil
+import traceback
+
+import pytest
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+from support import FIXTURES, witness_values
+from traitlets.config import Config
+
+import cuzk_nb as cz
+from cuzk_nb import example
+from cuzk_nb.curves import BN254
+from cuzk_nb.pipeline import key_cache
+from cuzk_nb.views.timeline_plot import timeline_figure
+
+CASE = FIXTURES[BN254]
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """IPython with the extension loaded, in a folder with circuit.zkey and witness.wtns."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.chdir(shutil.copytree(CASE, tmp_path / "work"))
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.run_line_magic("load_ext", "cuzk_nb")
+    yield shell
+    shell.run_line_magic("unload_ext", "cuzk_nb")
+    InteractiveShell.clear_instance()
+
+
+def shown(call, *arguments):
+    with capture_output() as captured:
+        call(*arguments)
+    return captured.outputs[-1].data
+
+
+def prove(shell, line="--key circuit.zkey -o run", body='"witness.wtns"'):
+    return shown(shell.run_cell_magic, "prove", line, body)
+
+
+def test_the_card_has_the_verdict_the_signals_and_the_stages(shell, backend_name):
+    card = prove(shell, f"--key circuit.zkey --backend {backend_name} -o run")
+    run = shell.user_ns["run"]
+    assert run.verified and run.backend == backend_name
+    private = str(witness_values(CASE / "witness.wtns")[-2])
+    for text in (card["text/plain"], card["text/html"]):
+        assert "1 proof verified" in text and "msm_h" in text and backend_name in text
+        assert all(signal in text for signal in json.loads((CASE / "public.json").read_text()))
+        assert private not in text
+
+
+@pytest.mark.parametrize(
+    ("body", "proofs"),
+    [
+        ("name = 'witness'\nname + '.wtns'  # a comment\n", 1),
+        (json.dumps(list(map(str, witness_values(CASE / "witness.wtns")))), 1),
+        ('["witness.wtns", "witness.wtns"]', 2),
+        ("from pathlib import Path\n%env A=1\nPath().glob('*.wtns')", 1),
+    ],
+    ids=["python", "json", "list", "generator"],
+)
+def test_bodies_and_jobs(shell, body, proofs):
+    prove(shell, "--key circuit.zkey --jobs 2 -o run", body)
+    assert len(shell.user_ns["run"].proofs) == 2 * proofs
+
+
+def test_the_body_runs_in_the_users_namespace(shell):
+    shell.user_ns["stem"] = "witness"
+    prove(shell, body="path = f'{stem}.wtns'\npath")
+    assert shell.user_ns["path"] == "witness.wtns"
+
+
+def test_a_key_by_quoted_path_expansion_or_variable(shell):
+    name = shutil.copy("circuit.zkey", "a <b> key.zkey")
+    shell.user_ns.update(path=name, key=cz.load_key(name))
+    for line in (f'--key "{name}"', '--key "$path"', "--key key"):
+        html = prove(shell, line)["text/html"]
+        assert "a &lt;b&gt; key.zkey" in html and "<b> key" not in html
+
+
+def test_the_key_is_read_again_only_when_it_changes(shell, monkeypatch):
+    reads = []
+    monkeypatch.setattr(key_cache, "load_key", lambda p: reads.append(p) or cz.load_key(p))
+    prove(shell)
+    prove(shell)
+    assert len(reads) == 1
+    shutil.copy(example.KEY, "circuit.zkey")
+    assert "1 proof verified" in prove(shell, body=repr(str(example.WITNESS)))["text/plain"]
+    assert len(reads) == 2
+
+
+def test_an_unchecked_run_does_not_say_verified(shell):
+    card = prove(shell, "--key circuit.zkey --no-verify")
+    assert "unchecked" in card["text/plain"] and "verified" not in card["text/html"]
+
+
+@pytest.mark.parametrize(
+    ("line", "body", "message"),
+    [
+        ("--key witness.wtns", '"circuit.zkey"', "are the arguments swapped"),
+        ("--key circuit.zkey", "x = 1", "must end with what to prove"),
+        ("--key circuit.zkey", "[]", "nothing to prove"),
+        ("--key circuit.zkey", "[1, 2, 3]", "but it has 3"),
+        ("--key circuit.zkey --jobs 0", '"witness.wtns"', "--jobs: expected 1 or more"),
+        ("--key circuit.zkey -o 2x", '"witness.wtns"', "expected a variable's name"),
+        ("--key 'circuit.zkey", '"witness.wtns"', "no closing quotation"),
+        ("--key circuit.zkey --backend tpu", '"witness.wtns"', "invalid choice"),
+    ],
+)
+def test_a_mistake_is_a_short_message(shell, line, body, message):
+    with pytest.raises(UsageError, match=message):
+        prove(shell, line, body)
+
+
+def test_an_error_in_the_body_points_at_its_line(shell):
+    with pytest.raises(ZeroDivisionError) as error:
+        prove(shell, body="x = 1\ny = x / 0\ny")
+    frame = traceback.extract_tb(error.tb)[-1]
+    assert (frame.lineno, frame.line) == (3, "y = x / 0")
+
+
+def test_gpu_timeline_draws_the_last_run_or_a_named_one(shell, backend_name):
+    with pytest.raises(UsageError, match="no run yet"):
+        shell.run_line_magic("gpu_timeline", "")
+    prove(shell, f"--key circuit.zkey --backend {backend_name} -o first")
+    prove(shell, f"--key circuit.zkey --backend {backend_name} -o second")
+    for line, name in (("-o drawn", "second"), ("first -o drawn", "first")):
+        view = shown(shell.run_line_magic, "gpu_timeline", line)
+        assert shell.user_ns["drawn"] is shell.user_ns[name].timeline
+        clock = "CUDA events" if backend_name == "cuda" else "the host's clock"
+        assert clock in view["text/plain"] and "msm_h" in view["text/html"]
+
+
+def test_the_figure_holds_the_spans():
+    timeline = cz.Prover(cz.load_key(example.KEY), "cpu").run([example.WITNESS] * 2).timeline
+    data = timeline_figure(timeline).renderers[0].data_source.data
+    assert data["stage"] == [span.name for span in timeline.spans]
+    widths = [end - start for start, end in zip(data["start"], data["end"], strict=True)]
+    assert widths == pytest.approx([1e3 * span.seconds for span in timeline.spans], abs=1e-6)

@@ -1,0 +1,168 @@
+"""Bases are known multiples of the generator, so py_ecc gives each expected sum in one step."""
+
+import functools
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support import reference_point
+
+import cuzk_nb as cz
+from cuzk_nb.curves import BLS12_381, BN254
+from cuzk_nb.kernels.backend import Msm, Stage
+from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.kernels.fixed_base import FixedBase
+from cuzk_nb.kernels.points import Point, msm_result, stack
+from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words
+
+
+@functools.cache
+def multiple(group, k):
+    return k * Point.generator(group)
+
+
+def plain_points(group, logarithms):
+    values = (c for k in logarithms for c in multiple(group, k).coordinates())
+    words = group.curve.base_words
+    return to_words(values, words).reshape(-1, *[2] * group.degree, words)
+
+
+def distinct(count):
+    rng = random.Random(0)
+    return [rng.getrandbits(250) for _ in range(count)]
+
+
+def assert_is_multiple(result, group, k):
+    expected = np.array(reference_point(group, k), object)
+    assert result.shape == (*expected.shape, group.curve.base_words)
+    assert to_ints(result, group.curve.base_words) == list(expected.flat)
+
+
+def check(backend, group, logarithms, scalars):
+    points = plain_points(group, logarithms)
+    result = cz.msm(points, to_words(scalars), curve=group.curve.name, backend=backend)
+    assert_is_multiple(result, group, sum(map(int.__mul__, logarithms, scalars)))
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 31, 33, 237])
+def test_any_length(backend, group, rng, count):
+    check(backend, group, distinct(count), [rng.randrange(group.curve.r) for _ in range(count)])
+
+
+SCALARS = {
+    "zero": lambda rng, r: 0,
+    "one": lambda rng, r: 1,
+    "bits": lambda rng, r: rng.randrange(2),
+    "equal": lambda rng, r: r // 3,
+    "small": lambda rng, r: rng.randrange(-8, 9) % r,
+    "mostly-zero": lambda rng, r: rng.randrange(r) if rng.random() < 0.05 else 0,
+    "edges": lambda rng, r: rng.choice([r // 2, r // 2 + 1, r - 1, (1 << rng.randrange(253)) - 1]),
+    "powers": lambda rng, r: 1 << rng.randrange(254),
+}
+
+
+@pytest.mark.parametrize("kind", SCALARS)
+def test_skewed_scalars(backend, group, rng, kind):
+    check(backend, group, distinct(70), [SCALARS[kind](rng, group.curve.r) for _ in range(70)])
+
+
+@pytest.mark.parametrize(
+    "logarithms",
+    [[0] * 9, [0, 5, 0, 7] * 8, [3] * 64, [3, -3] * 32, [3] * 32 + [-3] * 32, [1, 1, 2, 4, -8, 5]],
+    ids=["infinity", "some-infinity", "equal", "alternating", "opposite", "sum-meets-point"],
+)
+def test_infinity_equal_and_opposite_points(backend, group, rng, logarithms):
+    r, count = group.curve.r, len(logarithms)
+    for scalars in ([1] * count, [r // 3] * count, [rng.randrange(4) for _ in range(count)]):
+        check(backend, group, logarithms, scalars)
+
+
+def run_plan(backend, msm):
+    [plan] = backend.plan_msms([msm])
+    program = backend.program([Stage("", "kernel", plan.steps)])
+    for _ in range(2):  # A plan must not lean on what it left behind.
+        program.run()
+    backend.run(plan.sums.download)
+    return msm_result(plan)
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize("dense", [0, 100, 5000])
+def test_slices_indices_and_any_estimate(backend, rng, monkeypatch, indexed, dense):
+    if hasattr(backend, "limits"):
+        monkeypatch.setattr(backend, "limits", replace(backend.limits, slice_points=97))
+    group, logarithms = BN254.g1, distinct(237)
+    scalars = [rng.choice([0, 1, 1, 5, rng.randrange(BN254.r)]) for _ in range(500)]
+    indices = sorted(rng.sample(range(500), 237)) if indexed else range(237)
+    points = backend.upload(stack([multiple(group, k) for k in logarithms]))
+    listed = backend.upload(np.array(indices, np.uint32)) if indexed else None
+    msm = Msm(group, points, backend.upload(to_words(scalars)), listed, dense)
+    expected = sum(k * scalars[i] for k, i in zip(logarithms, indices, strict=True))
+    assert run_plan(backend, msm) == expected * Point.generator(group)
+
+
+@pytest.mark.parametrize("kind", ["uniform", "equal", "bits"])
+def test_many_points(backend, group, kind):
+    count = {"cuda": 100_003, "cpu": 5003, "emulated": 1203 if group == BN254.g1 else 99}[
+        backend.name
+    ]
+    rng = np.random.default_rng(5)
+    logarithms, scalars = (random_scalars(group.curve, count, rng) for _ in range(2))
+    if kind == "equal":
+        scalars[:] = scalars[0]
+    if kind == "bits":
+        scalars &= np.array([1, 0, 0, 0], np.uint64)
+    g = Point.generator(group)
+    points = FixedBase(backend, g, count).times(backend.upload(logarithms))
+    result = run_plan(backend, Msm(group, points, backend.upload(scalars), None, count))
+    assert result == inner_product(group.curve, logarithms, scalars) * g
+
+
+def test_more_threads_than_windows(rng):
+    scalars = [rng.randrange(BN254.r) for _ in range(237)]
+    check(CpuBackend(threads=150), BN254.g1, distinct(237), scalars)
+
+
+@pytest.mark.parametrize("count", [0, 1, 237])
+def test_batch_add(backend, group, rng, count):
+    logarithms = [rng.choice([0, 9, -9, k]) for k in distinct(count)]
+    points, where = plain_points(group, logarithms), [rng.random() < 0.5 for _ in logarithms]
+    add = functools.partial(cz.batch_add, points, curve=group.curve.name, backend=backend)
+    assert_is_multiple(add(), group, sum(logarithms))
+    assert_is_multiple(add(where=where), group, sum(map(int.__mul__, logarithms, where)))
+
+
+def test_python_integers_in_and_out(backend_name, group):
+    points = [reference_point(group, k) for k in (2, 0, 5)]
+    options = {"curve": group.curve.name, "backend": backend_name}
+    assert cz.msm(points, [10, 3, 4], **options) == reference_point(group, 40)
+    assert cz.batch_add(points, **options) == reference_point(group, 7)
+    assert cz.msm([], [], **options) == [0, 0]
+
+
+@pytest.mark.gpu
+def test_cupy_arrays_in_and_out(group):
+    import cupy
+
+    points, name = cupy.asarray(plain_points(group, [2, 3, 5])), group.curve.name
+    result = cz.msm(points, cupy.asarray(to_words([1, 10, 100])), curve=name)
+    assert_is_multiple(result.get(), group, 532)
+    total = cz.batch_add(points, where=cupy.asarray(np.array([True, False, True])), curve=name)
+    assert_is_multiple(total.get(), group, 7)
+
+
+@pytest.mark.parametrize(
+    ("points", "scalars", "message"),
+    [
+        ([[1, 2], [1, 3]], [1, 1], r"points\[1\] is not on the curve of bn254 G1"),
+        ([[1 + BN254.q, 2]], [1], r"points\[0\] is not on the curve"),
+        ([[1, 2]], [BN254.r], r"scalars\[0\] is not below the order r"),
+        ([[1, 2]], [1, 2], "scalars: expected 1, one a point, got 2"),
+        ([[1, 2], [1]], [1, 1], "evenly nested"),
+        (plain_points(BLS12_381.g1, [1]), [1], r"expected shape \(n, 2, 4\) or \(n, 2, 2, 4\)"),
+    ],
+)
+def test_bad_arguments(backend, points, scalars, message):
+    with pytest.raises(cz.CuzkError, match=message):
+        cz.msm(points, scalars, backend=backend)
