@@ -153,19 +153,17 @@ def test_one_native_call_submits_a_whole_proof(monkeypatch):
 
 
 @pytest.mark.gpu
-def test_closing_frees_the_device():
-    import cupy
-
-    def cycle():
-        with cz.Prover(cz.load_key(example.KEY), "cuda") as prover:
-            prover.prove(example.WITNESS)
-        return cupy.cuda.runtime.memGetInfo()[0]
+def test_closing_frees_the_device_without_the_garbage_collector():
+    def allocations():
+        return sum(type(x).__name__ == "_Allocation" for x in gc.get_objects())
 
     gc.collect()
-    cycle()
+    before = allocations()
     gc.disable()
     try:
-        free = [cycle() for _ in range(8)]
+        with cz.Prover(cz.load_key(example.KEY), "cuda") as prover:
+            prover.prove(example.WITNESS)
+            assert allocations() > before
+        assert allocations() == before
     finally:
         gc.enable()
-    assert free[-1] >= free[0]
