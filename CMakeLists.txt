@@ -9,7 +9,7 @@ set(package ${CMAKE_CURRENT_SOURCE_DIR}/src/cuzk_nb)
 set(constants ${CMAKE_CURRENT_BINARY_DIR}/constants.hpp)
 add_custom_command(
   OUTPUT ${constants}
-  COMMAND Python::Interpreter -I ${package}/kernels/constants.py ${constants}
+  COMMAND Python::Interpreter -I -B ${package}/kernels/constants.py ${constants}
   DEPENDS ${package}/kernels/constants.py ${package}/curves.py
   VERBATIM)
 

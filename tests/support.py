@@ -1,5 +1,6 @@
 """Where the test data is, and the outside tools that our results are checked against."""
 
+import lzma
 import os
 import shutil
 import struct
@@ -33,6 +34,15 @@ def external(relative):
     if not (DATA / relative).exists():
         pytest.skip("needs the outside test data; CUZK_NB_TEST_DATA names its folder")
     return DATA / relative
+
+
+def unpacked(relative, folder):
+    """An outside file, or its .xz unpacked into `folder`."""
+    if (DATA / relative).exists():
+        return DATA / relative
+    target = folder / Path(relative).name
+    target.write_bytes(lzma.decompress(external(f"{relative}.xz").read_bytes()))
+    return target
 
 
 def snarkjs(*arguments):

@@ -22,7 +22,7 @@ def test_importing_and_proving_on_the_cpu_loads_no_heavy_library():
     code = (
         "import sys, cuzk_nb as cz, cuzk_nb.cli, cuzk_nb.example as e\n"
         "cz.Prover(cz.load_key(e.KEY), 'cpu').prove(e.WITNESS)\n"
-        "print([name for name in ('cupy', 'bokeh', 'IPython') if name in sys.modules])"
+        "print([name for name in ('cupy', 'bokeh', 'IPython', 'wasmtime') if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 

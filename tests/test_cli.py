@@ -120,3 +120,21 @@ def test_the_installed_command_knows_its_version():
     command = [sys.executable, "-m", "cuzk_nb", "--version"]
     assert subprocess.check_output(command, text=True).split() == ["cuzk-nb", cz.__version__]
     assert metadata.version("cuzk-nb") == cz.__version__
+
+
+def test_from_r1cs_and_inputs_to_a_proof(run, backend_name, case):
+    backend = f"--backend={backend_name}"
+    status, _, err = run("setup", case / "circuit.r1cs", "k.zkey", "--vk", "vk.json", backend)
+    assert status == 0 and "production needs a ceremony" in err
+    inputs = (case.parent / "mixed.input.json", "--wasm", case / "circuit.wasm")
+    assert run("prove", "k.zkey", inputs[0], "proof", "public.json", *inputs[1:], backend)[0] == 0
+    assert run("verify", "vk.json", "public.json", "proof")[0] == 0
+
+
+def test_a_bellman_proof_out_and_in(run, tmp_path):
+    key, witness = (FIXTURES[BLS12_381] / path.name for path in (KEY, WITNESS))
+    assert (
+        run("prove", key, witness, "p.bin", "u.json", "--format=bellman", "--backend=cpu")[0] == 0
+    )
+    assert (tmp_path / "p.bin").stat().st_size == 192
+    assert run("verify", key, "u.json", "p.bin")[0] == 0

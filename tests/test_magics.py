@@ -12,19 +12,25 @@ from traitlets.config import Config
 import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
-from cuzk_nb.pipeline import key_cache
+from cuzk_nb.pipeline import key_cache, setup
 from cuzk_nb.views.timeline_plot import timeline_figure
 
 CASE = FIXTURES[BN254]
+CUBE = """@cz.circuit(curve="bls12-381")
+def cube(x: cz.Private, y: cz.Public):
+    cz.assert_equal(x**3 + x + 5, y)
+"""
 
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
     """IPython with the extension loaded, in a folder with circuit.zkey and witness.wtns."""
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setattr(setup, "cache_directory", lambda: tmp_path / "cache")
     monkeypatch.chdir(shutil.copytree(CASE, tmp_path / "work"))
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     shell.run_line_magic("load_ext", "cuzk_nb")
+    shell.user_ns["cz"] = cz
     yield shell
     shell.run_line_magic("unload_ext", "cuzk_nb")
     InteractiveShell.clear_instance()
@@ -82,7 +88,7 @@ def test_a_key_by_quoted_path_expansion_or_variable(shell):
 
 def test_the_key_is_read_again_only_when_it_changes(shell, monkeypatch):
     reads = []
-    monkeypatch.setattr(key_cache, "load_key", lambda p: reads.append(p) or cz.load_key(p))
+    monkeypatch.setattr(key_cache, "load_key", lambda p, r1cs: reads.append(p) or cz.load_key(p))
     prove(shell)
     prove(shell)
     assert len(reads) == 1
@@ -100,6 +106,19 @@ def test_an_unchecked_run_does_not_say_verified(shell):
     ("line", "body", "message"),
     [
         ("--key witness.wtns", '"circuit.zkey"', "are the arguments swapped"),
+        ("", '"witness.wtns"', "this needs a key"),
+        ("--key circuit.zkey", '{"a": 1}', "use --wasm"),
+        ("", CUBE + "cube", "call it with its inputs"),
+        (
+            "",
+            CUBE + "cube(x=3, y=36)",
+            r"constraint 1 is violated\n  in cube, line 4: cz.assert_eq",
+        ),
+        (
+            "",
+            CUBE.replace("cz.assert", "if x: cz.assert") + "cube(3, 35)",
+            r"(?s)cz.select.*line 4: if x",
+        ),
         ("--key circuit.zkey", "x = 1", "must end with what to prove"),
         ("--key circuit.zkey", "[]", "nothing to prove"),
         ("--key circuit.zkey", "[1, 2, 3]", "but it has 3"),
@@ -139,3 +158,31 @@ def test_the_figure_holds_the_spans():
     assert data["stage"] == [span.name for span in timeline.spans]
     widths = [end - start for start, end in zip(data["start"], data["end"], strict=True)]
     assert widths == pytest.approx([1e3 * span.seconds for span in timeline.spans], abs=1e-6)
+
+
+def test_a_circuit_in_the_cell_is_set_up_once(shell, backend_name, monkeypatch):
+    setups, generate = [], setup.generate_key
+    monkeypatch.setattr(setup, "generate_key", lambda *a: setups.append(a) or generate(*a))
+    line = f"--backend {backend_name} -o run"
+    card = prove(shell, line, CUBE + "cube(x=3, y=35)")["text/plain"]
+    assert "1 proof verified" in card and "public: 35" in card and "needs a ceremony" in card
+    first = shell.user_ns["run"]
+    prove(shell, line, CUBE + "[cube(x=3, y=35), cube(x=2, y=15)]")
+    shell.run_line_magic("reload_ext", "cuzk_nb")  # as a new kernel would, it finds the file
+    prove(shell, line, CUBE + "cube(x=1, y=7)")
+    assert len(setups) == 1 and cz.verify(first.key, shell.user_ns["run"].proofs[0])
+    prove(shell, line, CUBE.replace("+ 5", "+ 6") + "cube(x=1, y=8)")
+    assert len(setups) == 2
+
+
+@pytest.mark.parametrize("key", ["--key circuit.zkey", "--r1cs circuit.r1cs"])
+def test_a_pasted_input_json(shell, key):
+    body = (CASE.parent / "mixed.input.json").read_text()
+    prove(shell, f"{key} --wasm circuit.wasm -o run", body)
+    expected = json.loads((CASE / "public.json").read_text())
+    assert shell.user_ns["run"].proofs[0].public == list(map(int, expected))
+
+
+def test_a_workload_draws_new_inputs_for_each_job(shell):
+    prove(shell, "--jobs 2 -o run", "cz.dense(log_size=5, partitions=3)")
+    assert len({proof.public[0] for proof in shell.user_ns["run"].proofs}) == 6

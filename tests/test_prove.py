@@ -52,6 +52,7 @@ def test_snarkjs_accepts_our_circuits_proof(backend_name, case, tmp_path):
 
 
 @pytest.mark.parametrize(("folder", "key", "witness"), EXTERNAL, ids=[e[0] for e in EXTERNAL])
+@pytest.mark.filterwarnings("ignore:.*test.zkey. anyone can forge")
 def test_snarkjs_accepts_proofs_from_outside_keys(backend_name, tmp_path, folder, key, witness):
     folder = external(folder)
     files = prove_to_files(backend_name, folder / key, folder / witness, tmp_path)
@@ -101,7 +102,7 @@ def test_an_unsatisfied_witness_gives_no_proof_and_shows_no_value(prover, case):
         (lambda w: [*w[:9], -1, *w[10:]], "wire 9 is outside the field"),
         (lambda w: [*w[:9], 0.5, *w[10:]], r"wire 9 is not a whole number \(it is a float\)"),
         (lambda w: FIXTURES[BLS12_381] / "witness.wtns", "on bn254.*but it is on bls12-381"),
-        (lambda w: None, "expected a witness.*got NoneType"),
+        (lambda w: None, "expected a witness .*got NoneType"),
     ],
 )
 def test_a_witness_that_does_not_fit(change, message):
@@ -130,7 +131,7 @@ def test_the_timeline_has_every_stage_in_order(prover, case):
     kernels = ["evaluate", "ntt", "msm_h", "msm_a", "msm_b", "msm_l"]
     on_device = ["upload", *kernels, "download"] if prover.backend == "cuda" else kernels
     second = [span for span in timeline.spans if span.job == 1]
-    assert [span.name for span in second] == ["witness", *on_device, "blind", "verify"]
+    assert [span.name for span in second] == ["synthesize", *on_device, "blind", "verify"]
     assert all(span.seconds > 0 for span in second)
     assert all(a.end <= b.start for a, b in pairwise(second[1:-2]))
     assert set(timeline.summary()["stages_ms"]) >= set(on_device)

@@ -5,13 +5,30 @@ The names in `__all__` are the public interface. The submodules are not.
 
 from typing import TYPE_CHECKING
 
+from cuzk_nb.circuits.frontend import Private, Public, circuit
+from cuzk_nb.circuits.gadgets.basic import (
+    assert_equal,
+    assert_range,
+    from_bits,
+    is_zero,
+    less_than,
+    select,
+    to_bits,
+)
+from cuzk_nb.circuits.gadgets.poseidon import merkle_root, poseidon
+from cuzk_nb.circuits.gadgets.sha256 import sha256
+from cuzk_nb.circuits.subcircuit import subcircuit
+from cuzk_nb.circuits.workloads import dense, porep
 from cuzk_nb.errors import CuzkError
-from cuzk_nb.formats.snarkjs import load_proof, load_vk, save_proof, save_vk
-from cuzk_nb.formats.zkey import load_key
+from cuzk_nb.formats.circuits import save_r1cs, save_witness
+from cuzk_nb.formats.keys import load_key, load_vk, save_key, save_vk
+from cuzk_nb.formats.proofs import calldata, load_proof, save_proof
+from cuzk_nb.formats.wasm import load_wasm
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import verify
 from cuzk_nb.kernels.arrays import batch_add, msm, ntt
 from cuzk_nb.pipeline.prover import Prover
+from cuzk_nb.pipeline.setup import setup
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -20,16 +37,38 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CuzkError",
+    "Private",
     "Proof",
     "Prover",
+    "Public",
+    "assert_equal",
+    "assert_range",
     "batch_add",
+    "calldata",
+    "circuit",
+    "dense",
+    "from_bits",
+    "is_zero",
+    "less_than",
     "load_key",
     "load_proof",
     "load_vk",
+    "load_wasm",
+    "merkle_root",
     "msm",
     "ntt",
+    "porep",
+    "poseidon",
+    "save_key",
     "save_proof",
+    "save_r1cs",
     "save_vk",
+    "save_witness",
+    "select",
+    "setup",
+    "sha256",
+    "subcircuit",
+    "to_bits",
     "verify",
 ]
 

@@ -12,6 +12,9 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.commands import bench, doctor
 from cuzk_nb.errors import InputError, ProofError
+from cuzk_nb.formats.circuits import as_statement
+from cuzk_nb.formats.proofs import FORMATS
+from cuzk_nb.groth16.prove import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.storage import StrPath, as_path, check_writable, write_files
@@ -44,24 +47,38 @@ def _say(message: str) -> None:
 
 
 def _prove(options: argparse.Namespace) -> None:
-    _check_outputs([options.proof, options.public], inputs=[options.key, options.witness])
-    key = cz.load_key(options.key)
+    inputs = [options.key, options.witness, options.wasm, options.r1cs]
+    _check_outputs([options.proof, options.public], inputs)
+    key = cz.load_key(options.key, r1cs=options.r1cs)
+    given = cz.load_wasm(options.wasm)(options.witness) if options.wasm else options.witness
+    statement = as_statement(given)
+    check_fits(key, statement)  # before the key goes to the device
     with cz.Prover(key, options.backend) as prover:
-        run = prover.run([options.witness], verify=not options.no_verify)
-    cz.save_proof(run.proofs[0], options.proof, options.public)
-    print(Card(run, key))
+        run = prover.run([statement], verify=not options.no_verify)
+    cz.save_proof(run.proofs[0], options.proof, options.public, format=options.format)
+    print(Card(run))
 
 
-def _check_outputs(outputs: list[StrPath], inputs: list[StrPath]) -> None:
+def _setup(options: argparse.Namespace) -> None:
+    _check_outputs([options.zkey, *filter(None, [options.vk])], [options.r1cs])
+    key = cz.setup(options.r1cs, backend=options.backend)
+    cz.save_key(key, options.zkey)
+    if options.vk:
+        cz.save_vk(key, options.vk)
+    print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
+
+
+def _check_outputs(outputs: list[StrPath], inputs: list[StrPath | None]) -> None:
     check_writable(*outputs)
-    read = {as_path(path).resolve() for path in inputs}
+    read = {as_path(path).resolve() for path in inputs if path}
     for path in outputs:
         if as_path(path).resolve() in read:
             raise InputError(f"{path}: named as an input and as an output")
 
 
 def _verify(options: argparse.Namespace) -> None:
-    reason = objection(cz.load_vk(options.vk), cz.load_proof(options.proof, options.public))
+    vk = cz.load_vk(options.vk)
+    reason = objection(vk, cz.load_proof(options.proof, options.public, index=options.index))
     if reason is not None:
         raise ProofError(f"{options.proof}: the proof does not verify: {reason}")
     print("proof verified")
@@ -79,7 +96,7 @@ def _demo(options: argparse.Namespace) -> None:
     key = cz.load_key(example.KEY)
     with cz.Prover(key, options.backend) as prover:
         run = prover.run([example.WITNESS])
-    print(Card(run, key))
+    print(Card(run))
     cz.save_proof(run.proofs[0], folder / "proof.json", folder / "public.json")
     cz.save_vk(key, folder / "verification_key.json")
     write_files({folder / "timeline.html": timeline_page(run.timeline).encode()})
@@ -115,16 +132,25 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command("prove", _prove, "prove a witness and write snarkjs's JSON", proves=True)
-    add("key", metavar="KEY", help="a Groth16 .zkey")
-    add("witness", metavar="WITNESS", help="a .wtns file")
+    add("key", metavar="KEY", help="a Groth16 .zkey, or bellman's .params")
+    add("witness", metavar="WITNESS", help="a .wtns file; with --wasm, input.json")
     add("proof", metavar="PROOF.json", help="where to write the proof")
     add("public", metavar="PUBLIC.json", help="where to write the public signals")
+    add("--wasm", metavar="FILE", help="circom's witness generator")
+    add("--r1cs", metavar="FILE", help="the constraints: for a .params, or to explain a failure")
+    add("--format", choices=FORMATS, default="snarkjs", help="of the proof; bellman is 192 bytes")
     add("--no-verify", action="store_true", help="skip checking the proof")
 
     add = command("verify", _verify, "check a proof", proves=False)
-    add("vk", metavar="VK", help="verification_key.json, or the .zkey")
+    add("vk", metavar="VK", help="verification_key.json, bellman's .vk, or the proving key")
     add("public", metavar="PUBLIC.json")
-    add("proof", metavar="PROOF")
+    add("proof", metavar="PROOF", help="proof.json, or bellman's 192 bytes")
+    add("--index", type=int, metavar="N", help="which of several bellman proofs in the file")
+
+    add = command("setup", _setup, "make a key for development, with no ceremony", proves=True)
+    add("r1cs", metavar="CIRCUIT.r1cs")
+    add("zkey", metavar="OUT.zkey")
+    add("--vk", metavar="VK.json", help="also write the verification key")
 
     add = command("demo", _demo, "prove an example and draw its timeline", proves=True)
     add("--output", default="demo-output", metavar="FOLDER", help="default: %(default)s")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from cuzk_nb.errors import InputError
+
 SCALAR_WORDS = 4
 """64-bit words in an element of either scalar field."""
 
@@ -150,6 +152,15 @@ def find_curve(name: object) -> Curve | None:
     return _SPELLINGS.get(str(name).lower().replace("-", "").replace("_", ""))
 
 
-def curve_of_scalar_field(r: int) -> Curve | None:
+def named_curve(name: object) -> Curve:
+    if (curve := find_curve(name)) is None:
+        raise InputError(f"unknown curve {name!r}: expected bn254 or bls12-381")
+    return curve
+
+
+def scalar_field_curve(r: int) -> Curve:
     """circom's files name a curve only by its primes."""
-    return next((curve for curve in CURVES if curve.r == r), None)
+    for curve in CURVES:
+        if curve.r == r:
+            return curve
+    raise InputError(f"expected the scalar field of bn254 or bls12-381, but its prime is {r}")

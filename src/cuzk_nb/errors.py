@@ -1,5 +1,8 @@
 """The errors that we raise on purpose. Each message stands alone, without its traceback."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class CuzkError(Exception):
     """Base of every error that cuzk-nb raises on purpose."""
@@ -13,5 +16,18 @@ class ProofError(CuzkError):
     """The inputs were well formed, but gave no valid proof."""
 
 
+class CircuitError(CuzkError):
+    """A circuit's Python code does something that constraints cannot express."""
+
+
 class BackendError(CuzkError):
     """A backend is missing, out of memory or broken."""
+
+
+@contextmanager
+def naming(subject: object) -> Iterator[None]:
+    """Starts the message of any input error in the block with `subject`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error}") from None

@@ -1,42 +1,26 @@
-"""A value for every wire. No message or repr here shows one: they are the prover's secret."""
+"""A finished witness: a value for every wire."""
 
-import operator
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.backend import Words
 
-_INTEGER = re.compile(r"\s*(?:(\d{1,200})|0[xX]([0-9a-fA-F]{1,200}))\s*", re.ASCII)
 
-
-def as_integer(value: object) -> int | None:
-    """An integer, or one in decimal or hexadecimal text as JSON files hold them; else None."""
-    if isinstance(value, str):
-        match = _INTEGER.fullmatch(value)
-        return None if match is None else int(match[1]) if match[1] else int(match[2], 16)
-    try:
-        return operator.index(value)  # type: ignore[arg-type]
-    except TypeError:
-        return None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Witness:
+class Witness(Statement):
     """The constant 1, the public signals, then the rest."""
 
-    name: str
-    data: NDArray[np.uint8]
-    """Plain little-endian values, at any address. `copy_to` checks their range."""
-    curve: Curve | None = None
-    """None if the source does not say."""
+    def __init__(self, name: str, data: NDArray[np.uint8], curve: Curve | None = None) -> None:
+        """`data` holds plain little-endian values, at any address and not yet checked."""
+        self.name, self.curve, self._data = name, curve, data
+        self.wires = len(data) // SCALAR_BYTES
 
     @classmethod
     def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "Witness":
@@ -62,17 +46,10 @@ class Witness:
             data += value.to_bytes(SCALAR_BYTES, "little")
         return cls(name, np.frombuffer(data, np.uint8))
 
-    def __len__(self) -> int:
-        return len(self.data) // SCALAR_BYTES
-
-    def __repr__(self) -> str:
-        return f"<Witness of {len(self):,} wires>"
-
-    def copy_to(self, target: Words, curve: Curve) -> int:
-        """Checks the values while copying them, and returns how many are above one."""
-        assert len(target) == len(self)
+    def synthesize(self, target: Words, curve: Curve) -> int:
+        assert len(target) == self.wires
         dense = np.zeros(1, np.uint64)
-        bad = host.first_invalid("copy_scalars", curve, len(self), target, self.data, dense)
+        bad = host.first_invalid("copy_scalars", curve, self.wires, target, self._data, dense)
         if bad is not None:
             raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
         if target[0].tolist() != [1, 0, 0, 0]:

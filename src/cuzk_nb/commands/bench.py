@@ -10,9 +10,8 @@ from itertools import islice
 
 import numpy as np
 
-from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_WORDS, Curve, Group
+from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_WORDS, Curve, Group, named_curve
 from cuzk_nb.errors import InputError, ProofError
-from cuzk_nb.kernels.arrays import named_curve
 from cuzk_nb.kernels.backend import Backend, Msm, Stage
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.domain import Domain

@@ -4,11 +4,22 @@ Magic, u32 version, u32 section count; then sections in any order, each a u32 id
 its bytes. Everything is little-endian and nothing is aligned.
 """
 
-from cuzk_nb.curves import CURVES, SCALAR_BYTES, Curve, curve_of_scalar_field
+import struct
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.formats.files import Bytes, wrong_kind
+from cuzk_nb.storage import StrPath, replacing
 
 MAX_SECTIONS = 1024
+
+Piece = bytes | NDArray[Any]
+Section = Piece | tuple[int, Iterable[Piece]]
+"""Its bytes, or for a large one its size and then its bytes in pieces."""
 
 
 class Cursor:
@@ -52,11 +63,9 @@ class Cursor:
 
     def scalar_field(self) -> Curve:
         start = self.position
-        r = self.prime()
-        curve = curve_of_scalar_field(r)
-        if curve is None or self.position - start != 4 + SCALAR_BYTES:
-            names = " or ".join(curve.name for curve in CURVES)
-            raise InputError(f"expected the scalar field of {names}, but its prime is {r}")
+        curve = scalar_field_curve(self.prime())
+        if (width := self.position - start - 4) != SCALAR_BYTES:
+            raise InputError(f"{self._name}: expected values of {SCALAR_BYTES} bytes, got {width}")
         return curve
 
 
@@ -84,3 +93,32 @@ class Container:
         if len(found) != 1:
             raise InputError(f"expected one section {number} ({title}), found {len(found)}")
         return Cursor(found[0], f"section {number} ({title})")
+
+
+def field_header(prime: int) -> bytes:
+    width = -(-prime.bit_length() // 64) * 8
+    return struct.pack("<I", width) + prime.to_bytes(width, "little")
+
+
+def container_size(sections: Mapping[int, Section]) -> int:
+    return 12 + sum(12 + _sized(section)[0] for section in sections.values())
+
+
+def write_container(
+    path: StrPath, magic: bytes, version: int, sections: Mapping[int, Section]
+) -> None:
+    with replacing(path) as file:
+        file.write(magic + struct.pack("<II", version, len(sections)))
+        for number, section in sections.items():
+            size, pieces = _sized(section)
+            file.write(struct.pack("<IQ", number, size))
+            written = sum(file.write(x if isinstance(x, bytes) else x.tobytes()) for x in pieces)
+            assert written == size
+
+
+def _sized(section: Section) -> tuple[int, Iterable[Piece]]:
+    if isinstance(section, tuple):
+        return section
+    if isinstance(section, bytes):
+        return len(section), [section]
+    return section.nbytes, (section[i : i + (1 << 20)] for i in range(0, len(section), 1 << 20))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.errors import InputError
+from cuzk_nb.errors import InputError, naming
 from cuzk_nb.storage import StrPath, as_path
 
 Bytes = NDArray[np.uint8]
@@ -32,15 +32,6 @@ _KINDS = {
 }
 _JSON = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]{0,32}[\[{]")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
-
-
-@contextmanager
-def naming(subject: object) -> Iterator[None]:
-    """Starts the message of any input error in the block with `subject`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error}") from None
 
 
 @contextmanager

@@ -8,74 +8,56 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from cuzk_nb.circuits.witness import as_integer
-from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve
-from cuzk_nb.errors import InputError
-from cuzk_nb.formats import zkey
-from cuzk_nb.formats.files import Bytes, naming, parse_json, reading
-from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, verifying_part
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve, named_curve
+from cuzk_nb.errors import InputError, naming
+from cuzk_nb.formats.files import Bytes, parse_json
+from cuzk_nb.groth16.keys import Proof, VerifyingKey
 from cuzk_nb.kernels.points import Point, stack
-from cuzk_nb.storage import StrPath, check_writable, write_files
 
 _PROOF, _PUBLIC, _VK = "a proof", "a list of public signals", "a verification key"
 
 
-def load_proof(proof_path: StrPath, public_path: StrPath) -> Proof:
-    """Reads snarkjs's or rapidsnark's `proof.json` and `public.json`."""
-    with reading(proof_path) as (_, data):
-        document = _document(data, _PROOF)
-        a, b, c = (_coordinates(document, f"pi_{x}", 1 + (x == "b")) for x in "abc")
-        # rapidsnark names no curve. Eight BLS12-381 coordinates never all fit BN254's field.
-        guess = BN254 if max(*a, *b, *c) < 1 << 256 else BLS12_381
-        curve = _curve(document) if "curve" in document else guess
-    with reading(public_path) as (_, data):
-        nothing = data[:16].tobytes().strip() == b"null"  # how rapidsnark wrote an empty list
-        signals = [] if nothing else _document(data, _PUBLIC)
-        public = [_number(value, f"public signal {i}") for i, value in enumerate(signals)]
-    return Proof(curve.name, a, b, c, public)
+def read_proof(data: Bytes) -> Proof:
+    """Without its public signals."""
+    document = _document(data, _PROOF)
+    a, b, c = (_coordinates(document, f"pi_{x}", 1 + (x == "b")) for x in "abc")
+    # rapidsnark names no curve. Eight BLS12-381 coordinates never all fit BN254's field.
+    guess = BN254 if max(*a, *b, *c) < 1 << 256 else BLS12_381
+    return Proof((_curve(document) if "curve" in document else guess).name, a, b, c, [])
 
 
-def save_proof(proof: Proof, proof_path: StrPath, public_path: StrPath) -> None:
-    """Writes `proof.json` and `public.json` for snarkjs: both of them, or neither."""
-    curve = find_curve(proof.curve) if isinstance(proof, Proof) else None
-    if curve is None:
-        raise InputError(f"expected a proof to save, got {type(proof).__name__}")
-    check_writable(proof_path, public_path)
-    document = {
-        "pi_a": _point_json(proof.a),
-        "pi_b": _point_json(proof.b),
-        "pi_c": _point_json(proof.c),
-        "protocol": "groth16",
-        "curve": curve.snarkjs_name,
-    }
-    write_files({proof_path: _text(document), public_path: _text(list(map(str, proof.public)))})
+def read_public(data: Bytes) -> list[int]:
+    if data[:16].tobytes().strip() == b"null":  # how rapidsnark wrote an empty list
+        return []
+    return [_number(x, f"public signal {i}") for i, x in enumerate(_document(data, _PUBLIC))]
 
 
-def load_vk(path: StrPath) -> VerifyingKey:
-    """Reads snarkjs's `verification_key.json`, or the verifying part of a `.zkey`."""
-    with reading(path) as (_, data):
-        if data[:4].tobytes() == b"zkey":
-            return zkey.read_verifying_key(data)
-        document = _document(data, _VK)
-        curve = _curve(document)
-        listed = document.get("IC")
-        if not isinstance(listed, list) or not listed:
-            raise InputError("IC: expected a list of at least one point")
-        if (public := document.get("nPublic", len(listed) - 1)) != len(listed) - 1:
-            raise InputError(f"nPublic: expected {len(listed) - 1} from IC, got {public!r:.40}")
-        ic = {f"IC[{i}]": point for i, point in enumerate(listed)}
-        return VerifyingKey(
-            alpha_g1=_point(document, "vk_alpha_1", curve.g1),
-            beta_g2=_point(document, "vk_beta_2", curve.g2),
-            gamma_g2=_point(document, "vk_gamma_2", curve.g2),
-            delta_g2=_point(document, "vk_delta_2", curve.g2),
-            ic=stack([_point(ic, name, curve.g1) for name in ic]),
-        )
+def read_verifying_key(data: Bytes) -> VerifyingKey:
+    document = _document(data, _VK)
+    curve = _curve(document)
+    listed = document.get("IC")
+    if not isinstance(listed, list) or not listed:
+        raise InputError("IC: expected a list of at least one point")
+    if (public := document.get("nPublic", len(listed) - 1)) != len(listed) - 1:
+        raise InputError(f"nPublic: expected {len(listed) - 1} from IC, got {public!r:.40}")
+    ic = {f"IC[{i}]": point for i, point in enumerate(listed)}
+    return VerifyingKey(
+        alpha_g1=_point(document, "vk_alpha_1", curve.g1),
+        beta_g2=_point(document, "vk_beta_2", curve.g2),
+        gamma_g2=_point(document, "vk_gamma_2", curve.g2),
+        delta_g2=_point(document, "vk_delta_2", curve.g2),
+        ic=stack([_point(ic, name, curve.g1) for name in ic]),
+    )
 
 
-def save_vk(key: ProvingKey | VerifyingKey, path: StrPath) -> None:
-    """Writes `verification_key.json`, without the `vk_alphabeta_12` that snarkjs never reads."""
-    write_files({path: vk_json(verifying_part(key))})
+def proof_json(proof: Proof) -> bytes:
+    points = {f"pi_{name}": _point_json(getattr(proof, name)) for name in "abc"}
+    return _text(points | {"protocol": "groth16", "curve": named_curve(proof.curve).snarkjs_name})
+
+
+def public_json(proof: Proof) -> bytes:
+    return _text(list(map(str, proof.public)))
 
 
 def vk_json(vk: VerifyingKey) -> bytes:
@@ -117,7 +99,7 @@ def _curve(document: dict[str, Any]) -> Curve:
 
 def _number(value: object, name: str) -> int:
     if isinstance(value, bool) or (number := as_integer(value)) is None:
-        raise InputError(f"{name}: expected a whole number from 0 up, got {value!r:.40}")
+        raise InputError(f"{name}: expected a whole number, got {value!r:.40}")
     return number
 
 

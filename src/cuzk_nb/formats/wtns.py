@@ -1,10 +1,11 @@
 """circom's witness files: `.wtns`, and the JSON list of `snarkjs wtns export json`."""
 
 from cuzk_nb.circuits.witness import Witness
-from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.errors import InputError
-from cuzk_nb.formats.container import Container
+from cuzk_nb.formats.container import Container, field_header, write_container
 from cuzk_nb.formats.files import looks_like_json, parse_json, reading
+from cuzk_nb.kernels.backend import Words
 from cuzk_nb.storage import StrPath
 
 _KIND = "a .wtns witness"
@@ -22,5 +23,13 @@ def load_witness(path: StrPath) -> Witness:
             return Witness(str(resolved), values, curve)
         listed = parse_json(data, _KIND)
         if not isinstance(listed, list):
-            raise InputError(f"expected {_KIND} or a list of its values, but this is a JSON object")
+            raise InputError(
+                f"expected {_KIND} or a list of its values, but this is a JSON object; "
+                "inputs by name need the circuit's .wasm (--wasm)"
+            )
     return Witness.from_values(listed, str(resolved))
+
+
+def write_witness(values: Words, curve: Curve, path: StrPath) -> None:
+    header = field_header(curve.r) + len(values).to_bytes(4, "little")
+    write_container(path, b"wtns", 2, {1: header, 2: values})

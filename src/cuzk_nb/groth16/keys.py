@@ -6,10 +6,14 @@ and [x]₁, [x]₂ are x times the generators of G1 and G2.
 
 from dataclasses import dataclass, field
 
-from cuzk_nb.curves import Curve
+import numpy as np
+
+from cuzk_nb.circuits.circuit import Circuit, Matrices
+from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
+from cuzk_nb.kernels.scalars import random_scalars
 from cuzk_nb.kernels.sparse import SparseMatrix
 
 
@@ -44,10 +48,17 @@ class VerifyingKey:
         return f"<VerifyingKey: {self.curve}, {self.public_count:,} public>"
 
 
+@dataclass(frozen=True, eq=False)
+class UnusedParts:
+    """What other provers need for blinding. Ours blinds a finished proof, and does without."""
+
+    beta_g1: Point
+    delta_g1: Point
+    b_g1: Bases
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ProvingKey:
-    """There is no [v_i(τ)]₁: blinding a finished proof does without it."""
-
     name: str
     vk: VerifyingKey
     rows: SparseMatrix
@@ -62,6 +73,15 @@ class ProvingKey:
     """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones."""
     h: Bases
     """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g."""
+    h_is_monomial: bool = False
+    """Whether h is instead bellman's [τ^j·(τ^n - 1) / δ]₁, for j in bit-reversed order."""
+    circuit: Circuit | None = None
+    unused: UnusedParts | None = None
+    """Kept only by keys from our own setup, so that they can be saved."""
+
+    @property
+    def is_single_party(self) -> bool:
+        return self.unused is not None
 
     @property
     def curve(self) -> Curve:
@@ -84,6 +104,44 @@ class ProvingKey:
             f"<ProvingKey: {self.curve}, {self.wires:,} wires, {self.public_count:,} public, "
             f"domain {self.domain_size:,}>"
         )
+
+
+def key_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix:
+    """A above B, each padded to the domain.
+
+    After its constraints A has a row for the constant and each public signal, which makes their
+    polynomials independent even if the circuit never uses them.
+    """
+    shape, n = circuit.shape, circuit.shape.domain_size
+    if n > 1 << MAX_LOG_DOMAIN:
+        raise InputError(
+            f"{circuit.name}: expected at most 2^{MAX_LOG_DOMAIN} constraints and public signals, "
+            f"got {shape.constraints + shape.public + 1:,}"
+        )
+    a, b, _ = matrices or circuit.matrices()
+    m, extra = shape.constraints, np.arange(shape.public + 1, dtype=np.uint32)
+    terms = np.concatenate([a.terms, np.stack([extra, np.zeros_like(extra)], axis=1), b.terms])
+    if len(terms) >= 1 << 32:
+        raise InputError(
+            f"{circuit.name}: expected under 2^32 terms in A and B, got {len(terms):,}"
+        )
+    starts = np.full(2 * n + 1, len(terms), np.uint32)
+    starts[:m] = a.starts[:-1]
+    starts[m : m + len(extra)] = len(a.terms) + extra
+    starts[m + len(extra) : n] = len(a.terms) + len(extra)
+    starts[n : n + m] = b.starts[:-1] + len(a.terms) + len(extra)
+    return SparseMatrix(circuit.curve, starts, terms, a.dictionary)
+
+
+def check_same_circuit(key: ProvingKey, circuit: Circuit) -> None:
+    shape = circuit.shape
+    ours = f"{key.curve}, {key.wires:,} wires, {key.public_count:,} public"
+    theirs = f"{circuit.curve}, {shape.wires:,} wires, {shape.public:,} public"
+    if ours != theirs:
+        raise InputError(f"expected a key for {circuit.name} ({theirs}), but it has {ours}")
+    probe = random_scalars(key.curve, key.wires, np.random.default_rng())
+    if not np.array_equal(key.rows.times(probe), key_rows(circuit).times(probe)):
+        raise InputError(f"expected a key for {circuit.name}, but its constraints are different")
 
 
 def verifying_part(key: ProvingKey | VerifyingKey) -> VerifyingKey:

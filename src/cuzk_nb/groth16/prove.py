@@ -5,13 +5,13 @@ With w the witness, and a, b, c the polynomials through the rows of A·w, B·w a
     A = α + Σ w_i·[u_i(τ)]₁        B = β + Σ w_i·[v_i(τ)]₂        C = Σ w_i·l_i + Σ h_j·[L_j(τ)/δ]₁
 
 a·b - c vanishes on the domain, the even powers of g, so its values h_j at the odd powers determine
-it. That takes six NTTs and no division.
+it. That takes six NTTs and no division. A bellman key wants the quotient's coefficients: a seventh.
 """
 
 import secrets
 from dataclasses import dataclass, replace
 
-from cuzk_nb.circuits.witness import Witness
+from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey
@@ -40,10 +40,10 @@ class ResidentKey:
             *key.rows.product(backend, abc.part(0, 2 * n * SCALAR_BYTES), w),
             Launch("scaled_product", curve, n, c, a, b),
         ]
-        ntt = [
-            *Domain(backend, curve, n, key.g).to_coset(abc),
-            Launch("product_minus", curve, n, h, a, b, c),
-        ]
+        domain = Domain(backend, curve, n, key.g)
+        ntt = [*domain.to_coset(abc), Launch("product_minus", curve, n, h, a, b, c)]
+        if key.h_is_monomial:  # X^n - 1 is -2 all over the odd coset.
+            ntt += domain.from_coset(h, pow(-2, -1, curve.r))
         self._before_msms = [
             Stage("upload", "copy", self._witness.upload),
             Stage("evaluate", "kernel", evaluate),
@@ -53,12 +53,12 @@ class ResidentKey:
         self._witness_msms = [self._msm(key.a, w), self._msm(key.b, w), self._msm(key.l, private)]
         self._programs: dict[int, tuple[Program, list[MsmPlan]]] = {}
 
-    def prove(self, witness: Witness, spans: list[Span]) -> Proof:
+    def prove(self, witness: Statement, spans: list[Span]) -> Proof:
         """A blinded proof, not yet verified. Appends to `spans` when each stage ran."""
         key = self.key
         check_fits(key, witness)
-        with host_span(spans, "witness"):
-            dense = witness.copy_to(self._witness.host, key.curve)
+        with host_span(spans, "synthesize"):
+            dense = witness.synthesize(self._witness.host, key.curve)
             public = to_ints(self._witness.host[1 : 1 + key.public_count])
         if dense.bit_length() not in self._programs:
             with host_span(spans, "plan"):
@@ -87,16 +87,19 @@ class ResidentKey:
         return self.backend.program(stages), plans
 
 
-def check_fits(key: ProvingKey, witness: Witness) -> None:
+def check_fits(key: ProvingKey, witness: Statement) -> None:
     if witness.curve not in (None, key.curve):
         raise InputError(
             f"{witness.name}: expected a witness on {key.curve}, the curve of {key.name}, "
             f"but it is on {witness.curve}"
         )
-    if len(witness) != key.wires:
+    ours, theirs = key.circuit, witness.circuit
+    if ours and theirs and type(ours) is type(theirs) and ours.digest != theirs.digest:
+        raise InputError(f"{witness.name}: the key was set up for other constraints, {key.name}")
+    if witness.wires != key.wires:
         raise InputError(
             f"{witness.name}: expected {key.wires:,} values, one for each wire of {key.name}, "
-            f"but it has {len(witness):,}; they come from different circuits or builds"
+            f"but it has {witness.wires:,}; they come from different circuits or builds"
         )
 
 

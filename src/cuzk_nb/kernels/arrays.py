@@ -17,7 +17,7 @@ from cuzk_nb.curves import (
     SCALAR_WORDS,
     Curve,
     Group,
-    find_curve,
+    named_curve,
 )
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Msm, Words
@@ -79,12 +79,6 @@ def batch_add(
     ones = np.zeros((len(mask), SCALAR_WORDS), np.uint64)
     ones[:, 0] = mask
     return _sum(group, bases, _Array("where", ones, from_ints=False), 0, backend)
-
-
-def named_curve(name: object) -> Curve:
-    if (curve := find_curve(name)) is None:
-        raise InputError(f"unknown curve {name!r}: expected bn254 or bls12-381")
-    return curve
 
 
 def _points(points: Any, curve_name: str) -> tuple[Group, "_Array"]:

@@ -137,8 +137,15 @@ class Backend(ABC):
         """`array` where kernels can read it. They must not write to it: it may be no copy."""
 
     @abstractmethod
-    def download(self, buffer: Buffer) -> Words:
-        """A flat copy of `buffer` on the host."""
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        """Copies between any two memories, and waits for it."""
+
+    def download(self, buffer: Buffer, into: Words | None = None) -> Words:
+        """A copy of `buffer` on the host: `into`, or a new flat array."""
+        words = np.empty(buffer.nbytes // 8, np.uint64) if into is None else into
+        assert words.nbytes == buffer.nbytes
+        self.copy(Buffer.of(words), buffer)
+        return words
 
     @abstractmethod
     def mirror(self, rows: int, columns: int) -> Mirror: ...

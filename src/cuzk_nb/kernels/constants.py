@@ -1,11 +1,10 @@
 """Writes `constants.hpp` from `curves.py`, for the package build and for NVRTC.
 
-CMake runs this file as a script before the package is installed, so it needs no NumPy and
-imports nothing else of ours.
+CMake runs this file as a script before the package is installed, so it needs no NumPy.
 """
 
-import runpy
 import sys
+import types
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -87,5 +86,9 @@ def _power(a: Fq2, exponent: int, q: int) -> Fq2:
 
 
 if __name__ == "__main__":
-    _curves = runpy.run_path(str(Path(__file__).parents[1] / "curves.py"))["CURVES"]
-    Path(sys.argv[1]).write_text(header(_curves), encoding="utf-8")
+    # Stands in for the package, whose own __init__ needs NumPy.
+    sys.modules["cuzk_nb"] = types.ModuleType("cuzk_nb")
+    sys.modules["cuzk_nb"].__path__ = [str(Path(__file__).parents[1])]
+    from cuzk_nb.curves import CURVES
+
+    Path(sys.argv[1]).write_text(header(CURVES), encoding="utf-8")

@@ -18,7 +18,6 @@ from cuzk_nb.kernels.backend import (
     MsmPlan,
     Program,
     Stage,
-    Words,
 )
 from cuzk_nb.timeline.spans import Span
 
@@ -38,10 +37,8 @@ class CpuBackend(Backend):
     def upload(self, array: NDArray[Any]) -> Buffer:
         return Buffer.of(np.require(array, requirements=["C", "A"]))
 
-    def download(self, buffer: Buffer) -> Words:
-        words = np.empty(buffer.nbytes // 8, np.uint64)
-        ctypes.memmove(words.ctypes.data, buffer.address, words.nbytes)
-        return words
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        ctypes.memmove(target.address, source.address, source.nbytes)
 
     def mirror(self, rows: int, columns: int) -> Mirror:
         words = np.empty((rows, columns), np.uint64)

@@ -28,7 +28,6 @@ from cuzk_nb.kernels.backend import (
     Program,
     Stage,
     Step,
-    Words,
 )
 from cuzk_nb.kernels.cuda_modules import Module, module_of
 from cuzk_nb.kernels.cuda_msm import GpuMsm, Limits
@@ -102,13 +101,13 @@ class CudaBackend(Backend):
 
     def upload(self, array: NDArray[Any]) -> Buffer:
         buffer = self.empty(array.nbytes)
-        self._copy_now(Copy(buffer, Buffer.of(np.ascontiguousarray(array))))
+        self.copy(buffer, Buffer.of(np.ascontiguousarray(array)))
         return buffer
 
-    def download(self, buffer: Buffer) -> Words:
-        words = np.empty(buffer.nbytes // 8, np.uint64)
-        self._copy_now(Copy(Buffer.of(words), buffer))
-        return words
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        with self.active():
+            self._enqueue(Copy(target, source))
+            self.stream.synchronize()
 
     def mirror(self, rows: int, columns: int) -> Mirror:
         device = self.empty(8 * rows * columns)
@@ -170,11 +169,6 @@ class CudaBackend(Backend):
             kernel = self._modules[module].get_function(step.kernel)
             grid = -(-step.items // module.block)
             kernel((grid,), (module.block,), (np.uint64(step.items), work), stream=self.stream)
-
-    def _copy_now(self, copy: Copy) -> None:
-        with self.active():
-            self._enqueue(copy)
-            self.stream.synchronize()
 
 
 class _CudaProgram(Program):

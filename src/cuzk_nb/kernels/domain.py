@@ -1,8 +1,8 @@
 """The steps of the NTTs over one evaluation domain. The kernels are in `native/ops/ntt.hpp`."""
 
 from cuzk_nb.curves import SCALAR_BYTES, Curve
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step
-from cuzk_nb.kernels.scalars import montgomery
+from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.scalars import montgomery, to_words
 
 _MAX_LOG_TILE = 10
 
@@ -20,8 +20,8 @@ class Domain:
         roots = [pow(g, size >> i + 1, curve.r) for i in range(self.log_size - 1)]
         count = max(1, size // 2)
         self._twiddles = backend.empty(count * SCALAR_BYTES)
-        fill = Launch("fill_twiddles", curve, count, self._twiddles, self._constants(*roots))
-        backend.run([fill])
+        factors = (self._constants(1), self._constants(*roots))
+        backend.run([Launch("fill_products", curve, count, self._twiddles, *factors)])
 
     def to_reversed(self, values: Buffer, *, inverse: bool = False) -> list[Step]:
         """From natural to bit-reversed order. The inverse leaves out the factor 1/size."""
@@ -33,11 +33,21 @@ class Domain:
 
     def to_coset(self, values: Buffer) -> list[Step]:
         """From a polynomial's values on the domain to its values on the odd coset."""
-        scale = pow(self.size, -1, self.curve.r)
-        factors = self._constants(scale, scale * self._g)
-        arguments = (values, self._twiddles, factors, self.log_size)
-        shift = Launch("shift_to_coset", self.curve, values.nbytes // SCALAR_BYTES, *arguments)
+        shift = self._shift(values, 1, inverse=False)
         return [*self.to_reversed(values, inverse=True), shift, *self.to_natural(values)]
+
+    def from_coset(self, values: Buffer, scale: int) -> list[Step]:
+        """From values on the odd coset to `scale` times the coefficients, bit-reversed."""
+        return [*self.to_reversed(values, inverse=True), self._shift(values, scale, inverse=True)]
+
+    def lagrange_at(self, x: int, scale: int = 1) -> Words:
+        """scale·L_j(x) for every j, where L_j is 1 at ω^j: the inverse NTT of the powers of x."""
+        powers, result = (self.backend.empty(self.size * SCALAR_BYTES) for _ in range(2))
+        start = self.backend.upload(to_words([scale % self.curve.r]))
+        squares = self._constants(*(pow(x, 1 << k, self.curve.r) for k in range(self.log_size)))
+        fill = Launch("fill_products", self.curve, self.size, powers, start, squares)
+        self.backend.run([fill, *self.transform(result, powers, inverse=True)])
+        return self.backend.download(result).reshape(self.size, -1)
 
     def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:
         """A whole NTT or inverse NTT of one vector, in natural order, leaving `source` as it is."""
@@ -46,6 +56,14 @@ class Domain:
             "bit_reverse", self.curve, self.size, target, source, factor, self.log_size
         )
         return [reverse, *self.to_natural(target, inverse=inverse)]
+
+    def _shift(self, values: Buffer, scale: int, *, inverse: bool) -> Launch:
+        """Coefficient j times scale·g^±j / size."""
+        r = self.curve.r
+        scale *= pow(self.size, -1, r)
+        factors = self._constants(scale, scale * pow(self._g, -1 if inverse else 1, r))
+        arguments = (values, self._twiddles, factors, self.log_size, int(inverse))
+        return Launch("shift_to_coset", self.curve, values.nbytes // SCALAR_BYTES, *arguments)
 
     def _passes(self, kernel: str, values: Buffer, inverse: bool) -> list[Step]:
         """The fewest passes, as even as they can be, from the lowest index bits up."""

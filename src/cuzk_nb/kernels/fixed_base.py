@@ -1,8 +1,10 @@
 """Many multiples of one point, from a table of its multiples for each window."""
 
+import numpy as np
+
 from cuzk_nb.curves import SCALAR_BYTES, Group
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step
-from cuzk_nb.kernels.points import Point, stack
+from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.points import Bases, Point, stack
 
 _SLICE = 1 << 22
 _POINTS_PER_INVERSION = 64
@@ -40,6 +42,15 @@ class FixedBase:
             steps.append(_normalize(group, target, sums))
         self._backend.run(steps)
         return result
+
+    def bases(self, scalars: Words) -> Bases:
+        """scalars[i]·base on the host. The device holds only a slice of them at a time."""
+        nonzero = np.flatnonzero(scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3])
+        points = np.empty((len(nonzero), self._group.words), np.uint64)
+        for first in range(0, len(points), _SLICE):
+            part = self._backend.upload(scalars.take(nonzero[first : first + _SLICE], axis=0))
+            self._backend.download(self.times(part), points[first : first + _SLICE])
+        return Bases.at(self._group, points, nonzero, len(scalars))
 
 
 def _normalize(group: Group, affine: Buffer, sums: Buffer) -> Launch:

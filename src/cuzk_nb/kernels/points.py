@@ -5,6 +5,7 @@ A stored point is affine, in Montgomery form, and all zeros at infinity: a zkey'
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,12 +141,20 @@ class Bases:
         indices = np.flatnonzero(finite).astype(np.uint32)
         points = np.empty((len(indices), group.words), np.uint64)
         host.call("gather_points", group, len(indices), points, data, indices)
-        return cls(group, points, None if len(indices) == length else indices, length)
+        return cls.at(group, points, indices, length)
 
-    def whole(self) -> Words:
-        """The vector with its points at infinity."""
+    @classmethod
+    def at(cls, group: Group, points: Words, indices: NDArray[Any], length: int) -> "Bases":
+        """From finite points and their places, in rising order."""
+        listed = None if len(indices) == length else indices.astype(np.uint32, copy=False)
+        return cls(group, points, listed, length)
+
+    def whole(self, first: int = 0, end: int | None = None) -> Words:
+        """The vector, or a range of it, with its points at infinity."""
+        end = self.length if end is None else min(end, self.length)
         if self.indices is None:
-            return self.points
-        points = np.zeros((self.length, self.group.words), np.uint64)
-        points[self.indices] = self.points
+            return self.points[first:end]
+        kept = slice(*np.searchsorted(self.indices, np.array([first, end], np.uint32)))
+        points = np.zeros((end - first, self.group.words), np.uint64)
+        points[self.indices[kept] - first] = self.points[kept]
         return points

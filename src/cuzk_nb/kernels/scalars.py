@@ -19,9 +19,13 @@ def to_ints(array: Words, words: int = SCALAR_WORDS) -> list[int]:
     return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
 
 
+RADIX = 1 << 64 * SCALAR_WORDS
+"""R, of Montgomery form."""
+
+
 def montgomery(curve: Curve, *values: int) -> Words:
     """The values times R: a kernel's product of one of these and a plain value is plain."""
-    return to_words((value << 64 * SCALAR_WORDS) % curve.r for value in values)
+    return to_words(value * RADIX % curve.r for value in values)
 
 
 def random_scalars(curve: Curve, count: int, rng: np.random.Generator) -> Words:
@@ -29,6 +33,23 @@ def random_scalars(curve: Curve, count: int, rng: np.random.Generator) -> Words:
     values = rng.integers(0, 2**64, (count, SCALAR_WORDS), np.uint64)
     values[:, -1] = rng.integers(0, curve.r >> 64 * (SCALAR_WORDS - 1), count, np.uint64)
     return values
+
+
+def scaled(curve: Curve, k: int, x: Words, plus: Words | None = None) -> Words:
+    """k·x + plus."""
+    assert plus is None or plus.shape == x.shape
+    result = np.empty_like(x)
+    addend = 0 if plus is None else plus
+    host.call("scale_add", curve, len(x), result, montgomery(curve, k), x, addend)
+    return result
+
+
+def elementwise_product(curve: Curve, a: Words, b: Words) -> Words:
+    """a[i]·b[i]."""
+    assert a.shape == b.shape
+    result = np.empty_like(a)
+    host.call("scaled_product", curve, len(a), result, a, b)
+    return scaled(curve, RADIX, result)
 
 
 def inner_product(curve: Curve, a: Words, b: Words) -> int:

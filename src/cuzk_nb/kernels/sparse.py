@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.curves import SCALAR_BYTES, Curve
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.kernels import host
 from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
 
 _CHUNK_TERMS = 32
 
@@ -29,7 +32,8 @@ class SparseMatrix:
 
     def product(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Step]:
         """Puts the matrix on the backend, and returns the steps of result = matrix·vector."""
-        chunks = len(self.terms) // _CHUNK_TERMS
+        assert self.starts[0] == 0
+        chunks = int(self.starts[-1]) // _CHUNK_TERMS
         matrix = [
             backend.upload(self.starts),
             backend.upload(self.terms),
@@ -40,3 +44,34 @@ class SparseMatrix:
             Launch("sum_chunks", self.curve, chunks, *operands, self.rows),
             Launch("sum_rows", self.curve, self.rows, *operands, result),
         ]
+
+    def times(self, vector: Words) -> Words:
+        """matrix·vector, on the host."""
+        result, cpu = np.empty((self.rows, SCALAR_WORDS), np.uint64), CpuBackend()
+        cpu.run(self.product(cpu, Buffer.of(result), Buffer.of(vector)))
+        return result
+
+    def transposed_times(self, vector: Words, columns: int) -> Words:
+        assert len(vector) >= self.rows
+        result = np.zeros((columns, SCALAR_WORDS), np.uint64)
+        arguments = (self.starts, self.terms, self.dictionary, vector, result)
+        host.call("add_transposed", self.curve, self.rows, *arguments)
+        return result
+
+    def part(self, first: int, end: int) -> "SparseMatrix":
+        """A range of rows, without copying."""
+        return SparseMatrix(self.curve, self.starts[first : end + 1], self.terms, self.dictionary)
+
+    def used_terms(self) -> NDArray[np.uint32]:
+        return self.terms[self.starts[0] : self.starts[-1]]
+
+    def used_columns(self, columns: int) -> NDArray[np.intp]:
+        used = np.zeros(columns, np.bool_)
+        used[self.used_terms()[:, 0]] = True
+        return np.flatnonzero(used)
+
+    def row(self, index: int) -> list[tuple[int, int]]:
+        """Its columns, with their plain coefficients."""
+        columns, listed = self.part(index, index + 1).used_terms().T
+        plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
+        return list(zip(columns.tolist(), to_ints(plain), strict=True))

@@ -1,7 +1,6 @@
 """`Prover`: a key loaded onto a backend once, and proofs from it."""
 
 import logging
-import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from cuzk_nb.circuits.witness import Witness, as_integer
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.circuits.statement import Statement, Workload
 from cuzk_nb.errors import InputError, ProofError
-from cuzk_nb.formats.wtns import load_witness
+from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.groth16.prove import ResidentKey
 from cuzk_nb.groth16.verify import objection
@@ -42,24 +42,28 @@ class Prover:
         self._resident: ResidentKey | None = ResidentKey(key, chosen)
         _log.info("proving with the %s backend (%s)", self.backend, self.device)
 
-    def prove(self, witness: Any, *, verify: bool = True) -> Proof:
-        """Proves a witness: the path of a `.wtns` file, or a value for every wire.
+    def prove(self, statement: Any, *, verify: bool = True) -> Proof:
+        """Proves a statement or a witness: the path of a `.wtns` file, or a value for every wire.
 
         Raises an error rather than return a proof that does not verify.
         """
-        return self.run([witness], verify=verify).proofs[0]
+        partitions = partitions_of(statement)
+        if len(partitions) != 1:
+            raise InputError(f"this job has {len(partitions)} partitions: prove it with `run`")
+        return self.run(partitions, verify=verify).proofs[0]
 
-    def run(self, witnesses: Any, *, verify: bool = True) -> Run:
-        """Proves each of `witnesses`, or a single one, and records when every stage ran."""
+    def run(self, jobs: Any, *, verify: bool = True) -> Run:
+        """Proves a list of statements, witnesses or workloads, or one, and records every stage."""
         proofs: list[Proof] = []
         spans: list[Span] = []
-        for job, given in enumerate(as_jobs(witnesses)):
+        for statement in (s for job in as_jobs(jobs) for s in partitions_of(job)):
             own: list[Span] = []
-            proofs.append(self._prove(as_witness(given), verify, own))
-            spans += (replace(span, job=job) for span in own)
+            proofs.append(self._prove(statement, verify, own))
+            spans += (replace(span, job=len(proofs) - 1) for span in own)
         if not proofs:
             raise InputError("there is nothing to prove: the list of witnesses is empty")
-        return Run(proofs, verify, Timeline(tuple(spans), self.device, self._clock), self.backend)
+        timeline = Timeline(tuple(spans), self.device, self._clock)
+        return Run(proofs, verify, timeline, self.backend, self.key)
 
     def close(self) -> None:
         """Frees the key's memory on the backend."""
@@ -75,7 +79,7 @@ class Prover:
     def __repr__(self) -> str:
         return f"<Prover of {self.key.name} on the {self.backend} backend ({self.device})>"
 
-    def _prove(self, witness: Witness, verify: bool, spans: list[Span]) -> Proof:
+    def _prove(self, witness: Statement, verify: bool, spans: list[Span]) -> Proof:
         with self._turn:
             if self._resident is None:
                 raise InputError("this Prover is closed")
@@ -84,12 +88,23 @@ class Prover:
             with host_span(spans, "verify"):
                 valid = objection(self.key.vk, proof) is None
             if not valid:
-                raise ProofError(
-                    f"{witness.name}: the proof does not verify. The witness may not satisfy the "
-                    f"circuit, or {self.key.name} may be the wrong key; a zkey alone cannot tell "
-                    "which. `snarkjs wtns check` with the circuit's .r1cs can."
-                )
+                raise explain_failure(self.key, witness)
         return proof
+
+
+def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
+    """Why a proof did not verify, as far as the key can tell."""
+    failed = f"{statement.name}: the proof does not verify"
+    circuit = statement.circuit or key.circuit
+    if circuit is None:
+        return ProofError(
+            f"{failed}. The witness may not satisfy the circuit, or {key.name} may be the wrong "
+            "key; a zkey alone cannot tell which. Give the circuit's .r1cs (--r1cs) to find out."
+        )
+    violation = circuit.violation(statement.values(key.curve), statement.name)
+    return violation or ProofError(
+        f"{failed}, though the witness satisfies {circuit.name}: {key.name} is the wrong key"
+    )
 
 
 def as_jobs(given: Any) -> Iterable[Any]:
@@ -104,14 +119,5 @@ def as_jobs(given: Any) -> Iterable[Any]:
     return given
 
 
-def as_witness(given: Any) -> Witness:
-    if isinstance(given, Witness):
-        return given
-    if isinstance(given, str | os.PathLike):
-        return load_witness(given)
-    if isinstance(given, bytes | Mapping | set) or not isinstance(given, Iterable):
-        raise InputError(
-            "expected a witness: the path of a .wtns file, or a value for every wire; "
-            f"got {type(given).__name__}"
-        )
-    return Witness.from_values(given)
+def partitions_of(job: Any) -> Sequence[Statement]:
+    return job.draw() if isinstance(job, Workload) else [as_statement(job)]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cuzk_nb.groth16.keys import Proof
+from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.timeline.spans import Timeline
 
 
@@ -14,7 +14,8 @@ class Run:
     """True if every proof was verified; False only when verification was turned off."""
     timeline: Timeline
     backend: str
-    """"cuda" or "cpu"."""
+    """Either "cuda" or "cpu"."""
+    key: ProvingKey
 
     @property
     def verdict(self) -> str:

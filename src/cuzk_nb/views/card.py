@@ -2,7 +2,7 @@
 
 from html import escape
 
-from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.timeline.spans import extent
 from cuzk_nb.views.labels import COLOURS, STAGES, milliseconds
@@ -12,14 +12,16 @@ _CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
 
 
 class Card:
-    def __init__(self, run: Run, key: ProvingKey) -> None:
-        self._run = run
+    def __init__(self, run: Run) -> None:
+        self._run, key = run, run.key
         spans, count = run.timeline.spans, len(run.proofs)
         self._headline = f"{run.verdict} in {milliseconds(1e3 * extent(spans))}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
             "backend": f"{run.backend} ({run.timeline.device})",
         }
+        if key.is_single_party:
+            self._facts["caution"] = NOTICE
         self._public_label = "public" if count == 1 else "public (first proof)"
         self._stages_label = "stages" if count == 1 else f"stages (total of {count:,} proofs)"
         self._stages: dict[str, float] = run.timeline.summary()["stages_ms"]

@@ -8,11 +8,11 @@ COLOURS: dict[Kind, str] = {"host": "#999999", "copy": "#e69f00", "kernel": "#00
 KINDS: dict[Kind, str] = {"host": "host", "copy": "transfer", "kernel": "kernels"}
 
 STAGES = {
-    "witness": "read and check the witness",
+    "synthesize": "compute or read the witness",
     "plan": "choose windows and record the stages, once",
     "upload": "copy the witness to the GPU",
     "evaluate": "rows of A and B times the witness",
-    "ntt": "six NTTs for the quotient",
+    "ntt": "NTTs for the quotient",
     "msm_h": "MSM of the quotient",
     "msm_a": "MSM for A",
     "msm_b": "MSM for B, in G2",

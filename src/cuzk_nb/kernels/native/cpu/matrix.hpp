@@ -1,4 +1,4 @@
-// From a zkey's coefficient records to compressed rows with a dictionary of coefficients.
+// Sparse matrices on the host: building them from files, and the transposed product of the setup.
 #pragma once
 #include <vector>
 
@@ -85,5 +85,65 @@ struct CompressRows {
     const u8* at = records + i * (12 + sizeof(Fr));
     return {load_unaligned<u32>(at), load_unaligned<u32>(at + 4), load_unaligned<u32>(at + 8),
             load_unaligned<Fr>(at + 12)};
+  }
+};
+
+// Reads an .r1cs file's constraints: for each, three lists of a u32 count and then u32 wires with
+// plain coefficients. Run once with null `terms` to check them and fill `starts`, then again to
+// fill the rest. Lowers *first to the index of the first constraint that is cut short or out of
+// range.
+template <class Fr>
+struct ReadConstraints {
+  const u8* data;
+  u64 size, wires;
+  u32* starts[3];
+  Term* terms[3];
+  Fr* dictionary;  // room for 2 more than the terms
+  u64 *dictionary_size, *first;
+
+  void operator()(u64 count, unsigned) const {
+    constexpr u64 TERM_BYTES = 4 + sizeof(Fr);
+    Dictionary<Fr> known(dictionary);
+    known.index_of(Fr::plain(1));   // Term::PLUS_ONE
+    known.index_of(-Fr::plain(1));  // Term::MINUS_ONE
+    u64 at = 0;
+    for (u64 list = 0; list < 3 * count; ++list) {
+      const u64 row = list / 3, matrix = list % 3;
+      if (size - at < 4) return atomic_min(first, row);
+      const u64 length = load_unaligned<u32>(data + at);
+      at += 4;
+      u64 end = starts[matrix][row];
+      if (length * TERM_BYTES > size - at || end + length > ~0u) return atomic_min(first, row);
+      for (u64 t = 0; t < length; ++t, at += TERM_BYTES) {
+        const u32 wire = load_unaligned<u32>(data + at);
+        const Fr value = load_unaligned<Fr>(data + at + 4);
+        if (wire >= wires || !value.is_reduced()) return atomic_min(first, row);
+        if (value.is_zero()) continue;
+        if (terms[matrix]) terms[matrix][end] = {wire, known.index_of(value)};
+        ++end;
+      }
+      starts[matrix][row + 1] = end;
+    }
+    if (at != size) return atomic_min(first, count);
+    for (u32 i = 0; i < known.size(); ++i) dictionary[i] = dictionary[i].to_montgomery();
+    *dictionary_size = known.size();
+  }
+};
+
+// columns += the matrix's transpose times `vector`.
+template <class Fr>
+struct AddTransposed {
+  const u32* starts;
+  const Term* terms;
+  const Fr *dictionary, *vector;
+  Fr* columns;
+
+  void operator()(u64 rows, unsigned) const {
+    for (u64 row = 0; row < rows; ++row) {
+      for (u64 t = starts[row]; t < starts[row + 1]; ++t) {
+        Fr& sum = columns[terms[t].wire];
+        sum = terms[t].added_to(sum, vector[row], dictionary);
+      }
+    }
   }
 };

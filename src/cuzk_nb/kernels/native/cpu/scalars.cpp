@@ -4,6 +4,7 @@
 
 #include "cpu/matrix.hpp"
 #include "cpu/runtime.hpp"
+#include "cpu/synthesis.hpp"
 #include "ops/ntt.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/rows.hpp"
@@ -83,10 +84,19 @@ struct EvaluatePolynomial {
   }
 };
 
+// target = k·x + y, for k in Montgomery form. y may be null, and target may be either of them.
+template <class Fr>
+struct ScaleAdd {
+  Fr* target;
+  const Fr *k, *x, *y;
+
+  void operator()(u64 i) const { target[i] = y ? *k * x[i] + y[i] : *k * x[i]; }
+};
+
 template <class Curve>
 void add_kernels_over(const std::string& curve) {
   using Fr = ScalarField<Curve>;
-  add_kernel<FillTwiddles<Fr>>("fill_twiddles", curve, PRODUCTS_PER_PIECE / 8);
+  add_kernel<FillProducts<Fr>>("fill_products", curve, PRODUCTS_PER_PIECE / 8);
   add_kernel<NttPass<Fr, true>>("ntt_to_reversed", curve, 2);
   add_kernel<NttPass<Fr, false>>("ntt_to_natural", curve, 2);
   add_kernel<ShiftToCoset<Fr>>("shift_to_coset", curve, PRODUCTS_PER_PIECE / 2);
@@ -98,6 +108,10 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<FindUnreduced<Fr>>("find_unreduced", curve, 1 << 16);
   add_kernel<CopyScalars<Fr>>("copy_scalars", curve);
   add_kernel<CompressRows<Fr>>("compress_rows", curve);
+  add_kernel<ReadConstraints<Fr>>("read_constraints", curve);
+  add_kernel<AddTransposed<Fr>>("add_transposed", curve);
+  add_kernel<Synthesize<Fr>>("synthesize", curve);
+  add_kernel<ScaleAdd<Fr>>("scale_add", curve, PRODUCTS_PER_PIECE);
   add_kernel<InnerProduct<Fr>>("inner_product", curve);
   add_kernel<EvaluatePolynomial<Fr>>("evaluate_polynomial", curve);
 }

@@ -6,7 +6,7 @@
 
 using Fr = ScalarField<Over>;
 
-CUZK_KERNEL(fill_twiddles, FillTwiddles<Fr>)
+CUZK_KERNEL(fill_products, FillProducts<Fr>)
 CUZK_KERNEL(ntt_to_reversed, NttPass<Fr, true>)
 CUZK_KERNEL(ntt_to_natural, NttPass<Fr, false>)
 CUZK_KERNEL(shift_to_coset, ShiftToCoset<Fr>)

@@ -1,26 +1,11 @@
 // The number-theoretic transform, as passes over tiles that fit in shared memory or L1.
 //
 // Each stage splits a remainder modulo X^2m - t² into those modulo X^m - t and X^m + t (Bernstein,
-// "Multidigit multiplication for mathematicians"). Block k of every stage has t = twiddles[k], so
-// nothing is multiplied between passes, and an element costs under ½·log₂n products.
+// "Multidigit multiplication for mathematicians"). Block k of every stage has t = twiddles[k],
+// which is ω^reverse(k) for k < n/2. So nothing is multiplied between passes, and an element costs
+// under ½·log₂n products.
 #pragma once
 #include "math/field.hpp"
-
-// twiddles[k] = ω^reverse(k), for k < n/2. roots[i] has order 2^(i+2).
-template <class Fr>
-struct FillTwiddles {
-  Fr* twiddles;
-  const Fr* roots;
-
-  CUZK_FN void operator()(u64 k) const {
-    Fr t = Fr::one();
-    CUZK_ROLLED
-    for (u32 i = 0; k >> i; ++i) {
-      if (k >> i & 1) t = t * roots[i];
-    }
-    twiddles[k] = t;
-  }
-};
 
 // 1 / twiddles[k], for k > 0. ω^-e = -ω^(n/2 - e), and negating e flips the bits of k below its
 // top.
@@ -128,17 +113,19 @@ struct NttPass {
 };
 
 // Multiplies coefficient j of bit-reversed polynomials by s·g^j, where g² = ω and
-// factors = {s, s·g}. The top bit of a position is j's lowest; the rest index ω^(j/2).
+// factors = {s, s·g}; with `inverse`, g² = 1/ω. The top bit of a position is j's lowest, and the
+// rest index ω^(j/2).
 template <class Fr>
 struct ShiftToCoset {
   Fr* values;
   const Fr* twiddles;
   const Fr* factors;
-  u64 log_n;
+  u64 log_n, inverse;
 
   CUZK_FN void operator()(u64 i) const {
     const u32 position = i & ((1u << log_n) - 1), log_half = log_n ? log_n - 1 : 0;
-    const Fr twiddle = twiddles[position & ((1u << log_half) - 1)];
+    const u32 k = position & ((1u << log_half) - 1);
+    const Fr twiddle = inverse && k ? inverse_twiddle(twiddles, k) : twiddles[k];
     values[i] = Fr(values[i]) * (twiddle * Fr(factors[position >> log_half]));
   }
 };

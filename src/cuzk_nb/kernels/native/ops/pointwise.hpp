@@ -20,6 +20,23 @@ struct ProductMinus {
   CUZK_FN void operator()(u64 i) const { h[i] = (Fr(a[i]) * Fr(b[i]) - Fr(c[i])).to_montgomery(); }
 };
 
+// products[i] = *start times factors[k] for each bit k of i. Repeated squares as the factors give a
+// vector of powers, and repeated square roots give the powers in bit-reversed order.
+template <class Fr>
+struct FillProducts {
+  Fr* products;
+  const Fr *start, *factors;
+
+  CUZK_FN void operator()(u64 i) const {
+    Fr product = *start;
+    CUZK_ROLLED
+    for (u32 k = 0; i >> k; ++k) {
+      if (i >> k & 1) product = product * factors[k];
+    }
+    products[i] = product;
+  }
+};
+
 // Lowers *first to the index of any value that is not below r.
 template <class Fr>
 struct FindUnreduced {

@@ -9,6 +9,13 @@ struct alignas(8) Term {
   u32 wire;
   u32 coefficient;  // an index into the dictionary, which starts with these two:
   static constexpr u32 PLUS_ONE = 0, MINUS_ONE = 1;
+
+  template <class Fr>
+  CUZK_FN Fr added_to(const Fr& sum, const Fr& value, const Fr* dictionary) const {
+    if (coefficient == PLUS_ONE) return sum + value;
+    if (coefficient == MINUS_ONE) return sum - value;
+    return value.is_zero() ? sum : sum + value * Fr(dictionary[coefficient]);
+  }
 };
 
 constexpr u32 CHUNK_TERMS = 32;
@@ -23,10 +30,7 @@ struct RowProduct {
 
   CUZK_FN Fr plus_term(const Fr& sum, u64 t) const {
     const Term term = terms[t];
-    const Fr value = witness[term.wire];
-    if (term.coefficient == Term::PLUS_ONE) return sum + value;
-    if (term.coefficient == Term::MINUS_ONE) return sum - value;
-    return value.is_zero() ? sum : sum + value * Fr(dictionary[term.coefficient]);
+    return term.added_to(sum, Fr(witness[term.wire]), dictionary);
   }
 };
 

@@ -1,0 +1,178 @@
+"""`@cz.circuit`: a Python function as a circuit, traced once for all inputs."""
+
+import inspect
+import math
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+
+from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
+from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
+from cuzk_nb.circuits.signal import Signal, as_signal
+from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.circuits.template import Template
+from cuzk_nb.circuits.tracer import Tracer, active_tracer
+from cuzk_nb.curves import Curve, named_curve
+from cuzk_nb.errors import CircuitError, InputError, naming
+from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.scalars import to_ints, to_words
+
+
+@dataclass(frozen=True)
+class Visibility:
+    """The annotation of an argument. `Private[8]` and `Public[2, 3]` are arrays."""
+
+    is_public: bool
+    shape: tuple[int, ...] = ()
+
+    def __getitem__(self, shape: int | tuple[int, ...]) -> "Visibility":
+        sizes = shape if isinstance(shape, tuple) else (shape,)
+        if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
+            raise CircuitError(f"expected an array's size, as in cz.Private[8], got {shape!r}")
+        return replace(self, shape=(*self.shape, *map(int, sizes)))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+Private = Visibility(is_public=False)
+Public = Visibility(is_public=True)
+
+Body = Callable[..., Any]
+
+
+@overload
+def circuit(function: Body, /) -> "PythonCircuit": ...
+@overload
+def circuit(*, curve: str = ...) -> Callable[[Body], "PythonCircuit"]: ...
+def circuit(function: Body | None = None, /, *, curve: str = "bn254") -> Any:
+    """Makes a circuit of a function whose arguments are annotated `cz.Private` or `cz.Public`.
+
+    Whatever the function returns becomes public outputs. Calling the circuit with values gives a
+    statement to prove.
+    """
+    field = named_curve(curve)
+    if function is None:
+        return lambda body: PythonCircuit(body, field)
+    return PythonCircuit(function, field)
+
+
+class PythonCircuit(Circuit):
+    def __init__(self, function: Body, curve: Curve) -> None:
+        if not callable(function):
+            raise CircuitError('expected a function: name the curve as in curve="bls12-381"')
+        self.name, self.curve, self.__doc__ = function.__name__, curve, function.__doc__
+        self._function = function
+        try:
+            self._signature = inspect.signature(function, eval_str=True)
+        except NameError as error:
+            raise CircuitError(f"{self.name}: cannot evaluate an annotation: {error}") from None
+        arguments = {}
+        for name, parameter in self._signature.parameters.items():
+            named = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            if not named or not isinstance(parameter.annotation, Visibility):
+                raise CircuitError(f"{self.name}: annotate {name} with cz.Private or cz.Public")
+            arguments[name] = parameter.annotation
+        self._arguments = dict(sorted(arguments.items(), key=lambda item: not item[1].is_public))
+
+    def __call__(self, *values: Any, **named: Any) -> Any:
+        """The statement for these inputs. Inside another circuit, the function's own result."""
+        if active_tracer() is not None:
+            return self._function(*values, **named)
+        with naming(self.name):
+            if unknown := [name for name in named if name not in self._arguments]:
+                raise InputError(
+                    f"{listing('unknown', unknown)}; it has {', '.join(self._arguments)}"
+                )
+            try:
+                bound = self._signature.bind_partial(*values, **named)
+            except TypeError as error:
+                raise InputError(str(error)) from None
+            bound.apply_defaults()
+            if missing := [name for name in self._arguments if name not in bound.arguments]:
+                raise InputError(listing("missing", missing))
+            inputs = []
+            for name, kind in self._arguments.items():
+                elements = list(field_elements(bound.arguments[name], name, self.curve.r))
+                check_size(name, kind.size, len(elements))
+                inputs += elements
+        return PythonStatement(self, to_words(inputs), self.name)
+
+    @cached_property
+    def template(self) -> Template:
+        tracer = Tracer(self.curve, sum(kind.size for kind in self._arguments.values()))
+        wires = iter(range(1, 1 << 32))
+        with tracer.tracing():
+            arguments = {}
+            for name, kind in self._arguments.items():
+                signals = [Signal(tracer, {next(wires): 1}) for _ in range(kind.size)]
+                arguments[name] = np.fromiter(signals, object).reshape(kind.shape)[()]
+            outputs = list(_outputs(self._function(**arguments)))
+            for output in outputs:  # Each takes exactly one wire, so they are the last ones.
+                output.new_wire()
+        return tracer.finished().with_last_wires_first(len(outputs))
+
+    @cached_property
+    def shape(self) -> Shape:
+        kinds, template = self._arguments.values(), self.template
+        public, private = (sum(k.size for k in kinds if k.is_public is x) for x in (True, False))
+        outputs = template.inputs - public - private
+        return Shape(template.constraints, template.wires, outputs, public, private)
+
+    @property
+    def digest(self) -> str:
+        return f"{self.template.digest.hex()}-{self.shape.public}"
+
+    def matrices(self) -> Matrices:
+        return self.template.flattened()
+
+    def origin(self, row: int) -> list[str]:
+        return self.template.origin(row)
+
+    def wire_names(self, wires: Collection[int]) -> dict[int, str]:
+        outputs = self.shape.outputs
+        named = [("out", () if outputs == 1 else (outputs,))]
+        names, first = {}, 1
+        for name, shape in [*named, *((n, kind.shape) for n, kind in self._arguments.items())]:
+            for wire in wires:
+                if first <= wire < first + math.prod(shape):
+                    place = np.unravel_index(wire - first, shape)
+                    names[wire] = name + "".join(f"[{i}]" for i in place)
+            first += math.prod(shape)
+        return names
+
+
+def _outputs(result: Any) -> Iterator[Signal]:
+    if (items := as_list(result)) is not None:
+        for item in items:
+            yield from _outputs(item)
+    elif result is not None:
+        yield as_signal(result)
+
+
+class PythonStatement(Statement):
+    circuit: PythonCircuit
+    curve: Curve
+
+    def __init__(self, circuit: PythonCircuit, inputs: Words, name: str) -> None:
+        """`inputs` are the public ones and then the private ones, below r."""
+        self.circuit, self.curve, self.wires = circuit, circuit.curve, circuit.wires
+        self.name, self._inputs = name, inputs
+
+    @property
+    def public(self) -> list[int]:
+        """The outputs and the public inputs, computed without proving."""
+        return to_ints(self.values(self.curve)[1 : 1 + self.circuit.shape.public])
+
+    def synthesize(self, target: Words, curve: Curve) -> int:
+        first = 1 + self.circuit.shape.outputs
+        target[0] = to_words([1])
+        target[first : first + len(self._inputs)] = self._inputs
+        dense, satisfied = self.circuit.template.run(target)
+        if not satisfied and (error := self.circuit.violation(target, self.name)) is not None:
+            raise error
+        return dense + int((self._inputs > to_words([1])).any(axis=1).sum())

@@ -1,0 +1,1 @@
+"""Building blocks for circuits. Each one constrains what it assumes of its arguments."""

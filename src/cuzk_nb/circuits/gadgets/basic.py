@@ -1,0 +1,131 @@
+"""Assertions, bits, comparison and choice."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.circuits.signal import Signal, as_signal
+from cuzk_nb.circuits.template import Operation
+from cuzk_nb.circuits.tracer import ONE, Sum
+from cuzk_nb.errors import CircuitError
+
+Signals = NDArray[np.object_]
+
+
+def signal_array(values: Iterable[Any]) -> Signals:
+    if not isinstance(values, Iterable):
+        raise CircuitError(f"expected an array of signals, got {type(values).__name__}")
+    return np.fromiter(map(as_signal, values), object)
+
+
+def _elementwise(function: Any, *operands: Any) -> Any:
+    arrays = [np.array(operand, object) for operand in operands]
+    if len({array.shape for array in arrays} - {()}) > 1:
+        shapes = " and ".join(str(array.shape) for array in arrays if array.shape)
+        raise CircuitError(f"expected arrays of one shape, got {shapes}")
+    together = np.broadcast(*arrays)
+    results = np.fromiter([function(*map(as_signal, items)) for items in together], object)
+    return results.reshape(together.shape)[()]
+
+
+def assert_equal(a: Any, b: Any) -> None:
+    """Requires a = b, element by element for arrays. One constraint, which may hold a product."""
+    _elementwise(lambda x, y: (x - y).require_zero(), a, b)
+
+
+def select(condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two values or arrays. The condition must be 0 or 1.
+
+    Both sides are computed, and the assertions of both must hold.
+    """
+
+    def choose(bit: Signal, a: Signal, b: Signal) -> Signal:
+        result: Signal = (a - b) * bit.as_bit() + b
+        if a.width is not None and b.width is not None:
+            result.width = max(a.width, b.width)
+        return result
+
+    return _elementwise(choose, condition, if_true, if_false)
+
+
+def is_zero(x: Any) -> Any:
+    """1 where x is 0, else 0. Two constraints; `a == b` is `is_zero(a - b)`."""
+    return _elementwise(Signal.is_zero, x)
+
+
+def to_bits(x: Any, bits: int | None = None) -> Signals:
+    """The bits of x, lowest first, which also requires x < 2^bits.
+
+    By default, all 254 or 255 bits of the one representative that is below r.
+    """
+    x = as_signal(x)
+    tracer = x.tracer
+    full = tracer.r.bit_length()
+    bits = full if bits is None else _bit_count(bits, full)
+    meaning = f"the value must fit in {bits} bits"
+    if x.constant is not None:
+        as_signal(x.constant >> bits).require_zero(meaning)
+        return signal_array(x.constant >> i & 1 for i in range(bits))
+    first = tracer.hint(Operation.BITS, x.linear(), bits)
+    wires = range(first, first + bits)
+    for wire in wires:
+        tracer.constrain({wire: 1}, {wire: 1, 0: tracer.r - 1}, {})
+    result = signal_array(Signal(tracer, {wire: 1}, 1) for wire in wires)
+    tracer.require((x - from_bits(result)).linear(), ONE, {}, meaning)
+    if bits == full:
+        _require_at_most(result, tracer.r - 1)  # The bits of x + r have the same sum.
+    elif x.width is None or x.width > bits:
+        x.width = bits
+    return result
+
+
+def assert_range(x: Any, bits: int) -> None:
+    """Requires 0 ≤ x < 2^bits, element by element, unless earlier constraints already do."""
+
+    def check(value: Signal) -> None:
+        if bits == 1:
+            value.as_bit()
+        elif value.width is None or value.width > _bit_count(bits, value.tracer.r.bit_length()):
+            to_bits(value, bits)
+
+    _elementwise(check, x)
+
+
+def from_bits(bits: Iterable[Any]) -> Signal:
+    """Σ 2^i·bits[i], modulo r. Each must be 0 or 1."""
+    tracer, signals = as_signal(0).tracer, signal_array(bits)
+    total: Sum = {}
+    for i, bit in enumerate(signals):
+        for wire, k in bit.as_bit().linear().items():
+            total[wire] = (total.get(wire, 0) + (k << i)) % tracer.r
+    width = len(signals) if len(signals) < tracer.r.bit_length() else None
+    return Signal(tracer, {wire: k for wire, k in total.items() if k}, width)
+
+
+def less_than(a: Any, b: Any, bits: int) -> Any:
+    """1 if a < b, else 0. Requires both to be below 2^bits."""
+
+    def compare(x: Signal, y: Signal) -> Any:
+        _bit_count(bits, x.tracer.r.bit_length() - 2)
+        assert_range([x, y], bits)
+        return ~to_bits(x - y + (1 << int(bits)), bits + 1)[bits]
+
+    return _elementwise(compare, a, b)
+
+
+def _require_at_most(bits: Signals, bound: int) -> None:
+    """While the bits above equal the bound's, a bit may be set only where the bound's is."""
+    equal_so_far = as_signal(1)
+    for i in reversed(range(len(bits))):
+        if bound >> i & 1:
+            equal_so_far = equal_so_far & bits[i]
+        else:
+            (equal_so_far * bits[i]).require_zero("the bits must be those of a value below r")
+
+
+def _bit_count(bits: object, most: int) -> int:
+    if not isinstance(bits, int | np.integer) or not 0 <= bits <= most:
+        raise CircuitError(f"expected a number of bits from 0 to {most}, got {bits!r}")
+    return int(bits)

@@ -1,0 +1,254 @@
+"""`Signal`: a field element whose value is not known while the circuit is being traced."""
+
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cuzk_nb.circuits.template import Operation
+from cuzk_nb.circuits.tracer import ONE, Sum, Tracer, active_tracer
+from cuzk_nb.errors import CircuitError
+
+
+def combined(first: Sum, k: int, second: Sum, r: int) -> Sum:
+    """first + k·second."""
+    total = dict(first)
+    for wire, coefficient in second.items():
+        if value := (total.get(wire, 0) + k * coefficient) % r:
+            total[wire] = value
+        else:
+            total.pop(wire, None)
+    return total
+
+
+class _Product:
+    """a·b, which costs nothing until a constraint needs it."""
+
+    __slots__ = ("a", "b", "known")
+
+    def __init__(self, a: Sum, b: Sum) -> None:
+        self.a, self.b = a, b
+        self.known: tuple[int, Sum, Sum] | None = None
+        """(k, rest, value), once a constraint says that k·a·b + rest = value."""
+
+
+def _binary(method: Any) -> Any:
+    """Lifts a number to a constant, and leaves arrays to NumPy's broadcasting."""
+
+    def lifted(self: "Signal", other: Any) -> Any:
+        if isinstance(other, np.ndarray | list | tuple):
+            return NotImplemented
+        return method(as_signal(self), as_signal(other))
+
+    return lifted
+
+
+def _refusing(message: str) -> Any:
+    def refuse(*_: object) -> NoReturn:
+        raise CircuitError(message)
+
+    return refuse
+
+
+class Signal:
+    """A sum of wires plus at most one pending product, which is all that one constraint holds.
+
+    So `x * y + z` gets a wire only when it is multiplied again, and an assertion needs none.
+    """
+
+    __slots__ = ("_product", "_scale", "_sum", "tracer", "width")
+
+    def __init__(self, tracer: Tracer, terms: Sum, width: int | None = None) -> None:
+        self.tracer, self._sum = tracer, terms
+        self.width = width
+        """The constraints so far hold the value below 2^width. None if they set no bound."""
+        self._product: _Product | None = None
+        self._scale = 0
+
+    @property
+    def constant(self) -> int | None:
+        terms = self._sum
+        is_constant = self._product is None and len(terms) <= (0 in terms)
+        return terms.get(0, 0) if is_constant else None
+
+    def linear(self) -> Sum:
+        """The value as a sum of wires, at the cost of a constraint if a product is pending."""
+        if self._pending() is not None:
+            self.new_wire()
+        return self._sum
+
+    def settled(self) -> "Signal":
+        self.linear()
+        return self
+
+    def wire(self) -> int:
+        """A wire, other than the constant, that has this value."""
+        terms = self.linear()
+        wire = next(iter(terms), 0)
+        return wire if wire and terms == {wire: 1} else self.new_wire()
+
+    def new_wire(self) -> int:
+        if (product := self._pending()) is None:
+            return self.tracer.solve(self._sum, ONE, {})
+        wire = self.tracer.solve(self._scaled(self._scale, product.a), product.b, self._sum)
+        product.known = (self._scale, self._sum, {wire: 1})
+        self._sum, self._product = {wire: 1}, None
+        return wire
+
+    def require_zero(self, meaning: str = "") -> None:
+        if (product := self._pending()) is not None:
+            sign = -1 if self._scale > self.tracer.r // 2 else 1  # only so that it reads well
+            a = self._scaled(sign * self._scale, product.a)
+            self.tracer.require(a, product.b, self._scaled(-sign, self._sum), meaning)
+            product.known = (self._scale, self._sum, {})
+        elif self.constant is None:
+            self.tracer.require(self._sum, ONE, {}, meaning)
+        elif self.constant:
+            raise CircuitError(f"no input can satisfy this: {meaning or 'the constants differ'}")
+
+    def as_bit(self) -> "Signal":
+        """Itself, constrained to be 0 or 1 unless that is already known."""
+        if self.width is None or self.width > 1:
+            self.linear()
+            (self * (self - 1)).require_zero("the value must be 0 or 1")
+            self.width = 1
+        return self
+
+    def inverse_hint(self) -> "Signal":
+        """The inverse, or 0 for 0, with no constraint to say so."""
+        if (value := self.constant) is not None:
+            return as_signal(value and pow(value, -1, self.tracer.r))
+        return Signal(self.tracer, {self.tracer.hint(Operation.INVERSE, self.linear()): 1})
+
+    def is_zero(self) -> "Signal":
+        """z = 1 - x·hint, with x·z = 0: z is 1 at 0 whatever the hint, and must be 0 elsewhere."""
+        result = _bit(1 - self * self.inverse_hint())
+        (self * result).require_zero()
+        return result
+
+    def _pending(self) -> _Product | None:
+        """The product, unless a constraint already gives its value; then that joins the sum."""
+        if self._product is not None and self._product.known is not None:
+            k, rest, value = self._product.known
+            r = self.tracer.r
+            scale = self._scale * pow(k, -1, r)
+            self._sum, self._product = (
+                combined(self._sum, scale, combined(value, -1, rest, r), r),
+                None,
+            )
+        return self._product
+
+    def _scaled(self, k: int, terms: Sum) -> Sum:
+        return terms if k == 1 else combined({}, k, terms, self.tracer.r)
+
+    def _with(self, terms: Sum, product: _Product | None, scale: int) -> "Signal":
+        result = Signal(self.tracer, terms)
+        if product is not None and scale % self.tracer.r:
+            result._product, result._scale = product, scale % self.tracer.r
+        return result
+
+    def _plus(self, k: int, other: "Signal") -> "Signal":
+        mine = self._pending()
+        theirs = other._pending()
+        if mine is not None and theirs is not None and mine is not theirs:
+            other.linear()
+            theirs = None
+        scale = (self._scale if mine else 0) + (k * other._scale if theirs else 0)
+        return self._with(combined(self._sum, k, other._sum, self.tracer.r), mine or theirs, scale)
+
+    def _times(self, other: "Signal") -> "Signal":
+        for signal, k in ((self, other.constant), (other, self.constant)):
+            if k is not None:
+                product = signal._pending()
+                return self._with(self._scaled(k, signal._sum), product, k * signal._scale)
+        return self._with({}, _Product(self.linear(), other.linear()), 1)
+
+    def _over(self, other: "Signal") -> "Signal":
+        """Proving that the divisor has an inverse leaves no freedom at 0 / 0."""
+        inverse = other.inverse_hint()
+        (other * inverse - 1).require_zero("the divisor must not be 0")
+        return self._times(inverse)
+
+    def _logic(self, other: "Signal", linear: int, quadratic: int) -> "Signal":
+        """linear·(a + b) + quadratic·a·b, for bits a and b."""
+        a, b = self.as_bit(), other.as_bit()
+        terms = self._scaled(linear, combined(a.linear(), 1, b.linear(), self.tracer.r))
+        return _bit(Signal(self.tracer, terms)._plus(quadratic, a._times(b)))
+
+    __add__ = __radd__ = _binary(lambda a, b: a._plus(1, b))
+    __sub__ = _binary(lambda a, b: a._plus(-1, b))
+    __rsub__ = _binary(lambda a, b: b._plus(-1, a))
+    __mul__ = __rmul__ = _binary(_times)
+    __truediv__ = _binary(_over)
+    __rtruediv__ = _binary(lambda a, b: b._over(a))
+    __and__ = __rand__ = _binary(lambda a, b: a._logic(b, 0, 1))
+    __or__ = __ror__ = _binary(lambda a, b: a._logic(b, 1, -1))
+    __xor__ = __rxor__ = _binary(lambda a, b: a._logic(b, 1, -2))
+    __eq__ = _binary(lambda a, b: (a - b).is_zero())
+    __ne__ = _binary(lambda a, b: ~(a - b).is_zero())
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> "Signal":
+        return as_signal(0)._plus(-1, as_signal(self))
+
+    def __pos__(self) -> "Signal":
+        return self
+
+    def __invert__(self) -> "Signal":
+        return _bit(1 - as_signal(self).as_bit())
+
+    def __pow__(self, exponent: Any) -> "Signal":
+        if not isinstance(exponent, int | np.integer):
+            raise CircuitError("an exponent must be a Python integer")
+        base = as_signal(1)._over(as_signal(self)) if exponent < 0 else as_signal(self)
+        result = as_signal(1)
+        for bit in f"{abs(exponent):b}":
+            result = result._times(result)
+            if bit == "1":
+                result = result._times(base)
+        return result
+
+    __rpow__ = _refusing("an exponent must be a Python integer, not a signal")
+    __bool__ = _refusing(
+        "a circuit cannot branch on a signal: its constraints are the same for every input. "
+        "In place of `if`, use cz.select(condition, if_true, if_false); in place of `assert`, "
+        "cz.assert_equal(a, b); in place of `and`, `or` and `not`, the operators &, | and ~"
+    )
+    __lt__ = __le__ = __gt__ = __ge__ = _refusing(
+        "field elements have no order: use cz.less_than(a, b, bits), and cz.select to act on it"
+    )
+    __index__ = __int__ = __float__ = _refusing(
+        "a signal has no value while the circuit is traced, so it cannot count or index: "
+        "use cz.select to choose by it"
+    )
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rshift__ = __lshift__ = _refusing(
+        "//, %, << and >> are not field operations: take the value apart with cz.to_bits"
+    )
+
+    def __repr__(self) -> str:
+        return "<Signal>" if self.constant is None else f"<Signal: the constant {self.constant}>"
+
+
+def _bit(signal: Signal) -> Signal:
+    """Marks a result that the constraints already hold to 0 or 1."""
+    signal.settled().width = 1
+    return signal
+
+
+def as_signal(value: Any) -> Signal:
+    """A signal of the circuit being traced, or an integer as a constant in it."""
+    tracer = active_tracer()
+    if tracer is None:
+        raise CircuitError("this works only inside a function decorated with @cz.circuit")
+    if isinstance(value, Signal):
+        if value.tracer is not tracer:
+            raise CircuitError(
+                "this signal belongs to another circuit: a sub-circuit must take every signal "
+                "that it uses as an argument"
+            )
+        return value
+    try:
+        number = operator.index(bool(value) if isinstance(value, np.bool_) else value) % tracer.r
+    except TypeError:
+        raise CircuitError(f"expected a signal or an integer, got {type(value).__name__}") from None
+    return Signal(tracer, {0: number} if number else {}, number.bit_length())

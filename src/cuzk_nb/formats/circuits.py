@@ -1,0 +1,55 @@
+"""Circuits and statements from whatever a user has in hand, and writing them for snarkjs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.circuits.statement import Statement, Workload
+from cuzk_nb.circuits.witness import Witness
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.r1cs import load_r1cs, write_r1cs
+from cuzk_nb.formats.wtns import load_witness, write_witness
+from cuzk_nb.storage import StrPath
+
+
+def as_circuit(given: Any) -> Circuit:
+    if isinstance(given, str | os.PathLike):
+        return load_r1cs(given)
+    circuit = given.circuit if isinstance(given, Statement | Workload) else given
+    if not isinstance(circuit, Circuit):
+        raise InputError(
+            "expected a circuit: a function decorated with @cz.circuit, a workload, or the path "
+            f"of an .r1cs file; got {type(given).__name__}"
+        )
+    return circuit
+
+
+def as_statement(given: Any) -> Statement:
+    if isinstance(given, Statement):
+        return given
+    if isinstance(given, str | os.PathLike):
+        return load_witness(given)
+    if isinstance(given, Mapping):
+        raise InputError("inputs by name need the circuit's .wasm: use --wasm, or cz.load_wasm")
+    if isinstance(given, Circuit):
+        raise InputError(f"{given.name} is a circuit: call it with its inputs to get a statement")
+    if isinstance(given, bytes | set) or not isinstance(given, Iterable):
+        raise InputError(
+            "expected a witness (the path of a .wtns file, or a value for every wire) or a "
+            f"statement; got {type(given).__name__}"
+        )
+    return Witness.from_values(given)
+
+
+def save_r1cs(circuit: Any, path: StrPath) -> None:
+    """Writes a circuit's constraints as an `.r1cs`."""
+    write_r1cs(as_circuit(circuit), path)
+
+
+def save_witness(statement: Any, path: StrPath) -> None:
+    """Computes a statement's witness and writes it as a `.wtns`. The file holds the secrets."""
+    statement = as_statement(statement)
+    if statement.curve is None:
+        raise InputError("a bare list of values names no curve, and a .wtns needs one")
+    write_witness(statement.values(statement.curve), statement.curve, path)

@@ -1,0 +1,63 @@
+"""Loading and saving proofs: snarkjs's JSON, bellman's bytes, and Solidity calldata."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats import bellman, snarkjs
+from cuzk_nb.formats.files import looks_like_json, reading
+from cuzk_nb.groth16.keys import Proof
+from cuzk_nb.storage import StrPath, check_writable, write_files
+
+FORMATS = {"snarkjs": snarkjs.proof_json, "bellman": bellman.proof_bytes}
+
+
+def load_proof(proof_path: StrPath, public_path: StrPath, *, index: int | None = None) -> Proof:
+    """Reads a `proof.json` or bellman's 192 bytes, with the signals in `public.json`.
+
+    `index` picks one of several bellman proofs that stand end to end in a file.
+    """
+    with reading(proof_path) as (_, data):
+        if looks_like_json(data) or not bellman.looks_like_proofs(data):
+            proof = snarkjs.read_proof(data)
+        else:
+            proofs = data.reshape(-1, bellman.PROOF_BYTES)
+            if not (len(proofs) == 1 if index is None else 0 <= index < len(proofs)):
+                raise InputError(f"it holds {len(proofs)} proofs: choose one by its index, from 0")
+            proof = bellman.read_proof(proofs[index or 0].tobytes())
+    with reading(public_path) as (_, data):
+        return replace(proof, public=snarkjs.read_public(data))
+
+
+def save_proof(
+    proof: Proof, proof_path: StrPath, public_path: StrPath, *, format: str = "snarkjs"
+) -> None:
+    """Writes the proof and `public.json`: both of them, or neither.
+
+    `format` is "snarkjs" for `proof.json`, or "bellman" for 192 bytes on BLS12-381.
+    """
+    _expect_proof(proof)
+    if format not in FORMATS:
+        raise InputError(f"unknown format {format!r}: expected {' or '.join(FORMATS)}")
+    check_writable(proof_path, public_path)
+    write_files({proof_path: FORMATS[format](proof), public_path: snarkjs.public_json(proof)})
+
+
+def calldata(proof: Proof) -> str:
+    """The arguments of a Solidity verifier, as `snarkjs zkey export soliditycalldata` prints them.
+
+    The EVM takes c1 before c0.
+    """
+    _expect_proof(proof)
+
+    def listed(values: Iterable[int], separator: str = ", ") -> str:
+        return "[" + separator.join(f'"0x{value:064x}"' for value in values) + "]"
+
+    a, c = (listed(point) for point in (proof.a, proof.c))
+    x0, x1, y0, y1 = proof.b
+    return f"{a},[{listed((x1, x0))},{listed((y1, y0))}],{c},{listed(proof.public, ',')}"
+
+
+def _expect_proof(proof: Proof) -> None:
+    if not isinstance(proof, Proof):
+        raise InputError(f"expected a proof, got {type(proof).__name__}")

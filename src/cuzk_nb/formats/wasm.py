@@ -1,0 +1,48 @@
+"""circom's `.wasm` witness generators and their `input.json`."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cuzk_nb.circuits.wasm import WasmCircuit, WasmStatement
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.files import parse_json, reading, wrong_kind
+from cuzk_nb.storage import StrPath
+
+_INPUTS = "a JSON object of inputs"
+
+
+class WasmFile(WasmCircuit):
+    def __call__(
+        self, inputs: Mapping[str, Any] | StrPath | None = None, /, **named: Any
+    ) -> WasmStatement:
+        """The statement for a dictionary of inputs, the path of an `input.json`, or keywords."""
+        name = self.name
+        if isinstance(inputs, str | os.PathLike):
+            with reading(inputs) as (path, data):
+                name, inputs = str(path), parse_json(data, _INPUTS)
+        if inputs is not None and not isinstance(inputs, Mapping):
+            raise InputError(f"{name}: expected {_INPUTS}, got a {type(inputs).__name__}")
+        return self.statement({**(inputs or {}), **named}, name)
+
+
+def load_wasm(path: StrPath) -> WasmFile:
+    """Compiles circom 2's witness generator. Call the result with inputs to get a statement."""
+    with reading(path) as (resolved, data):
+        if data[:4].tobytes() != b"\0asm":
+            raise wrong_kind("a .wasm witness generator", data)
+        absolute = resolved.absolute()
+        return WasmFile(resolved.name, data.tobytes(), lambda: _likely_names(absolute))
+
+
+def _likely_names(wasm: Path) -> Iterator[str]:
+    """Signal names from the `.sym` or the source, where circom leaves them."""
+    for folder in (wasm.parent, wasm.parent.parent):
+        with suppress(OSError), (folder / f"{wasm.stem}.sym").open(errors="replace") as lines:
+            for line in lines:
+                yield re.sub(r"(\[\d+\])+$", "", line.strip().partition(",main.")[2])
+        with suppress(OSError):
+            yield from re.findall(r"[\w$]+", (folder / f"{wasm.stem}.circom").read_text("latin-1"))

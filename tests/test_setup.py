@@ -1,0 +1,118 @@
+import os
+
+import pytest
+from support import external, join_sections, snarkjs, snarkjs_accepts, split_sections, unpacked
+from test_frontend import cube
+
+import cuzk_nb as cz
+from cuzk_nb.formats import zkey
+from cuzk_nb.kernels import fixed_base
+from cuzk_nb.pipeline import setup
+
+
+def assert_snarkjs_proves_with(key, witness, folder):
+    zkey_file, vk, proof, public = (folder / n for n in ("k.zkey", "vk", "proof", "public"))
+    cz.save_key(key, zkey_file)
+    assert snarkjs("groth16", "prove", zkey_file, witness, proof, public)[0]
+    assert snarkjs("zkey", "export", "verificationkey", zkey_file, vk)[0]
+    assert snarkjs_accepts(vk, public, proof)
+    assert cz.verify(key, cz.load_proof(proof, public))
+
+
+def test_our_key_proves_and_is_sound_for_its_signals(backend, case, monkeypatch):
+    monkeypatch.setattr(fixed_base, "_SLICE", 100)
+    key = cz.setup(case / "circuit.r1cs", backend=backend)
+    proof = cz.Prover(key, "cpu").prove(case / "witness.wtns")
+    assert not cz.verify(cz.load_key(case / "circuit.zkey"), proof)
+    for i in range(len(proof.public)):
+        public = [value + (i == j) for j, value in enumerate(proof.public)]
+        assert not cz.verify(key, cz.Proof(proof.curve, proof.a, proof.b, proof.c, public))
+
+
+def test_snarkjs_proves_with_our_key(backend_name, case, tmp_path, monkeypatch):
+    monkeypatch.setattr(zkey, "_ROWS_AT_ONCE", 100)
+    key = cz.setup(case / "circuit.r1cs", backend=backend_name)
+    assert_snarkjs_proves_with(key, case / "witness.wtns", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["sha256_bn128", "all_public_bn128", "linear_only_bn128", "unused_inputs_bls12381"]
+)
+def test_snarkjs_proves_outside_circuits_with_our_key(backend_name, name, tmp_path):
+    r1cs, witness = (
+        unpacked(f"circuits/{name}/{n}", tmp_path) for n in ("circuit.r1cs", "witness.wtns")
+    )
+    assert_snarkjs_proves_with(cz.setup(r1cs, backend=backend_name), witness, tmp_path)
+
+
+def test_every_setup_draws_new_secrets_and_says_what_it_is(capsys):
+    vks = [cz.setup(cube, backend="cpu").vk for _ in range(2)]
+    assert len({p for vk in vks for p in (vk.beta_g2, vk.delta_g2)} | {vks[0].gamma_g2}) == 5
+    assert vks[0].alpha_g1 != vks[1].alpha_g1
+    assert "production needs a ceremony" in capsys.readouterr().err
+
+
+def test_a_circuit_with_no_constraint(backend_name):
+    nothing = cz.circuit(lambda: None)
+    assert cz.Prover(cz.setup(nothing, backend=backend_name), backend_name).run(nothing()).verified
+
+
+def test_a_key_for_other_constraints_is_refused():
+    @cz.circuit(curve="bls12-381")
+    def other(x: cz.Private, y: cz.Public):
+        cz.assert_equal(x**3, y)
+
+    with pytest.raises(cz.CuzkError, match="set up for other constraints"):
+        cz.Prover(cz.setup(cube, backend="cpu"), "cpu").prove(other(2, 8))
+
+
+def test_delta_equal_to_gamma_warns(case, curve, tmp_path):
+    start, sections = split_sections((case / "circuit.zkey").read_bytes())
+    g1, g2 = curve.g1.point_bytes, curve.g2.point_bytes
+    sections[2][-g2:] = sections[2][-2 * g2 - g1 : -g2 - g1]
+    (tmp_path / "k.zkey").write_bytes(join_sections(start, sections))
+    for load in (cz.load_key, cz.load_vk):
+        with pytest.warns(UserWarning, match=r"k\.zkey: anyone can forge proofs"):
+            load(tmp_path / "k.zkey")
+
+
+def test_a_real_key_without_a_contribution_warns():
+    with pytest.warns(UserWarning, match="forge"):
+        cz.load_vk(external("public/circom-compat/verification_key.json"))
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """Lists the keys in an empty cache of 1 MiB."""
+    monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path))
+    monkeypatch.setenv("CUZK_NB_KEY_CACHE_MIB", "1")
+    return lambda: sorted(tmp_path.rglob("*.zkey"))
+
+
+def cached(log_size):
+    return setup.cached_setup(cz.dense(log_size).circuit, "cpu").vk.delta_g2
+
+
+def test_the_cache_drops_the_least_recently_used(stored):
+    small, medium = cached(8), cached(9)  # 0.12 and 0.24 MiB
+    for path in stored():
+        os.utime(path, (0, 0))
+    assert cached(8) == small
+    cached(10)
+    assert len(stored()) == 3
+    cached(7), cached(6), cached(11)
+    assert sum(path.stat().st_size for path in stored()) <= 1 << 20
+    assert cached(9) != medium
+
+
+def test_a_key_over_the_bound_is_not_stored_and_evicts_nothing(stored):
+    small = cached(4)
+    cached(12)
+    assert len(stored()) == 1 and cached(4) == small
+
+
+def test_a_damaged_cached_key_is_replaced(stored):
+    first = cached(4)
+    stored()[0].write_bytes(stored()[0].read_bytes()[:-500])
+    second = cached(4)
+    assert first != second == cached(4)
