@@ -4,6 +4,7 @@ import pytest
 from emulator import EmulatedGpu
 from support import FIXTURES, GROUPS
 
+from cuzk_nb.cli import main
 from cuzk_nb.curves import CURVES
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.timeline.nvml import find_driver
@@ -28,6 +29,14 @@ def backend(request):
     if request.param == "emulated":
         return request.getfixturevalue("emulated_gpu")
     return choose_backend(request.param)
+
+
+@pytest.fixture(params=["emulated", CUDA])
+def gpu(request):
+    """A backend with memory of its own."""
+    if request.param == "emulated":
+        return request.getfixturevalue("emulated_gpu")
+    return choose_backend("cuda")
 
 
 @pytest.fixture(params=["cpu", CUDA])
@@ -55,3 +64,10 @@ def case(curve):
 @pytest.fixture
 def rng(request):
     return random.Random(request.node.originalname)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())

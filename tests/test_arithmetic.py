@@ -7,14 +7,12 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 from support import PY_ECC, reference_point
 
-from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Launch
 from cuzk_nb.kernels.fixed_base import FixedBase
 from cuzk_nb.kernels.points import Point, pairing_product_is_one
 from cuzk_nb.kernels.scalars import evaluate_polynomial, inner_product, to_ints, to_words
+from cuzk_nb.kernels.steps import Launch
 
 
 def flat(point):
@@ -92,20 +90,3 @@ def test_the_portable_multiplier_passes_the_same_tests():
     chosen = "(carry_edges and cpu) or group_law or bilinear"
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]
     subprocess.run(command, env=environment, check=True)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, None),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu.max": "150000 100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-    ],
-)
-def test_a_cgroup_quota_limits_the_threads(tmp_path, files, expected):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert host.cgroup_cpus(tmp_path) == expected

@@ -9,7 +9,6 @@ from support import FIXTURES, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.cli import main
 from cuzk_nb.commands import bench
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
@@ -18,13 +17,6 @@ from cuzk_nb.kernels.points import Point
 CASE = FIXTURES[BN254]
 KEY, WITNESS = CASE / "circuit.zkey", CASE / "witness.wtns"
 VK, PUBLIC, PROOF = (CASE / f"{name}.json" for name in ("verification_key", "public", "proof"))
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Runs the command in an empty folder, and returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    return lambda *arguments: (main(list(map(str, arguments))), *capsys.readouterr())
 
 
 def test_prove_then_verify(run, backend_name, case):
@@ -86,7 +78,7 @@ def test_demo(run, backend_name, tmp_path):
     folder = tmp_path / "my demo"
     assert run("verify", *(folder / path.name for path in (VK, PUBLIC, PROOF)))[0] == 0
     page = (folder / "timeline.html").read_text()
-    assert '"msm_h"' in page and "<script src=" not in page
+    assert '"msm_h"' in page and "bottleneck" in page and "<script src=" not in page
 
 
 def test_doctor(run):
@@ -105,7 +97,7 @@ def test_bench(run, backend_name):
 @pytest.mark.parametrize(
     ("row", "owner", "name", "broken"),
     [
-        ("msm-g1/bn254/4", bench, "msm_result", lambda plan: Point.generator(plan.group)),
+        ("msm-g1/bn254/4", bench.ReadyMsm, "__call__", lambda _: Point.generator(BN254.g1)),
         ("ntt/bn254/4", Domain, "to_reversed", lambda *_: []),
         ("ntt/bn254/4", Domain, "to_natural", lambda *_, **__: []),
     ],

@@ -10,9 +10,9 @@ import cuzk_nb as cz
 from cuzk_nb import progress
 from cuzk_nb.curves import BN254, MAX_LOG_DOMAIN
 from cuzk_nb.kernels import cuda_modules
-from cuzk_nb.kernels.backend import Buffer, Msm
+from cuzk_nb.kernels.backend import Msm, MsmLimits
 from cuzk_nb.kernels.cuda_modules import Module
-from cuzk_nb.kernels.cuda_msm import GpuMsm, Limits
+from cuzk_nb.kernels.cuda_msm import Chip, GpuMsm
 
 QUICK = Module("sort.cu", BN254)
 
@@ -87,10 +87,8 @@ def test_a_compile_error_names_the_file(native):
 
 @pytest.mark.parametrize("dense", [0, 1 << MAX_LOG_DOMAIN])
 def test_plans_at_the_largest_domain_fit_32_bit_indices(group, dense):
-    points = Buffer(0, group.point_bytes << MAX_LOG_DOMAIN, None)
-    limits = Limits(multiprocessors=200, l2_bytes=1 << 20, memory_bytes=1 << 38)
-    shape = GpuMsm(Msm(group, points, points, None, dense), limits)
-    entries = shape.slice_points * shape.windows
-    assert entries + 2 * shape.runs < 1 << 32
-    assert shape.buckets < 1 << 31
-    assert shape.scratch_bytes < limits.memory_bytes // 8
+    msm = Msm(group, 1 << MAX_LOG_DOMAIN, dense, dense)
+    plan = GpuMsm(msm, MsmLimits(), Chip(multiprocessors=200, l2_bytes=1 << 20))
+    assert plan.most_entries(plan.c) + 2 * plan.runs < 1 << 32
+    assert plan.slice_points * plan.windows < 1 << 32
+    assert plan.scratch_bytes < 8 << 30 and plan.sums <= plan.MOST_SUMS

@@ -62,7 +62,7 @@ def test_arrays_and_the_order_of_the_public_signals():
 def test_random_expressions_against_integers(seed, curve):
     """Reusing results at random reaches every way in which a pending product can settle."""
     rng, r = np.random.default_rng(seed), curve.r
-    edges = [0, 1, -1, 2, 2**31, -(2**31), 2**31 + 1, 2**63 - 1, 2**63, 2**64, r // 3]
+    edges = [0, 1, -1, 2, 2**40, -(2**40), 2**40 + 1, 2**63 - 1, 2**63, 2**64, r // 3]
     operations = [operator.add, operator.sub, operator.mul, operator.mul]
     steps = [(rng.integers(4), *rng.integers(len(edges) + 3 + i, size=2)) for i in range(40)]
     inputs = [edges[i] % r for i in rng.integers(len(edges), size=3)]

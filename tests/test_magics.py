@@ -1,6 +1,7 @@
 import json
 import shutil
 import traceback
+from pathlib import Path
 
 import pytest
 from IPython.core.error import UsageError
@@ -13,7 +14,6 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
 from cuzk_nb.pipeline import key_cache, setup
-from cuzk_nb.views.timeline_plot import timeline_figure
 
 CASE = FIXTURES[BN254]
 CUBE = """@cz.circuit(curve="bls12-381")
@@ -152,14 +152,6 @@ def test_gpu_timeline_draws_the_last_run_or_a_named_one(shell, backend_name):
         assert clock in view["text/plain"] and "msm_h" in view["text/html"]
 
 
-def test_the_figure_holds_the_spans():
-    timeline = cz.Prover(cz.load_key(example.KEY), "cpu").run([example.WITNESS] * 2).timeline
-    data = timeline_figure(timeline).renderers[0].data_source.data
-    assert data["stage"] == [span.name for span in timeline.spans]
-    widths = [end - start for start, end in zip(data["start"], data["end"], strict=True)]
-    assert widths == pytest.approx([1e3 * span.seconds for span in timeline.spans], abs=1e-6)
-
-
 def test_a_circuit_in_the_cell_is_set_up_once(shell, backend_name, monkeypatch):
     setups, generate = [], setup.generate_key
     monkeypatch.setattr(setup, "generate_key", lambda *a: setups.append(a) or generate(*a))
@@ -186,3 +178,44 @@ def test_a_pasted_input_json(shell, key):
 def test_a_workload_draws_new_inputs_for_each_job(shell):
     prove(shell, "--jobs 2 -o run", "cz.dense(log_size=5, partitions=3)")
     assert len({proof.public[0] for proof in shell.user_ns["run"].proofs}) == 6
+
+
+def test_a_flag_wins_over_config_and_that_over_the_preset(shell):
+    shell.run_line_magic("config", "ProverMagics.concurrency = 3")
+    shell.run_line_magic("config", "ProverMagics.lock = 'none'")
+    line = (
+        "--key circuit.zkey --backend cpu --preset phase10 --lock coarse --host-memory 1GiB -o run"
+    )
+    card = prove(shell, line + " --jobs 3")["text/plain"]
+    expected = cz.Tuning(preset="phase10", concurrency=3, lock="coarse", host_memory=1 << 30)
+    assert shell.user_ns["run"].tuning == expected
+    assert "no effect on the CPU backend: prestage, residency, host_stages" in card
+    assert "proofs/s; held" in card and "bottleneck" in card
+    prove(shell, f"--key circuit.zkey -o run {expected.flags()}")
+    assert shell.user_ns["run"].tuning == expected
+
+
+def test_a_failed_job_leaves_the_others_bound(shell):
+    with pytest.raises(UsageError, match=r"1 of 3 jobs failed.*\njob 2 \(absent.wtns\)"):
+        prove(shell, body='["witness.wtns", "absent.wtns", "witness.wtns"]')
+    assert len(shell.user_ns["run"].proofs) == 2 and not shell.user_ns["run"].verified
+
+
+def test_tune(shell):
+    table = prove(shell, "--key circuit.zkey --jobs 2 --tune 0.5 -o result")["text/plain"]
+    assert "proofs/s" in table and f"best: {shell.user_ns['result'].best.flags()}" in table
+
+
+def test_gpu_timeline_compares_saves_and_loads(shell):
+    name = "<script>x</script> {{ 7 * 191 }}"
+    prove(shell, "--key circuit.zkey --jobs 2 -o before", f"cz.Job('witness.wtns', name={name!r})")
+    prove(shell, "--key circuit.zkey --jobs 2 -o after --lock coarse")
+    view = shown(shell.run_line_magic, "gpu_timeline", 'before after --save "my run.json"')
+    assert (
+        view["text/plain"].split()[:2] == ["before", "after"] and "msm_h_ms" in view["text/plain"]
+    )
+    view = shown(shell.run_line_magic, "gpu_timeline", '"my run.json" -o loaded --save page.html')
+    assert "Recorded (my run.json)" in view["text/plain"]
+    assert shell.user_ns["loaded"].spans[-1].job.startswith(name)
+    page = Path("page.html").read_text()
+    assert "<script>x" not in page + view["text/html"] and "{{ 7 * 191 }}" in page

@@ -2,7 +2,6 @@
 
 import functools
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,10 +9,10 @@ from support import reference_point
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.kernels.backend import Msm, Stage
+from cuzk_nb.kernels.backend import Msm, MsmLimits
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, msm_result, stack
+from cuzk_nb.kernels.points import Point, ReadyMsm, stack
 from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words
 
 
@@ -78,28 +77,27 @@ def test_infinity_equal_and_opposite_points(backend, group, rng, logarithms):
         check(backend, group, logarithms, scalars)
 
 
-def run_plan(backend, msm):
-    [plan] = backend.plan_msms([msm])
-    program = backend.program([Stage("", "kernel", plan.steps)])
-    for _ in range(2):  # A plan must not lean on what it left behind.
-        program.run()
-    backend.run(plan.sums.download)
-    return msm_result(plan)
+def run_twice(*arguments):
+    """A plan must not lean on what it left behind."""
+    ready = ReadyMsm(*arguments)
+    result = ready()
+    assert ready() == result
+    return result
 
 
 @pytest.mark.parametrize("indexed", [False, True])
 @pytest.mark.parametrize("dense", [0, 100, 5000])
-def test_slices_indices_and_any_estimate(backend, rng, monkeypatch, indexed, dense):
-    if hasattr(backend, "limits"):
-        monkeypatch.setattr(backend, "limits", replace(backend.limits, slice_points=97))
+def test_slices_indices_and_any_estimate(backend, rng, indexed, dense):
     group, logarithms = BN254.g1, distinct(237)
     scalars = [rng.choice([0, 1, 1, 5, rng.randrange(BN254.r)]) for _ in range(500)]
     indices = sorted(rng.sample(range(500), 237)) if indexed else range(237)
     points = backend.upload(stack([multiple(group, k) for k in logarithms]))
     listed = backend.upload(np.array(indices, np.uint32)) if indexed else None
-    msm = Msm(group, points, backend.upload(to_words(scalars)), listed, dense)
+    msm = Msm(group, 237, dense, most_dense=sum(scalars[i] > 1 for i in indices))
+    buffers = (points, backend.upload(to_words(scalars)), listed)
     expected = sum(k * scalars[i] for k, i in zip(logarithms, indices, strict=True))
-    assert run_plan(backend, msm) == expected * Point.generator(group)
+    result = run_twice(backend, msm, *buffers, MsmLimits(slice_points=97))
+    assert result == expected * Point.generator(group)
 
 
 @pytest.mark.parametrize("kind", ["uniform", "equal", "bits"])
@@ -115,7 +113,7 @@ def test_many_points(backend, group, kind):
         scalars &= np.array([1, 0, 0, 0], np.uint64)
     g = Point.generator(group)
     points = FixedBase(backend, g, count).times(backend.upload(logarithms))
-    result = run_plan(backend, Msm(group, points, backend.upload(scalars), None, count))
+    result = run_twice(backend, Msm(group, count, count, count), points, backend.upload(scalars))
     assert result == inner_product(group.curve, logarithms, scalars) * g
 
 

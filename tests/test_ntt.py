@@ -43,7 +43,7 @@ def test_three_vectors_to_the_odd_coset(backend, curve, rng, n, generator):
     values = backend.mirror(3 * n, 4)
     values.host[:] = to_words(v for row in on_all_powers for v in row[0::2])
     steps = Domain(backend, curve, n, g).to_coset(values.device)
-    backend.run([*values.upload, *steps, *values.download])
+    backend.run([values.upload, *steps, values.download])
     assert to_ints(values.host) == [v for row in on_all_powers for v in row[1::2]]
 
 

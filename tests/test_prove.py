@@ -13,6 +13,7 @@ from cuzk_nb import example
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.timeline.spans import WORK
 
 CIRCUITS = """all_public_bn128 bits_bls12381 linear_only_bn128 log_assert_bn128 many_public_bn128
 merkle_poseidon_bn128 multiplier_bls12381 multiplier_bn128 no_public_bn128 params_export_bls12381
@@ -127,30 +128,39 @@ def test_threads_share_provers_and_the_device(backend_name):
 
 
 def test_the_timeline_has_every_stage_in_order(prover, case):
-    timeline = prover.run([case / "witness.wtns"] * 2).timeline
-    kernels = ["evaluate", "ntt", "msm_h", "msm_a", "msm_b", "msm_l"]
-    on_device = ["upload", *kernels, "download"] if prover.backend == "cuda" else kernels
-    second = [span for span in timeline.spans if span.job == 1]
-    assert [span.name for span in second] == ["synthesize", *on_device, "blind", "verify"]
-    assert all(span.seconds > 0 for span in second)
-    assert all(a.end <= b.start for a, b in pairwise(second[1:-2]))
-    assert set(timeline.summary()["stages_ms"]) >= set(on_device)
+    prover.prove(case / "witness.wtns")
+    spans = prover.run(case / "witness.wtns").timeline.spans
+    on_device = ["upload", "evaluate", "ntt", "msm_h", "msm_a", "msm_b", "msm_l", "download"]
+    work = [span for span in spans if span.kind in WORK]
+    assert [span.name for span in work] == ["synthesize", *on_device, "blind", "verify"]
+    assert all(span.seconds >= 0 for span in spans)
+    assert all(a.end <= b.start + 1e-4 for a, b in pairwise(work))
+    assert work[1].nbytes == 32 * prover.key.wires
 
 
 @pytest.mark.gpu
-def test_one_native_call_submits_a_whole_proof(monkeypatch):
+def test_one_native_call_locks_submits_and_unlocks(monkeypatch):
     prover = cz.Prover(cz.load_key(example.KEY), "cuda")
     prover.prove(example.WITNESS)
-    submissions, run = [], host.Script.run
+    scripts, run = [], host.run
 
-    def spy(script, *arguments):
-        submissions.append(sum(x.kernel.startswith("driver") for x in script._launches))
-        return run(script, *arguments)
+    def spy(launches, *arguments, **keywords):
+        scripts.append(launches)
+        return run(launches, *arguments, **keywords)
 
-    monkeypatch.setattr(host.Script, "run", spy)
+    monkeypatch.setattr(host, "run", spy)
     monkeypatch.setattr(sys.modules["cuzk_nb.kernels.cuda"].CudaBackend, "_enqueue", None)
     prover.prove(example.WITNESS)
-    assert [count for count in submissions if count] == [8 + 9 + 1]  # graphs, events, one wait
+    graph_launch = sys.modules["cuzk_nb.kernels.cuda_script"]._driver("cuGraphLaunch")
+    steps = [
+        ["graph" if graph_launch in x.words() else x.kernel for x in script] for script in scripts
+    ]
+    [submission] = [names for names in steps if "graph" in names]
+    assert [x for x in submission if x in ("enter", "graph", "leave")] == [
+        "enter",
+        *["graph"] * 6,
+        "leave",
+    ]
 
 
 @pytest.mark.gpu

@@ -22,6 +22,6 @@ def test_rows_times_a_vector(backend, curve, rng, lengths):
         montgomery(curve, *dictionary),
     )
     result = backend.empty(32 * len(rows))
-    backend.run(matrix.product(backend, result, backend.upload(to_words(vector))))
+    backend.run(matrix.product_on(backend, result, backend.upload(to_words(vector))))
     expected = [sum(vector[wire] * dictionary[k] for wire, k in row) % r for row in rows]
     assert to_ints(backend.download(result)) == expected

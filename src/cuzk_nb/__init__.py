@@ -27,8 +27,14 @@ from cuzk_nb.formats.wasm import load_wasm
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import verify
 from cuzk_nb.kernels.arrays import batch_add, msm, ntt
+from cuzk_nb.pipeline.jobs import Job
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.setup import setup
+from cuzk_nb.pipeline.tune import tune
+from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.timeline.compare import compare
+from cuzk_nb.timeline.load import load_timeline
+from cuzk_nb.views.export import save_timeline
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -37,21 +43,25 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CuzkError",
+    "Job",
     "Private",
     "Proof",
     "Prover",
     "Public",
+    "Tuning",
     "assert_equal",
     "assert_range",
     "batch_add",
     "calldata",
     "circuit",
+    "compare",
     "dense",
     "from_bits",
     "is_zero",
     "less_than",
     "load_key",
     "load_proof",
+    "load_timeline",
     "load_vk",
     "load_wasm",
     "merkle_root",
@@ -62,6 +72,7 @@ __all__ = [
     "save_key",
     "save_proof",
     "save_r1cs",
+    "save_timeline",
     "save_vk",
     "save_witness",
     "select",
@@ -69,6 +80,7 @@ __all__ = [
     "sha256",
     "subcircuit",
     "to_bits",
+    "tune",
     "verify",
 ]
 

@@ -1,6 +1,7 @@
 """The `cuzk-nb` command. Arguments are in the order that snarkjs and rapidsnark take them."""
 
 import argparse
+import json
 import os
 import signal
 import sys
@@ -14,10 +15,10 @@ from cuzk_nb.commands import bench, doctor
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
-from cuzk_nb.groth16.prove import check_fits
+from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.storage import StrPath, as_path, check_writable, write_files
+from cuzk_nb.storage import StrPath, as_path, check_writable
 from cuzk_nb.views.card import Card
 
 SUCCESS, NOT_VERIFIED, BAD_INPUT = 0, 1, 2
@@ -85,8 +86,6 @@ def _verify(options: argparse.Namespace) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    from cuzk_nb.views.timeline_plot import timeline_page
-
     folder = as_path(options.output)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -99,8 +98,17 @@ def _demo(options: argparse.Namespace) -> None:
     print(Card(run))
     cz.save_proof(run.proofs[0], folder / "proof.json", folder / "public.json")
     cz.save_vk(key, folder / "verification_key.json")
-    write_files({folder / "timeline.html": timeline_page(run.timeline).encode()})
+    cz.save_timeline(run, folder / "timeline.html")
     print(f"The proof is in {folder}. Open {folder / 'timeline.html'} to see its stages.")
+
+
+def _timeline(options: argparse.Namespace) -> None:
+    outputs = {x: getattr(options, x) for x in ("html", "trace", "chrome") if getattr(options, x)}
+    _check_outputs(list(outputs.values()), [options.log])
+    timeline = cz.load_timeline(options.log, workers_per_device=options.workers_per_device)
+    for kind, path in outputs.items():
+        cz.save_timeline(timeline, path, format=kind)
+    print(json.dumps(timeline.summary(), indent=1) if options.json else timeline.report())
 
 
 def _bench(options: argparse.Namespace) -> None:
@@ -151,6 +159,14 @@ def _parser() -> argparse.ArgumentParser:
     add("r1cs", metavar="CIRCUIT.r1cs")
     add("zkey", metavar="OUT.zkey")
     add("--vk", metavar="VK.json", help="also write the verification key")
+
+    add = command("timeline", _timeline, "diagnose a cuzk log or a saved trace", proves=False)
+    add("log", metavar="LOG")
+    add("--json", action="store_true", help="print the summary as JSON")
+    add("--html", metavar="FILE", help="write the plots as a page that works offline")
+    add("--trace", metavar="FILE", help="write it in cuzk-nb's own format")
+    add("--chrome", metavar="FILE", help="write it for Perfetto")
+    add("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
 
     add = command("demo", _demo, "prove an example and draw its timeline", proves=True)
     add("--output", default="demo-output", metavar="FOLDER", help="default: %(default)s")

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class CuzkError(Exception):
     """Base of every error that cuzk-nb raises on purpose."""
+
+    run: Any = None
+    """If the error ended `Prover.run`: that run, with the proofs of the jobs that finished."""
 
 
 class InputError(CuzkError, ValueError):

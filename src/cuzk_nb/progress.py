@@ -10,11 +10,17 @@ def _to_stderr(message: str) -> None:
     print(f"cuzk-nb: {message}", file=sys.stderr, flush=True)
 
 
-_reporter: ContextVar[Callable[[str], None]] = ContextVar("reporter", default=_to_stderr)
+_reporter: ContextVar[Callable[[str], None] | None] = ContextVar("reporter", default=None)
 
 
 def report(message: str) -> None:
-    _reporter.get()(message)
+    (_reporter.get() or _to_stderr)(message)
+
+
+def tick(message: str) -> None:
+    """A frequent update, shown only where it replaces the one before."""
+    if reporter := _reporter.get():
+        reporter(message)
 
 
 @contextmanager

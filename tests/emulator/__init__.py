@@ -3,92 +3,85 @@
 import ctypes
 import hashlib
 import subprocess
-import time
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from cuzk_nb.kernels import cuda_modules
-from cuzk_nb.kernels.backend import Buffer, Copy, Mirror, Program
 from cuzk_nb.kernels.cpu import CpuBackend
-from cuzk_nb.kernels.cuda_msm import GpuMsm, Limits
-from cuzk_nb.timeline.spans import Span
+from cuzk_nb.kernels.cuda_msm import Chip, GpuMsm
+from cuzk_nb.kernels.script import copy_launch
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 
 HERE = Path(__file__).parent
 POISON = 0xDEADBEEFDEADBEEF
 
 
+_libraries = {}
+_building = threading.Lock()
+
+
 class EmulatedGpu(CpuBackend):
     name = "emulated"
     tile_lanes = cuda_modules.SCALAR_BLOCK
+    has_own_memory = True
 
-    def __init__(self, build_folder):
+    def __init__(self, build_folder, memory=1 << 30):
         super().__init__(threads=1)
-        self.device = "an emulated GPU"
-        # A tiny device, so that small inputs meet several sweeps and runs of many entries.
-        self.limits = Limits(multiprocessors=1, l2_bytes=1 << 13, memory_bytes=1 << 30)
-        self._libraries = {}
-        self._folder = build_folder
+        self.device, self.build_folder, self.memory = "an emulated GPU", build_folder, memory
+        self.used = self.peak = 0
+        self._status = Buffer.of(np.zeros(1, np.uint64))
         (build_folder / "constants.hpp").write_text(cuda_modules.sources()["constants.hpp"])
 
+    def free_bytes(self):
+        return self.memory - self.used
+
     def empty(self, nbytes):
-        return Buffer.of(np.full(-(-nbytes // 8), POISON, np.uint64)).part(0, nbytes)
+        assert nbytes <= self.free_bytes(), "out of device memory"
+        words = np.full(-(-nbytes // 8), POISON, np.uint64)
+        self._count(nbytes)
+        weakref.finalize(words, self._count, -nbytes)
+        return Buffer.of(words).part(0, nbytes)
 
     def upload(self, array):
-        return Buffer.of(np.array(array, order="C"))
+        buffer = self.empty(array.nbytes)
+        self.copy(buffer, Buffer.of(np.ascontiguousarray(array)))
+        return buffer
 
-    def mirror(self, rows, columns):
-        host = np.full((rows, columns), POISON, np.uint64)
-        device = self.empty(host.nbytes)
-        return Mirror(
-            host, device, [Copy(device, Buffer.of(host))], [Copy(Buffer.of(host), device)]
-        )
+    def plan_msm(self, msm, limits):
+        # A tiny chip, so that small inputs meet several sweeps and runs of many entries.
+        return GpuMsm(msm, limits, Chip(multiprocessors=1, l2_bytes=1 << 13))
 
-    def plan_msms(self, msms):
-        shapes = [GpuMsm(msm, self.limits) for msm in msms]
-        scratch = self.empty(max(shape.scratch_bytes for shape in shapes))
-        return [shape.plan(scratch, self.mirror(*shape.sums_shape)) for shape in shapes]
+    def compile(self, steps):
+        modules = {cuda_modules.module_of(step) for step in steps if isinstance(step, Launch)}
+        with _building, ThreadPoolExecutor(2) as pool:
+            missing = list(modules - _libraries.keys())
+            _libraries.update(zip(missing, pool.map(self._build, missing), strict=True))
+        return [copy_launch(step) if isinstance(step, Copy) else self._call(step) for step in steps]
 
-    def program(self, stages):
-        steps = [step for stage in stages for step in stage.steps if not isinstance(step, Copy)]
-        missing = list({cuda_modules.module_of(step) for step in steps} - self._libraries.keys())
-        with ThreadPoolExecutor(2) as pool:
-            self._libraries.update(zip(missing, pool.map(self._build, missing), strict=True))
-        return _Program(self, [stage for stage in stages if stage.steps])
+    def _count(self, nbytes):
+        self.used += nbytes
+        self.peak = max(self.peak, self.used)
 
-    def execute(self, step):
-        if isinstance(step, Copy):
-            ctypes.memmove(step.target.address, step.source.address, step.source.nbytes)
-            return
-        kernel = getattr(self._libraries[cuda_modules.module_of(step)], step.kernel)
-        words = (ctypes.c_uint64 * len(step.arguments))(*step.words())
-        status = kernel(ctypes.c_uint64(step.items), words, ctypes.c_uint64(len(words)))
-        assert status == 0, f"{step.kernel}: {['', 'wrong arguments', 'deadlock'][status]}"
+    def _call(self, launch):
+        kernel = getattr(_libraries[cuda_modules.module_of(launch)], launch.kernel)
+        words = np.array(launch.words(), np.uint64)
+        arguments = Buffer(words.ctypes.data, words.nbytes, (words, launch))
+        address = ctypes.cast(kernel, ctypes.c_void_p).value
+        return Launch("call3", None, 1, self._status, address, launch.items, arguments, len(words))
 
     def _build(self, module):
         defines = [d for d in module.defines() if d != "-DCUZK_INLINE_PRODUCTS"]
         own = [path.read_text() for path in sorted(HERE.rglob("*.[ch][pu][ph]"))]
         inputs = repr((module.source, defines, cuda_modules.sources(), own))
-        library = self._folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.so"
+        library = self.build_folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.so"
         if not library.exists():
             flags = "-std=c++17 -O1 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -x c++"
-            includes = [f"-I{folder}" for folder in (HERE, cuda_modules.NATIVE, self._folder)]
+            includes = [f"-I{folder}" for folder in (HERE, cuda_modules.NATIVE, self.build_folder)]
             source = cuda_modules.NATIVE / "gpu" / module.source
             command = ["c++", *flags.split(), *defines, *includes, "-include", HERE / "cuda.hpp"]
             subprocess.run([*command, source, "-o", library], check=True)
         return ctypes.CDLL(library)
-
-
-class _Program(Program):
-    def __init__(self, gpu, stages):
-        self._gpu, self._stages = gpu, stages
-
-    def run(self):
-        spans = []
-        for stage in self._stages:
-            start = time.perf_counter()
-            for step in stage.steps:
-                self._gpu.execute(step)
-            spans.append(Span(stage.name, stage.kind, start, time.perf_counter()))
-        return spans

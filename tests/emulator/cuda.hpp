@@ -3,8 +3,11 @@
 #pragma once
 #include <ucontext.h>
 
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
+#include <mutex>
 #include <vector>
 
 #define __device__
@@ -19,7 +22,10 @@ inline struct {
 
 namespace emulator {
 
-enum Status { DONE, WRONG_ARGUMENTS, DEADLOCK };
+[[noreturn]] inline void fail(const char* why) {
+  std::fprintf(stderr, "emulator: %s\n", why);
+  std::abort();
+}
 
 struct Barrier {
   unsigned waiting, generation;
@@ -55,7 +61,9 @@ unsigned exchange(unsigned value, Read read) {
   return result;
 }
 
-inline Status run_grid(unsigned long long items, std::function<void(unsigned long long)> work) {
+inline void run_grid(unsigned long long items, std::function<void(unsigned long long)> work) {
+  static std::mutex one_grid_at_a_time;
+  const std::lock_guard<std::mutex> held(one_grid_at_a_time);
   for (auto block = (items + CUZK_BLOCK - 1) / CUZK_BLOCK; block--;) {
     unsigned running = CUZK_BLOCK;
     thread_body = [&] {
@@ -78,10 +86,9 @@ inline Status run_grid(unsigned long long items, std::function<void(unsigned lon
         threadIdx.x = turn * 37 % CUZK_BLOCK;  // no order that a kernel could lean on
         if (!fibers[threadIdx.x].finished) swapcontext(&scheduler, &fibers[threadIdx.x].context);
       }
-      if (progress == before) return DEADLOCK;
+      if (progress == before) fail("a barrier that not every thread reaches");
     }
   }
-  return DONE;
 }
 
 }  // namespace emulator

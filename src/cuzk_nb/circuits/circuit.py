@@ -8,9 +8,9 @@ import numpy as np
 
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import ProofError
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import elementwise_product, to_ints
 from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.steps import Words
 
 Matrices = tuple[SparseMatrix, SparseMatrix, SparseMatrix]
 

@@ -17,8 +17,8 @@ from cuzk_nb.circuits.template import Template
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.curves import Curve, named_curve
 from cuzk_nb.errors import CircuitError, InputError, naming
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.steps import Words
 
 
 @dataclass(frozen=True)
@@ -170,9 +170,10 @@ class PythonStatement(Statement):
 
     def synthesize(self, target: Words, curve: Curve) -> int:
         first = 1 + self.circuit.shape.outputs
-        target[0] = to_words([1])
+        target[:first] = 0
+        target[0, 0] = 1
         target[first : first + len(self._inputs)] = self._inputs
         dense, satisfied = self.circuit.template.run(target)
         if not satisfied and (error := self.circuit.violation(target, self.name)) is not None:
             raise error
-        return dense + int((self._inputs > to_words([1])).any(axis=1).sum())
+        return dense

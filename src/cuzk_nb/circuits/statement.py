@@ -7,7 +7,7 @@ import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import SCALAR_WORDS, Curve
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.steps import Words
 
 
 class Statement(ABC):
@@ -24,10 +24,13 @@ class Statement(ABC):
 
     @abstractmethod
     def synthesize(self, target: Words, curve: Curve) -> int:
-        """Writes every wire's value, and returns about how many are above one.
+        """Writes every wire's value, and returns exactly how many are above one.
 
         The long part runs without the GIL.
         """
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Stops a `synthesize` in another thread that cancelling native calls does not reach."""
 
     def values(self, curve: Curve) -> Words:
         witness = np.empty((self.wires, SCALAR_WORDS), np.uint64)

@@ -16,9 +16,9 @@ from cuzk_nb.circuits.circuit import Matrices
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import montgomery
 from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.steps import Words
 
 Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices]
@@ -129,13 +129,13 @@ class Template:
         return a, b, c
 
     def run(self, witness: Words) -> tuple[int, bool]:
-        """Fills in a witness that has its constant and inputs.
+        """Fills in a witness that has its constant and inputs, and zeros for outputs.
 
-        Returns how many of the new values are above one, and whether every assertion held.
+        Returns how many of its values are above one, and whether every assertion held.
         """
         assert len(witness) == self.wires
-        outcome = np.zeros(2, np.uint64)
-        host.call("synthesize", self.curve, 1, self._routine.address, witness, outcome)
+        outcome, bits = np.zeros(2, np.uint64), np.empty(self.wires, np.uint8)
+        host.call("synthesize", self.curve, 1, self._routine.address, witness, bits, outcome)
         return int(outcome[0]), not outcome[1]
 
     def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:
@@ -184,7 +184,7 @@ class _Routine:
         self._fields = [
             *(array for rows in (*template.rows, template.hints) for array in rows),
             montgomery(template.curve, *template.coefficients),
-            np.array([k if abs(k) <= 1 << 31 else 0 for k in signed], np.int64),
+            np.array([k if abs(k) <= 1 << 40 else 0 for k in signed], np.int64),
             code,
             len(code),
             template.inputs,

@@ -14,8 +14,8 @@ from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import Curve, scalar_field_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.steps import Words
 
 if TYPE_CHECKING:
     from cuzk_nb.circuits.wasm_runtime import Machine
@@ -103,6 +103,9 @@ class WasmStatement(Statement):
     def __init__(self, source: WasmCircuit, inputs: dict[str, Words], name: str) -> None:
         self.name, self.curve, self.wires = name, source.curve, source.wires
         self._generator, self._inputs = source.generator, inputs
+
+    def interrupt(self) -> None:
+        self._generator.interrupt()
 
     def synthesize(self, target: Words, curve: Curve) -> int:
         with naming(self.name), self._generator.machine() as machine:

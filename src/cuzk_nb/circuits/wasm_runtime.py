@@ -12,7 +12,7 @@ import wasmtime
 
 from cuzk_nb.curves import SCALAR_WORDS
 from cuzk_nb.errors import InputError
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.steps import Words
 
 _EXPORTS = """init getFieldNumLen32 getRawPrime getWitnessSize getInputSize getInputSignalSize
 getMessageChar readSharedRWMemory writeSharedRWMemory setInputSignal getWitness"""
@@ -35,7 +35,9 @@ class Generator:
     """A compiled module. Each thread that uses it gets a machine of its own."""
 
     def __init__(self, code: bytes) -> None:
-        engine = wasmtime.Engine()
+        config = wasmtime.Config()
+        config.epoch_interruption = True
+        self._engine = engine = wasmtime.Engine(config)
         try:
             module = wasmtime.Module(engine, code)
         except wasmtime.WasmtimeError as error:
@@ -53,12 +55,17 @@ class Generator:
         self._idle: list[Machine] = []
         self._lock = threading.Lock()
 
+    def interrupt(self) -> None:
+        """Makes every machine that is running now stop with an error."""
+        self._engine.increment_epoch()
+
     @contextmanager
     def machine(self) -> Iterator["Machine"]:
         """One that failed is not used again."""
         try:
             with self._lock:
                 machine = self._idle.pop() if self._idle else self._start()
+            machine.store.set_epoch_deadline(1)
             yield machine
         except (wasmtime.Trap, wasmtime.WasmtimeError) as error:
             raise InputError(f"the witness generator stopped: {_last_line(error)}") from None
@@ -79,7 +86,8 @@ def _name_hash(name: str) -> tuple[int, int]:
 
 class Machine:
     def __init__(self, engine: wasmtime.Engine, module: wasmtime.Module, loops: wasmtime.Module):
-        self._store = store = wasmtime.Store(engine)
+        self.store = store = wasmtime.Store(engine)
+        store.set_epoch_deadline(1)
         self._report = report = _Report()
         linker = wasmtime.Linker(engine)
         i32 = wasmtime.ValType.i32()
@@ -98,7 +106,7 @@ class Machine:
         self._loops: Any = linker.instantiate(store, loops).exports(store)
 
     def call(self, name: str, *arguments: int) -> int:
-        result: int = self._circuit[name](self._store, *arguments)
+        result: int = self._circuit[name](self.store, *arguments)
         return result
 
     def prime(self) -> int:
@@ -112,7 +120,7 @@ class Machine:
 
     def run(self, inputs: Mapping[str, Words], witness: Words) -> None:
         """Setting the last input runs the circuit, so `inputs` must be complete."""
-        memory = self._loops["memory"].get_buffer_ptr(self._store)
+        memory = self._loops["memory"].get_buffer_ptr(self.store)
         window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
         self._report.clear()
         self.call("init", 0)
@@ -120,11 +128,11 @@ class Machine:
             for first in range(0, len(values), _VALUES_AT_ONCE):
                 part = values[first : first + _VALUES_AT_ONCE]
                 window[: len(part)] = part
-                self._loops["set_inputs"](self._store, *_name_hash(name), first, len(part))
+                self._loops["set_inputs"](self.store, *_name_hash(name), first, len(part))
         self._report.raise_if_failed()
         for first in range(0, len(witness), _VALUES_AT_ONCE):
             part = witness[first : first + _VALUES_AT_ONCE]
-            self._loops["get_wires"](self._store, first, len(part))
+            self._loops["get_wires"](self.store, first, len(part))
             part[:] = window[: len(part)]
 
 

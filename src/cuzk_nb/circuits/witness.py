@@ -11,7 +11,7 @@ from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.steps import Words
 
 
 class Witness(Statement):

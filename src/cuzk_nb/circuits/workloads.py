@@ -16,8 +16,8 @@ from cuzk_nb.circuits.subcircuit import subcircuit
 from cuzk_nb.circuits.tracer import ONE
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, SCALAR_WORDS
 from cuzk_nb.errors import InputError
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import random_scalars
+from cuzk_nb.kernels.steps import Words
 
 _LABEL_BITS = 254
 """Filecoin cuts SHA-256 digests to this length, so that they are field elements."""

@@ -12,11 +12,11 @@ import numpy as np
 
 from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_WORDS, Curve, Group, named_curve
 from cuzk_nb.errors import InputError, ProofError
-from cuzk_nb.kernels.backend import Backend, Msm, Stage
+from cuzk_nb.kernels.backend import Backend, Msm, run_compiled
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, msm_result
+from cuzk_nb.kernels.points import Point, ReadyMsm
 from cuzk_nb.kernels.scalars import evaluate_polynomial, inner_product, random_scalars, to_ints
 
 ROW_SYNTAX = "msm-g1/CURVE/LOG, msm-g2/CURVE/LOG or ntt/CURVE/LOG"
@@ -83,14 +83,12 @@ def _msm_trials(group: Group, size: int, backend: Backend, rng: np.random.Genera
     logarithms = random_scalars(group.curve, size, rng)
     bases = FixedBase(backend, generator, size).times(backend.upload(logarithms))
     scalars = backend.mirror(size, SCALAR_WORDS)
-    [plan] = backend.plan_msms([Msm(group, bases, scalars.device, None, size)])
-    program = backend.program([Stage("msm", "kernel", [*plan.steps, *plan.sums.download])])
+    msm = ReadyMsm(backend, Msm(group, size, size, size), bases, scalars.device)
     while True:
         scalars.host[:] = random_scalars(group.curve, size, rng)
-        backend.run(scalars.upload)
+        backend.run([scalars.upload])
         start = time.perf_counter()
-        program.run()
-        result = msm_result(plan)
+        result = msm()
         seconds = time.perf_counter() - start
         yield seconds, result == inner_product(group.curve, scalars.host, logarithms) * generator
 
@@ -103,21 +101,21 @@ def _ntt_trials(curve: Curve, size: int, backend: Backend, rng: np.random.Genera
     g = curve.root_of_unity(2 * size)
     domain = Domain(backend, curve, size, g)
     values = backend.mirror(size, SCALAR_WORDS)
-    program = backend.program([Stage("ntt", "kernel", domain.to_reversed(values.device))])
+    lane, forward = backend.lane(), backend.compile(domain.to_reversed(values.device))
     while True:
         values.host[:] = coefficients = random_scalars(curve, size, rng)
-        backend.run(values.upload)
+        backend.run([values.upload])
         start = time.perf_counter()
-        program.run()
+        run_compiled(lane, forward)
         seconds = time.perf_counter() - start
 
-        backend.run(values.download)
+        backend.run([values.download])
         right = True
         for k in rng.integers(size, size=2).tolist():
             position = int(f"{k:0{domain.log_size}b}"[::-1], 2)
             expected = evaluate_polynomial(curve, coefficients, pow(g, 2 * k, curve.r))
             right &= to_ints(values.host[position]) == [expected]
-        backend.run([*domain.to_natural(values.device, inverse=True), *values.download])
+        backend.run([*domain.to_natural(values.device, inverse=True), values.download])
         x = to_ints(random_scalars(curve, 1, rng))[0]  # Equal there, the vectors are equal.
         restored, given = (evaluate_polynomial(curve, v, x) for v in (values.host, coefficients))
         yield seconds, right and restored == size * given % curve.r

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import BLS12_381, CURVES, SNARKJS_GENERATOR, Curve, Group
 from cuzk_nb.errors import InputError, naming
+from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Cursor
-from cuzk_nb.formats.files import Bytes
 from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, key_rows
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point
+from cuzk_nb.kernels.steps import Words
 
 PROOF_BYTES = 192
 
@@ -48,7 +49,7 @@ class _Reader(Cursor):
     def points(self, group: Group, count: int, name: str) -> Words:
         """Uncompressed points, in our stored form."""
         raw = self.take(count * group.point_bytes, name).reshape(count, 2, group.point_bytes // 2)
-        stored = np.empty((count, group.words), np.uint64)
+        stored = pages((count, group.words), np.uint64)
         for first in range(0, count, _POINTS_AT_ONCE):
             plain = raw[first : first + _POINTS_AT_ONCE, :, ::-1].copy()  # also puts c0 first
             plain[plain[:, 0, -1] & (_COMPRESSED | _INFINITY) == _INFINITY] = 0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError
-from cuzk_nb.formats.files import Bytes, wrong_kind
+from cuzk_nb.files import Bytes, wrong_kind
 from cuzk_nb.storage import StrPath, replacing
 
 MAX_SECTIONS = 1024

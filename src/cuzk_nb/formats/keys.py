@@ -6,9 +6,9 @@ from pathlib import Path
 
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import reading
 from cuzk_nb.formats import bellman, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
-from cuzk_nb.formats.files import reading
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, check_same_circuit, verifying_part
 from cuzk_nb.storage import StrPath, write_files
 

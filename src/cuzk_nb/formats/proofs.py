@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import looks_like_json, reading
 from cuzk_nb.formats import bellman, snarkjs
-from cuzk_nb.formats.files import looks_like_json, reading
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.storage import StrPath, check_writable, write_files
 

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import Bytes, reading
 from cuzk_nb.formats.container import Container, field_header, write_container
-from cuzk_nb.formats.files import Bytes, reading
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.steps import Words
 from cuzk_nb.storage import StrPath
 
 _ROWS_AT_ONCE = 1 << 16

@@ -11,7 +11,7 @@ from typing import Any
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve, named_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.formats.files import Bytes, parse_json
+from cuzk_nb.files import Bytes, parse_json
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
 from cuzk_nb.kernels.points import Point, stack
 

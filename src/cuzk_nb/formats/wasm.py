@@ -9,7 +9,7 @@ from typing import Any
 
 from cuzk_nb.circuits.wasm import WasmCircuit, WasmStatement
 from cuzk_nb.errors import InputError
-from cuzk_nb.formats.files import parse_json, reading, wrong_kind
+from cuzk_nb.files import parse_json, reading, wrong_kind
 from cuzk_nb.storage import StrPath
 
 _INPUTS = "a JSON object of inputs"

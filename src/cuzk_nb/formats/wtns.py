@@ -3,9 +3,9 @@
 from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import looks_like_json, parse_json, reading
 from cuzk_nb.formats.container import Container, field_header, write_container
-from cuzk_nb.formats.files import looks_like_json, parse_json, reading
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.steps import Words
 from cuzk_nb.storage import StrPath
 
 _KIND = "a .wtns witness"

@@ -7,6 +7,7 @@ import numpy as np
 
 from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_WORDS, Curve, Group
 from cuzk_nb.errors import InputError, naming
+from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import (
     Container,
     Cursor,
@@ -16,7 +17,6 @@ from cuzk_nb.formats.container import (
     field_header,
     write_container,
 )
-from cuzk_nb.formats.files import Bytes
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.points import Bases, Point

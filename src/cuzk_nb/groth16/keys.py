@@ -11,10 +11,10 @@ import numpy as np
 from cuzk_nb.circuits.circuit import Circuit, Matrices
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import InputError
-from cuzk_nb.kernels.backend import Words
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
 from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.steps import Words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +78,10 @@ class ProvingKey:
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
     """Kept only by keys from our own setup, so that they can be saved."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows.nbytes + sum(q.points.nbytes for q in (self.a, self.b, self.l, self.h))
 
     @property
     def is_single_party(self) -> bool:

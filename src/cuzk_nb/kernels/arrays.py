@@ -20,12 +20,13 @@ from cuzk_nb.curves import (
     named_curve,
 )
 from cuzk_nb.errors import InputError
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Msm, Words
+from cuzk_nb.kernels.backend import Backend, Msm
 from cuzk_nb.kernels.choice import choose_backend, cuda_backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.host import NOT_FOUND
-from cuzk_nb.kernels.points import msm_result
+from cuzk_nb.kernels.points import ReadyMsm
 from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.steps import Buffer, Launch, Words
 
 
 def ntt(values: Any, *, curve: str = "bn254", inverse: bool = False, backend: str = "auto") -> Any:
@@ -99,11 +100,9 @@ def _sum(group: Group, bases: "_Array", factors: "_Array", dense: int, backend: 
     bad = _first_invalid(device, "import_points", group, count, stored, bases.on(device))
     if bad is not None:
         raise InputError(f"points[{bad}] is not on the curve of {group}")
-    [plan] = device.plan_msms(
-        [Msm(group, stored, factors.scalars_on(device, group.curve), None, dense)]
-    )
-    device.run([*plan.steps, *plan.sums.download])
-    words = to_words(msm_result(plan).coordinates(), group.curve.base_words)
+    scalars = factors.scalars_on(device, group.curve)
+    result = ReadyMsm(device, Msm(group, count, dense, dense), stored, scalars)()
+    words = to_words(result.coordinates(), group.curve.base_words)
     return bases.like(words.reshape(bases.words.shape[1:]))
 
 
@@ -113,7 +112,7 @@ def _first_invalid(
     first = device.mirror(1, 1)
     first.host[:] = NOT_FOUND
     launch = Launch(kernel, over, items, *arguments, first.device)
-    device.run([*first.upload, launch, *first.download])
+    device.run([first.upload, launch, first.download])
     return None if first.host.item() == NOT_FOUND else int(first.host.item())
 
 

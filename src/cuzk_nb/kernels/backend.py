@@ -1,133 +1,122 @@
-"""What a backend offers: memory, MSM plans, and running lists of steps.
-
-Everything above this file describes work as data (`Launch`, `Copy`, `Stage`), so one description
-serves both backends and can be replayed without Python between the steps.
-"""
+"""What a backend offers: memory, MSM plans, and scripts that run lists of steps."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.curves import Curve, Group
-from cuzk_nb.timeline.spans import Kind, Span
-
-Words = NDArray[np.uint64]
-
-
-@dataclass(frozen=True, eq=False)
-class Buffer:
-    """A range of a backend's memory, valid for as long as `owner` lives."""
-
-    address: int
-    nbytes: int
-    owner: object
-
-    @classmethod
-    def of(cls, array: NDArray[Any]) -> "Buffer":
-        assert array.flags.c_contiguous
-        return cls(array.ctypes.data, array.nbytes, array)
-
-    def part(self, offset: int, nbytes: int) -> "Buffer":
-        assert 0 <= offset <= offset + nbytes <= self.nbytes
-        return Buffer(self.address + offset, nbytes, self.owner)
-
-
-Argument = Buffer | int | None
-
-
-class Launch:
-    """A kernel over `items` items. The arguments are the fields of its C++ struct, in order."""
-
-    def __init__(
-        self, kernel: str, over: Curve | Group | None, items: int, *arguments: Argument
-    ) -> None:
-        self.kernel = kernel
-        self.over = over
-        self.items = items
-        self.arguments = arguments
-
-    def words(self) -> list[int]:
-        return [a.address if isinstance(a, Buffer) else a or 0 for a in self.arguments]
-
-
-@dataclass(frozen=True)
-class Copy:
-    target: Buffer
-    source: Buffer
-
-
-Step = Launch | Copy
-
-
-@dataclass(frozen=True)
-class Stage:
-    name: str
-    kind: Kind
-    steps: Sequence[Step]
+from cuzk_nb.kernels.pages import pages
+from cuzk_nb.kernels.script import Script
+from cuzk_nb.kernels.steps import Buffer, Copy, Step, Words
 
 
 @dataclass(frozen=True)
 class Mirror:
-    """An array on the host and its twin on the device, with the steps that copy each way.
-
-    On the CPU backend the two are the same memory, and there are no steps.
-    """
+    """An array on the host and its twin on the device."""
 
     host: Words
     device: Buffer
-    upload: Sequence[Step] = ()
-    download: Sequence[Step] = ()
+    pinned: Buffer
+    """`host`, as the device copies it."""
+
+    @property
+    def upload(self) -> Copy:
+        return Copy(self.device, self.pinned)
+
+    @property
+    def download(self) -> Copy:
+        return Copy(self.pinned, self.device)
 
 
 @dataclass(frozen=True)
 class Msm:
-    """Σ scalars[indices[i]]·points[i], or Σ scalars[i]·points[i] without indices."""
+    """The sizes of an MSM, which is all that planning one needs."""
 
     group: Group
-    points: Buffer
-    scalars: Buffer
-    indices: Buffer | None
+    count: int
     dense: int
     """About how many of the scalars are above one. It steers the plan, never the result."""
-
-    @property
-    def count(self) -> int:
-        return self.points.nbytes // self.group.point_bytes
+    most_dense: int
+    """At most how many are. Scratch memory is sized by it."""
 
 
 @dataclass(frozen=True)
-class MsmPlan:
-    """After `steps` and `sums.download`, the result is Σ 2^k·sums.host[k]."""
+class MsmLimits:
+    """What trades an MSM's speed against its memory."""
 
-    group: Group
-    steps: Sequence[Step]
-    sums: Mirror
+    slice_points: int = 1 << 24
+    """G1 bases are taken this many at a time, and G2 bases half as many."""
+    bucket_bytes: int = 5 << 30
+    scratch_bytes: int | None = None
 
 
-class Program(ABC):
-    """Stages made ready to run, any number of times."""
+@dataclass(frozen=True)
+class MsmBuffers:
+    scalars: Buffer
+    indices: Buffer | None
+    """Point i takes scalars[indices[i]], or without these scalars[i]."""
+    scratch: Buffer
+    sums: Buffer
+
+
+class MsmPlan(ABC):
+    """Adds slices of the bases in turn. Then the result is Σ 2^k·sums[k], in XYZZ coordinates."""
+
+    MOST_SUMS = 288
+
+    msm: Msm
+    slice_points: int
+    scratch_bytes: int
+    sums: int
 
     @abstractmethod
-    def run(self) -> list[Span]:
-        """Runs the stages in order, waits for the last, and returns when each one ran."""
+    def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
+        """Adds `points`, the slice that starts at base `first`. The last slice also finishes."""
+
+    def slices(self) -> list[tuple[int, int, int]]:
+        """Each slice's first base, and its offset and size in bytes. There is at least one."""
+        count, size = self.msm.count, self.msm.group.point_bytes
+        firsts = range(0, count or 1, self.slice_points or 1)
+        return [(i, i * size, min(self.slice_points, count - i) * size) for i in firsts]
+
+    def all_steps(self, points: Buffer, buffers: MsmBuffers) -> list[Step]:
+        parts = ((first, points.part(offset, nbytes)) for first, offset, nbytes in self.slices())
+        return [step for first, part in parts for step in self.steps(first, part, buffers)]
+
+
+class Lane(Protocol):
+    """One worker's way onto a device. It runs one script at a time."""
+
+    def script(self, threads: int | None = None, *, timed: bool = True) -> Script: ...
 
 
 class Backend(ABC):
     name: str
-    """"cuda" or "cpu"."""
+    """Either "cuda" or "cpu"."""
     device: str
     """The hardware, in words."""
     clock: str
     """What times its stages, in words."""
     tile_lanes: int
     """Items that share one NTT tile."""
+    has_own_memory: bool
+    bus_id: str | None = None
+    """How NVML finds the device."""
 
     def prepare(self, curve: Curve) -> None:  # noqa: B027
         """Does ahead of time whatever the first proof on `curve` would wait for."""
+
+    def annotate(self, text: str) -> AbstractContextManager[None]:
+        """Names a range of this thread's time for a profiler."""
+        return nullcontext()
+
+    @abstractmethod
+    def free_bytes(self) -> int: ...
 
     @abstractmethod
     def empty(self, nbytes: int) -> Buffer: ...
@@ -140,6 +129,20 @@ class Backend(ABC):
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Copies between any two memories, and waits for it."""
 
+    def pin(self, array: NDArray[Any]) -> Buffer:
+        """Page-locks an array from `pages`, for as long as the result lives."""
+        return Buffer.of(array)
+
+    @abstractmethod
+    def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan: ...
+
+    @abstractmethod
+    def compile(self, steps: Sequence[Step]) -> Any:
+        """Makes steps ready for `Script.kernels`, any number of times."""
+
+    @abstractmethod
+    def lane(self) -> Lane: ...
+
     def download(self, buffer: Buffer, into: Words | None = None) -> Words:
         """A copy of `buffer` on the host: `into`, or a new flat array."""
         words = np.empty(buffer.nbytes // 8, np.uint64) if into is None else into
@@ -147,16 +150,17 @@ class Backend(ABC):
         self.copy(Buffer.of(words), buffer)
         return words
 
-    @abstractmethod
-    def mirror(self, rows: int, columns: int) -> Mirror: ...
-
-    @abstractmethod
-    def plan_msms(self, msms: Sequence[Msm]) -> list[MsmPlan]:
-        """Plans that share their scratch memory, so they must run one after another."""
-
-    @abstractmethod
-    def program(self, stages: Sequence[Stage]) -> Program:
-        """Stages without steps are left out."""
+    def mirror(self, rows: int, columns: int) -> Mirror:
+        words = pages((rows, columns), np.uint64)
+        return Mirror(words, self.empty(words.nbytes), self.pin(words))
 
     def run(self, steps: Sequence[Step]) -> None:
-        self.program([Stage("run", "kernel", steps)]).run()
+        """Runs steps once, and waits for them."""
+        run_compiled(self.lane(), self.compile(steps))
+
+
+def run_compiled(lane: Lane, compiled: Any) -> None:
+    script = lane.script(timed=False)
+    script.kernels("run", compiled)
+    script.sync()
+    script.run()

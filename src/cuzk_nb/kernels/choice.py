@@ -3,6 +3,8 @@
 import importlib.util
 import threading
 import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.kernels import cuda_modules
@@ -28,8 +30,24 @@ def choose_backend(name: str | Backend) -> Backend:
         try:
             return cuda_backend()
         except BackendError as error:
-            warnings.warn(f"using the CPU backend, because {error}", RuntimeWarning, stacklevel=3)
+            warnings.warn(f"using the CPU backend, because {error}", RuntimeWarning, stacklevel=4)
     return CpuBackend()
+
+
+def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
+    """As `choose_backend`, but with every visible GPU that can run the kernels."""
+    if not isinstance(name, str | Backend):
+        return list(name)
+    first = choose_backend(name)
+    if first is name or first.name != "cuda":
+        return [first]
+    import cupy
+
+    backends = [first]
+    for index in range(cupy.cuda.runtime.getDeviceCount()):
+        with suppress(BackendError):
+            backends += [other for other in [cuda_backend(index)] if other is not first]
+    return backends
 
 
 def cuda_backend(index: int | None = None) -> Backend:

@@ -1,35 +1,30 @@
 """The CPU backend: the GPU's arithmetic headers, compiled and threaded."""
 
 import ctypes
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import (
-    Backend,
-    Buffer,
-    Launch,
-    Mirror,
-    Msm,
-    MsmPlan,
-    Program,
-    Stage,
-)
-from cuzk_nb.timeline.spans import Span
+from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmBuffers, MsmLimits, MsmPlan
+from cuzk_nb.kernels.script import Script, copy_launch
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
+from cuzk_nb.machine import available_memory, usable_cpus
 
 
 class CpuBackend(Backend):
     name = "cpu"
     clock = "the host's clock"
     tile_lanes = 1
+    has_own_memory = False
 
     def __init__(self, threads: int | None = None) -> None:
-        self.threads = threads or host.usable_cpus()
-        self.device = f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+        self.threads = threads or usable_cpus()
+        self.device = f"CPU, {self.threads} core{'s' * (self.threads > 1)}"
+
+    def free_bytes(self) -> int:
+        return available_memory()
 
     def empty(self, nbytes: int) -> Buffer:
         return Buffer.of(np.empty(-(-nbytes // 8), np.uint64)).part(0, nbytes)
@@ -40,36 +35,25 @@ class CpuBackend(Backend):
     def copy(self, target: Buffer, source: Buffer) -> None:
         ctypes.memmove(target.address, source.address, source.nbytes)
 
-    def mirror(self, rows: int, columns: int) -> Mirror:
-        words = np.empty((rows, columns), np.uint64)
-        return Mirror(words, Buffer.of(words))
+    def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan:
+        return _CpuMsm(msm)
 
-    def plan_msms(self, msms: Sequence[Msm]) -> list[MsmPlan]:
-        plans = []
-        for m in msms:
-            total = self.mirror(1, 2 * m.group.words)
-            launch = Launch("msm", m.group, m.count, total.device, m.points, m.scalars, m.indices)
-            plans.append(MsmPlan(m.group, [launch], total))
-        return plans
+    def compile(self, steps: Sequence[Step]) -> list[Launch]:
+        return [copy_launch(step) if isinstance(step, Copy) else step for step in steps]
 
-    def program(self, stages: Sequence[Stage]) -> Program:
-        return _CpuProgram([stage for stage in stages if stage.steps], self.threads)
+    def lane(self) -> Lane:
+        return self
+
+    def script(self, threads: int | None = None, *, timed: bool = True) -> Script:
+        return Script(threads or self.threads, timed=timed)
 
 
-class _CpuProgram(Program):
-    """One native call for each stage, so that an interrupt gets through between them."""
+class _CpuMsm(MsmPlan):
+    """One slice: the kernel sorts out its own windows and memory."""
 
-    def __init__(self, stages: Sequence[Stage], threads: int) -> None:
-        self._threads = threads
-        self._scripts = []
-        for stage in stages:
-            launches = [step for step in stage.steps if isinstance(step, Launch)]
-            assert len(launches) == len(stage.steps), "this backend's mirrors make no copies"
-            self._scripts.append((stage, host.Script(launches)))
+    def __init__(self, msm: Msm) -> None:
+        self.msm, self.slice_points, self.scratch_bytes, self.sums = msm, msm.count, 0, 1
 
-    def run(self) -> list[Span]:
-        spans = []
-        for stage, script in self._scripts:
-            start = time.perf_counter()
-            spans.append(Span(stage.name, stage.kind, start, start + script.run(self._threads)))
-        return spans
+    def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
+        arguments = (buffers.sums, points, buffers.scalars, buffers.indices)
+        return [Launch("msm", self.msm.group, self.msm.count, *arguments)]

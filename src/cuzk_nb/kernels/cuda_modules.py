@@ -13,8 +13,9 @@ from typing import Any
 from cuzk_nb import progress
 from cuzk_nb.curves import CURVES, Curve, Group
 from cuzk_nb.errors import BackendError, InputError
-from cuzk_nb.kernels import constants, host
-from cuzk_nb.kernels.backend import Launch
+from cuzk_nb.kernels import constants
+from cuzk_nb.kernels.steps import Launch
+from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import cache_directory, write_files
 
 NATIVE = Path(__file__).with_name("native")
@@ -99,7 +100,7 @@ def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes
         return
     message = f"compiling GPU kernels for sm_{arch} (first use only): {{}} of {len(missing)} done"
     progress.report(message.format(0))
-    pool = ThreadPoolExecutor(host.usable_cpus())
+    pool = ThreadPoolExecutor(usable_cpus())
     try:
         compiling = {pool.submit(compile_module, module, arch): module for module in missing}
         for done, future in enumerate(as_completed(compiling), 1):

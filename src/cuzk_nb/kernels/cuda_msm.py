@@ -7,8 +7,9 @@ launch depends on a value that the device computes, so a plan can be captured as
 from dataclasses import dataclass
 
 from cuzk_nb.curves import SCALAR_BYTES
-from cuzk_nb.kernels.backend import Buffer, Launch, Mirror, Msm, MsmPlan, Step
+from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits, MsmPlan
 from cuzk_nb.kernels.cuda_modules import SCALAR_BLOCK
+from cuzk_nb.kernels.steps import Buffer, Launch, Step
 
 _SHORTEST_RUN = 4
 _RUNS_PER_MULTIPROCESSOR = 1536
@@ -25,72 +26,64 @@ _BUCKET_COST = 34
 
 
 @dataclass(frozen=True)
-class Limits:
+class Chip:
     multiprocessors: int
     l2_bytes: int
-    memory_bytes: int
-    slice_points: int = 1 << 24
-    """Bases are sorted and added this many at a time, which bounds the list of entries."""
 
 
-class GpuMsm:
-    def __init__(self, msm: Msm, limits: Limits) -> None:
-        self.msm, self.limits = msm, limits
-        self.c = min(self._affordable_windows(), key=self._cost)
+class GpuMsm(MsmPlan):
+    def __init__(self, msm: Msm, limits: MsmLimits, chip: Chip) -> None:
+        self.msm, self._chip = msm, chip
+        self.slice_points = min(msm.count, max(1, limits.slice_points // msm.group.degree))
+        self.c = next(c for c in sorted(range(2, 25), key=self._cost) if self._fits(c, limits))
         self.windows = self._windows(self.c)
-        self.buckets = self._buckets(self.c)
-        self.slice_points = min(msm.count, limits.slice_points)
-        entries = self.slice_points * self.windows
-        self.runs = min(
-            limits.multiprocessors * _RUNS_PER_MULTIPROCESSOR, -(-entries // _SHORTEST_RUN)
-        )
-        self._cursors = _round_up(self.buckets, 4 * SCALAR_BLOCK)  # place_buckets takes four each
-        self._sizes = {
-            "buckets": self.buckets * msm.group.xyzz_bytes,
-            "heads": self.runs * msm.group.xyzz_bytes,
-            "counters": 4 * self._cursors + 16,
-            "entries": entries * _ENTRY_BYTES,
-        }
+        self.sums = self.windows * self.c
+        self.runs = self._runs(self.c)
+        self._parts = self._scratch(self.c)
+        self.scratch_bytes = sum(self._parts.values())
 
-    @property
-    def scratch_bytes(self) -> int:
-        return sum(self._sizes.values())
-
-    @property
-    def sums_shape(self) -> tuple[int, int]:
-        return self.windows * self.c, 2 * self.msm.group.words
-
-    def plan(self, scratch: Buffer, sums: Mirror) -> MsmPlan:
+    def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
         parts, offset = {}, 0
-        for name, nbytes in self._sizes.items():
-            parts[name] = scratch.part(offset, nbytes)
+        for name, nbytes in self._parts.items():
+            parts[name] = buffers.scratch.part(offset, nbytes)
             offset += nbytes
         group, buckets = self.msm.group, parts["buckets"]
 
-        steps: list[Step] = [self._clear(buckets)]
-        for first in range(0, self.msm.count, self.limits.slice_points):
-            steps += self._add_slice(first, **parts)
-        for log_half in reversed(range(self.c - 1)):
-            items = self.windows * (self.c - 1 - log_half) << log_half
-            steps.append(Launch("fold_buckets", group, items, buckets, self.c, log_half))
-        steps.append(Launch("gather_sums", group, len(sums.host), sums.device, buckets, self.c))
-        return MsmPlan(group, steps, sums)
+        steps: list[Step] = [] if first else [self._clear(buckets)]
+        if points.nbytes:
+            steps += self._add_slice(first, points, buffers.scalars, buffers.indices, **parts)
+        if first + self.slice_points >= self.msm.count:
+            for log_half in reversed(range(self.c - 1)):
+                items = self.windows * (self.c - 1 - log_half) << log_half
+                steps.append(Launch("fold_buckets", group, items, buckets, self.c, log_half))
+            steps.append(Launch("gather_sums", group, self.sums, buffers.sums, buckets, self.c))
+        return steps
 
     def _add_slice(
-        self, first: int, buckets: Buffer, heads: Buffer, counters: Buffer, entries: Buffer
+        self,
+        first: int,
+        points: Buffer,
+        scalars: Buffer,
+        indices: Buffer | None,
+        *,
+        buckets: Buffer,
+        heads: Buffer,
+        counters: Buffer,
+        entries: Buffer,
     ) -> list[Step]:
         group, curve = self.msm.group, self.msm.group.curve
-        scalars, indices = self.msm.scalars, self.msm.indices
-        count = min(self.slice_points, self.msm.count - first)
-        points = self.msm.points.part(first * group.point_bytes, count * group.point_bytes)
+        count = points.nbytes // group.point_bytes
         if indices is None:
             scalars = scalars.part(first * SCALAR_BYTES, count * SCALAR_BYTES)
         else:
             indices = indices.part(4 * first, 4 * count)
-        cursors, total = counters.part(0, 4 * self._cursors), counters.part(4 * self._cursors, 4)
+        cursors, total = (
+            counters.part(0, counters.nbytes - 16),
+            counters.part(counters.nbytes - 16, 4),
+        )
 
         def visit_digits(kernel: str, bytes_per_bucket: int) -> Launch:
-            in_cache = self.limits.l2_bytes // 2 // (bytes_per_bucket << self.c - 1)
+            in_cache = self._chip.l2_bytes // 2 // (bytes_per_bucket << self.c - 1)
             per_sweep = max(1, min(in_cache, self.windows))
             width = _round_up(count, SCALAR_BLOCK)
             items = width * -(-self.windows // per_sweep)
@@ -102,7 +95,7 @@ class GpuMsm:
         return [
             self._clear(counters),
             visit_digits("count_digits", 4),
-            Launch("place_buckets", curve, self._cursors // 4, cursors, total),
+            Launch("place_buckets", curve, cursors.nbytes // 16, cursors, total),
             visit_digits("scatter_digits", 4 + _SECTOR_BYTES),
             Launch("batch_add", group, self.runs, *runs, points, buckets, heads),
             *(
@@ -120,9 +113,29 @@ class GpuMsm:
     def _buckets(self, c: int) -> int:
         return self._windows(c) << c - 1
 
-    def _affordable_windows(self) -> list[int]:
-        most = self.limits.memory_bytes // 16 // self.msm.group.xyzz_bytes
-        return [c for c in range(2, 25) if c == 2 or self._buckets(c) <= most]
+    def most_entries(self, c: int) -> int:
+        """In one slice. A scalar of one has a single digit."""
+        dense = min(self.msm.most_dense, self.slice_points)
+        return self.slice_points + dense * (self._windows(c) - 1)
+
+    def _runs(self, c: int) -> int:
+        most = self._chip.multiprocessors * _RUNS_PER_MULTIPROCESSOR
+        return min(most, -(-self.most_entries(c) // _SHORTEST_RUN))
+
+    def _scratch(self, c: int) -> dict[str, int]:
+        cursors = _round_up(self._buckets(c), 4 * SCALAR_BLOCK)  # place_buckets takes four each
+        return {
+            "buckets": self._buckets(c) * self.msm.group.xyzz_bytes,
+            "heads": self._runs(c) * self.msm.group.xyzz_bytes,
+            "counters": 4 * cursors + 16,
+            "entries": self.most_entries(c) * _ENTRY_BYTES,
+        }
+
+    def _fits(self, c: int, limits: MsmLimits) -> bool:
+        parts = self._scratch(c)
+        if limits.scratch_bytes is not None:
+            return sum(parts.values()) <= limits.scratch_bytes
+        return c == 2 or parts["buckets"] <= limits.bucket_bytes
 
     def _cost(self, c: int) -> int:
         return _ENTRY_COST * self.msm.dense * self._windows(c) + _BUCKET_COST * self._buckets(c)

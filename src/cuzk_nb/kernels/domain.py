@@ -1,8 +1,9 @@
 """The steps of the NTTs over one evaluation domain. The kernels are in `native/ops/ntt.hpp`."""
 
 from cuzk_nb.curves import SCALAR_BYTES, Curve
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.scalars import montgomery, to_words
+from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
 _MAX_LOG_TILE = 10
 

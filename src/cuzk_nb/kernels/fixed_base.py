@@ -3,8 +3,10 @@
 import numpy as np
 
 from cuzk_nb.curves import SCALAR_BYTES, Group
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point, stack
+from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
 _SLICE = 1 << 22
 _POINTS_PER_INVERSION = 64
@@ -46,7 +48,7 @@ class FixedBase:
     def bases(self, scalars: Words) -> Bases:
         """scalars[i]·base on the host. The device holds only a slice of them at a time."""
         nonzero = np.flatnonzero(scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3])
-        points = np.empty((len(nonzero), self._group.words), np.uint64)
+        points = pages((len(nonzero), self._group.words), np.uint64)
         for first in range(0, len(points), _SLICE):
             part = self._backend.upload(scalars.take(nonzero[first : first + _SLICE], axis=0))
             self._backend.download(self.times(part), points[first : first + _SLICE])

@@ -2,10 +2,12 @@
 
 import ctypes
 import functools
-import math
-import os
 import sys
-from collections.abc import Sequence
+import time
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,10 @@ from numpy.typing import NDArray
 
 from cuzk_nb.curves import Curve, Group
 from cuzk_nb.errors import BackendError
-from cuzk_nb.kernels.backend import Buffer, Launch
+from cuzk_nb.kernels.steps import Buffer, Launch
+from cuzk_nb.machine import usable_cpus
+
+_OUT_OF_MEMORY = 1
 
 NOT_FOUND = 2**64 - 1
 """What a kernel that looks for an invalid element leaves in its index when there is none."""
@@ -40,24 +45,6 @@ def instruction_set() -> str:
 
 
 @functools.cache
-def usable_cpus() -> int:
-    """The CPUs that this process may really use, within its affinity and its cgroup's quota."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(count or 1, cgroup_cpus(Path("/sys/fs/cgroup")) or sys.maxsize)
-
-
-def cgroup_cpus(root: Path) -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # v2, v1
-        try:
-            quota, period = (int(x) for name in files for x in (root / name).read_text().split())
-        except (OSError, ValueError):  # no such cgroup, or a quota of "max"
-            continue
-        if quota > 0:
-            return math.ceil(quota / period)
-    return None
-
-
-@functools.cache
 def _find(kernel: str, over: Curve | Group | None, arguments: int) -> int:
     name = f"{kernel}/{over.tag if over else ''}"
     address: int | None = library().cuzk_find(name.encode(), arguments)
@@ -69,30 +56,57 @@ def _find(kernel: str, over: Curve | Group | None, arguments: int) -> int:
     return address
 
 
-class Script:
-    """Launches that one native call runs in order."""
+class Stopped(Exception):
+    """A native call ended early: its run was cancelled, or a function that it called failed."""
 
-    def __init__(self, launches: Sequence[Launch]) -> None:
-        self._launches = launches  # They keep their buffers alive.
-        words: list[int] = []
-        for launch in launches:
-            words += [_find(launch.kernel, launch.over, len(launch.arguments)), launch.items]
-            words += launch.words()
-        self._words = (ctypes.c_uint64 * len(words))(*words)
 
-    def run(self, threads: int | None = None) -> float:
-        """Returns the seconds that the native call took."""
-        seconds = ctypes.c_double()
-        threads = threads or usable_cpus()
-        if library().cuzk_run(self._words, len(self._words), threads, ctypes.byref(seconds)):
-            raise BackendError("the host ran out of memory")
-        return seconds.value
+class Cancellation:
+    """Stops the native calls of every thread that is inside `watching()`."""
+
+    def __init__(self) -> None:
+        self._flag = ctypes.c_uint64()
+
+    def cancel(self) -> None:
+        self._flag.value = 1
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self._flag.value)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        token = _watched.set(ctypes.addressof(self._flag))
+        try:
+            yield
+        finally:
+            _watched.reset(token)
+
+
+_watched: ContextVar[int | None] = ContextVar("watched", default=None)
+
+
+def run(
+    launches: Sequence[Launch], threads: int | None = None, *, cancellable: bool = True
+) -> float:
+    """Runs the launches in order, in one native call, and returns when that call began."""
+    words: list[int] = []
+    for launch in launches:
+        words += [_find(launch.kernel, launch.over, len(launch.arguments)), launch.items]
+        words += launch.words()
+    script, flag = array("Q", words), _watched.get() if cancellable else None
+    start = time.perf_counter()
+    outcome = library().cuzk_run(*script.buffer_info(), threads or usable_cpus(), flag)
+    if outcome == _OUT_OF_MEMORY:
+        raise BackendError("the host ran out of memory")
+    if outcome:
+        raise Stopped
+    return start
 
 
 def call(kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int) -> None:
     """Runs one kernel on arrays of the host."""
     buffers = (Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments)
-    Script([Launch(kernel, over, items, *buffers)]).run()
+    run([Launch(kernel, over, items, *buffers)])
 
 
 def first_invalid(

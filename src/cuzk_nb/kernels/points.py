@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import Group
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import MsmPlan, Words
+from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, run_compiled
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.steps import Buffer, Words
 
 
 @dataclass(frozen=True, repr=False)
@@ -100,9 +102,28 @@ def weighted_sum(group: Group, sums: Words) -> Point:
     return Point(group, result.tobytes())
 
 
-def msm_result(plan: MsmPlan) -> Point:
-    """The result of a plan that has run and been downloaded."""
-    return weighted_sum(plan.group, plan.sums.host)
+class ReadyMsm:
+    """An MSM of buffers on a backend, with scratch memory of its own, to run again and again."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        msm: Msm,
+        points: Buffer,
+        scalars: Buffer,
+        indices: Buffer | None = None,
+        limits: MsmLimits | None = None,
+    ) -> None:
+        limits = limits or MsmLimits(bucket_bytes=backend.free_bytes() // 8)
+        plan = backend.plan_msm(msm, limits)
+        self._group, self._lane = msm.group, backend.lane()
+        self._sums = backend.mirror(plan.sums, 2 * msm.group.words)
+        buffers = MsmBuffers(scalars, indices, backend.empty(plan.scratch_bytes), self._sums.device)
+        self._compiled = backend.compile([*plan.all_steps(points, buffers), self._sums.download])
+
+    def __call__(self) -> Point:
+        run_compiled(self._lane, self._compiled)
+        return weighted_sum(self._group, self._sums.host)
 
 
 def linear_combination(group: Group, points: Words, scalars: Words) -> Point:
@@ -139,7 +160,7 @@ class Bases:
         if (bad := host.first_invalid("scan_points", group, length, data, finite)) is not None:
             raise InputError(f"point {bad} is not on the curve of {group}")
         indices = np.flatnonzero(finite).astype(np.uint32)
-        points = np.empty((len(indices), group.words), np.uint64)
+        points = pages((len(indices), group.words), np.uint64)
         host.call("gather_points", group, len(indices), points, data, indices)
         return cls.at(group, points, indices, length)
 

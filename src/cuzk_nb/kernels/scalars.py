@@ -6,7 +6,7 @@ import numpy as np
 
 from cuzk_nb.curves import SCALAR_WORDS, Curve
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Words
+from cuzk_nb.kernels.steps import Words
 
 
 def to_words(values: Iterable[int], words: int = SCALAR_WORDS) -> Words:

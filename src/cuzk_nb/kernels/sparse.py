@@ -7,9 +7,10 @@ from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Backend, Buffer, Launch, Step, Words
+from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
+from cuzk_nb.kernels.steps import Buffer, Launch, Words
 
 _CHUNK_TERMS = 32
 
@@ -30,25 +31,39 @@ class SparseMatrix:
     def rows(self) -> int:
         return len(self.starts) - 1
 
-    def product(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Step]:
-        """Puts the matrix on the backend, and returns the steps of result = matrix·vector."""
-        assert self.starts[0] == 0
-        chunks = int(self.starts[-1]) // _CHUNK_TERMS
-        matrix = [
+    @property
+    def nbytes(self) -> int:
+        return self.starts.nbytes + self.terms.nbytes + self.dictionary.nbytes
+
+    @property
+    def scratch_bytes(self) -> int:
+        return len(self.terms) // _CHUNK_TERMS * SCALAR_BYTES
+
+    def upload(self, backend: Backend) -> list[Buffer]:
+        assert self.starts[0] == 0 and self.starts[-1] == len(self.terms)
+        return [
             backend.upload(self.starts),
             backend.upload(self.terms),
             backend.upload(self.dictionary),
         ]
-        operands = (*matrix, vector, backend.empty(chunks * SCALAR_BYTES))
+
+    def product(
+        self, uploaded: list[Buffer], result: Buffer, vector: Buffer, scratch: Buffer
+    ) -> list[Launch]:
+        """The steps of result = matrix·vector."""
+        operands = (*uploaded, vector, scratch.part(0, self.scratch_bytes))
         return [
-            Launch("sum_chunks", self.curve, chunks, *operands, self.rows),
+            Launch("sum_chunks", self.curve, len(self.terms) // _CHUNK_TERMS, *operands, self.rows),
             Launch("sum_rows", self.curve, self.rows, *operands, result),
         ]
+
+    def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
+        return self.product(self.upload(backend), result, vector, backend.empty(self.scratch_bytes))
 
     def times(self, vector: Words) -> Words:
         """matrix·vector, on the host."""
         result, cpu = np.empty((self.rows, SCALAR_WORDS), np.uint64), CpuBackend()
-        cpu.run(self.product(cpu, Buffer.of(result), Buffer.of(vector)))
+        cpu.run(self.product_on(cpu, Buffer.of(result), Buffer.of(vector)))
         return result
 
     def transposed_times(self, vector: Words, columns: int) -> Words:

@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from cuzk_nb.circuits.tracer import PACKAGE
 from cuzk_nb.errors import InputError
-from cuzk_nb.formats.files import parse_json_text
+from cuzk_nb.files import parse_json_text
 
 
 def evaluate(shell: InteractiveShell, body: str) -> Any:

@@ -3,13 +3,15 @@
 import argparse
 import keyword
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.core.magic import Magics, cell_magic, line_magic, magics_class
+from IPython.core.magic import cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments
 from IPython.display import display
 
@@ -19,15 +21,22 @@ from cuzk_nb.errors import CircuitError, CuzkError, InputError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.magics.cell import evaluate, users_line
+from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
 from cuzk_nb.magics.status import status_line
+from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.key_cache import KeyCache
-from cuzk_nb.pipeline.prover import as_jobs
+from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.run import Run
+from cuzk_nb.pipeline.tune import tune
+from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.timeline.load import load_timeline
+from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
+from cuzk_nb.views.export import save_timeline
 
 
 @magics_class
-class ProverMagics(Magics):
+class ProverMagics(KnobDefaults):  # type: ignore[misc]
     shell: InteractiveShell
 
     def __init__(self, shell: InteractiveShell) -> None:
@@ -42,6 +51,15 @@ class ProverMagics(Magics):
     @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
     @argument("--jobs", type=int, default=1, metavar="N", help="prove it N times")
     @argument("--no-verify", action="store_true", help="skip checking each proof")
+    @knob_arguments
+    @argument(
+        "--tune",
+        nargs="?",
+        const=30.0,
+        type=float,
+        metavar="SECONDS",
+        help="search for the best knobs, by default for 30 s; -o then binds the table",
+    )
     @argument("-o", dest="output", metavar="NAME", help="bind the run to this variable")
     @cell_magic
     def prove(self, line: str, cell: str) -> None:
@@ -56,24 +74,45 @@ class ProverMagics(Magics):
             %%prove --key circuit.zkey --wasm circuit.wasm
             {"a": 3, "b": "11"}
 
-        Without --key, a single-party setup makes one and caches it. The key stays loaded until
-        another is used, so running the cell again is quick.
+        Without --key, a single-party setup makes one and caches it. Keys stay loaded, so running
+        the cell again is quick. `%config ProverMagics` lists the knobs' defaults.
         """
         with _as_usage_error():
             options = _parse(self.prove, line)
             if options.jobs < 1:
                 raise InputError(f"--jobs: expected 1 or more, got {options.jobs}")
-            jobs = list(as_jobs(evaluate(self.shell, cell)))
+            tuning = tuning_of(options, self)
+            jobs = as_list_of_work(evaluate(self.shell, cell))
             with status_line(self.shell):
                 if options.wasm:
-                    jobs = list(map(self.keys.wasm(options.wasm), jobs))
+                    jobs = [_through(self.keys.wasm(options.wasm), job) for job in jobs]
                 prover = self.keys.prover(self._key(options, jobs), options.backend)
-                progress.report(f"proving on {prover.device}")
-                run = prover.run(jobs * options.jobs, verify=not options.no_verify)
-        self._last_run = run
+                progress.tick(f"proving on {prover.device}")
+                if options.tune is None:
+                    self._prove(prover, jobs * options.jobs, tuning, options)
+                else:
+                    result = tune(prover, jobs * options.jobs, tuning, seconds=options.tune)
+                    self._last_run = result.run
+                    self._bind(options, result)
+                    display(result)
+
+    def _prove(
+        self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
+    ) -> None:
+        """What finished is shown and bound, also after a failure or an interrupt."""
+        before = prover.last_run
+        try:
+            prover.run(jobs, tuning, verify=not options.no_verify)
+        finally:
+            if (run := prover.last_run) is not None and run is not before:
+                self._last_run = run
+                self._bind(options, run)
+                if run.proofs:
+                    display(Card(run))
+
+    def _bind(self, options: argparse.Namespace, value: object) -> None:
         if options.output:
-            self.shell.user_ns[options.output] = run
-        display(Card(run))
+            self.shell.user_ns[options.output] = value
 
     def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
         circuit = self.keys.r1cs(options.r1cs) if options.r1cs else None
@@ -82,6 +121,8 @@ class ProverMagics(Magics):
         if options.key:
             return self.keys.key(options.key, circuit)
         first = jobs[0] if jobs else None
+        if isinstance(first, Job):
+            first = next(iter(as_list_of_work(first.what)), None)
         circuit = circuit or (
             first if isinstance(first, Circuit) else getattr(first, "circuit", None)
         )
@@ -90,22 +131,50 @@ class ProverMagics(Magics):
         return self.keys.set_up(circuit, options.backend)
 
     @magic_arguments()
-    @argument("run", nargs="?", help="a variable that holds a run; default: the last one")
-    @argument("-o", dest="output", metavar="NAME", help="bind the timeline to this variable")
+    @argument(
+        "sources", nargs="*", help="runs, timelines, traces or cuzk logs; default: the last run"
+    )
+    @argument("--save", metavar="FILE", help="also write the first: .html, .log, or else a trace")
+    @argument("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
+    @argument("-o", dest="output", metavar="NAME", help="bind the first timeline to this variable")
     @line_magic
     def gpu_timeline(self, line: str) -> None:
-        """Draw when each stage of a run ran: from CUDA events on a GPU."""
+        """Draw what the device did and why it idled, and name the bottleneck.
+
+        ::
+
+            %gpu_timeline                  the last run
+            %gpu_timeline before after     runs, compared stage by stage
+            %gpu_timeline daemon.log       a cuzk log or a saved trace
+        """
         from cuzk_nb.views.timeline_plot import TimelineView
 
         with _as_usage_error():
             options = _parse(self.gpu_timeline, line)
-            run = self.shell.user_ns.get(options.run) if options.run else self._last_run
-            if not isinstance(run, Run):
-                problem = f"{options.run} is not a run" if options.run else "there is no run yet"
-                raise InputError(f"{problem}: make one with %%prove")
-        if options.output:
-            self.shell.user_ns[options.output] = run.timeline
-        display(TimelineView(run.timeline))
+            timelines = {name: self._timeline(name, options) for name in options.sources}
+            if not timelines:
+                if self._last_run is None:
+                    raise InputError("there is no run yet: make one with %%prove")
+                timelines["run"] = self._last_run.timeline
+            first = next(iter(timelines.values()))
+            if options.save:
+                save_timeline(first, options.save)
+        self._bind(options, first)
+        display(TimelineView(timelines))
+
+    def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
+        value = self.shell.user_ns.get(name)
+        if isinstance(value, Run | Timeline):
+            return value.timeline if isinstance(value, Run) else value
+        if name.isidentifier() and not Path(name).exists():
+            raise InputError(f"{name} is neither a file nor a variable that holds a run")
+        return load_timeline(name, workers_per_device=options.workers_per_device)
+
+
+def _through(generator: Callable[[Any], Any], job: Any) -> Any:
+    if isinstance(job, Job):
+        return replace(job, what=list(map(generator, as_list_of_work(job.what))))
+    return generator(job)
 
 
 def _parse(magic: Any, line: str) -> argparse.Namespace:

@@ -1,6 +1,7 @@
-"""Keeps what a cell last loaded, so that running it again proves at once."""
+"""Keeps what cells have loaded, so that running one again proves at once."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from cuzk_nb import progress
@@ -9,6 +10,7 @@ from cuzk_nb.formats.keys import load_key
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs
 from cuzk_nb.formats.wasm import WasmFile, load_wasm
 from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.machine import available_memory
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.setup import cached_setup
 from cuzk_nb.storage import StrPath, as_path
@@ -16,17 +18,22 @@ from cuzk_nb.storage import StrPath, as_path
 T = TypeVar("T")
 
 
-class _Last(Generic[T]):
-    """The value that was made last, for as long as what it was made from is the same."""
+_MOST_KEPT = 4
+_SETUP_BYTES_PER_ROW = 512
+
+
+class _Recent(Generic[T]):
+    """The values made last, each for as long as what it was made from is the same."""
 
     def __init__(self) -> None:
-        self._entry: tuple[object, T] | None = None
+        self.values: dict[object, T] = {}
 
     def get(self, identity: object, make: Callable[[], T]) -> T:
-        if self._entry is None or self._entry[0] != identity:
-            self.clear()  # Two may not fit in memory.
-            self._entry = identity, make()
-        return self._entry[1]
+        value = self.values.pop(identity) if identity in self.values else make()
+        self.values[identity] = value
+        while len(self.values) > _MOST_KEPT:
+            self.drop_oldest()
+        return value
 
     def read(self, path: StrPath, load: Callable[[StrPath], T], *also: object) -> T:
         def make() -> T:
@@ -35,14 +42,16 @@ class _Last(Generic[T]):
 
         return self.get((_file_identity(path), *also), make)
 
-    def clear(self) -> None:
-        self._entry = None
+    def drop_oldest(self) -> None:
+        del self.values[next(iter(self.values))]
 
 
 class KeyCache:
+    """On a device, keys make room for one another. On the host, this drops the oldest."""
+
     def __init__(self) -> None:
-        self._keys, self._provers = _Last[ProvingKey](), _Last[Prover]()
-        self._circuits, self._generators = _Last[R1csFile](), _Last[WasmFile]()
+        self._keys, self._provers = _Recent[ProvingKey](), _Recent[Prover]()
+        self._circuits, self._generators = _Recent[R1csFile](), _Recent[WasmFile]()
 
     def r1cs(self, path: StrPath) -> Circuit:
         return self._circuits.read(path, load_r1cs)
@@ -51,17 +60,33 @@ class KeyCache:
         return self._generators.read(path, load_wasm)
 
     def key(self, path: StrPath, circuit: Circuit | None) -> ProvingKey:
-        return self._keys.read(path, lambda p: load_key(p, r1cs=circuit), circuit)
+        def load(path: StrPath) -> ProvingKey:
+            with suppress(OSError, ValueError):
+                self._make_room(as_path(path).stat().st_size)
+            return load_key(path, r1cs=circuit)
+
+        return self._keys.read(path, load, circuit)
 
     def set_up(self, circuit: Circuit, backend: str) -> ProvingKey:
-        return self._keys.get(circuit.digest, lambda: cached_setup(circuit, backend))
+        def make() -> ProvingKey:
+            self._make_room(_SETUP_BYTES_PER_ROW * circuit.shape.domain_size)
+            return cached_setup(circuit, backend)
+
+        return self._keys.get(circuit.digest, make)
 
     def prover(self, key: ProvingKey, backend: str) -> Prover:
         return self._provers.get((key, backend), lambda: Prover(key, backend))
 
     def clear(self) -> None:
-        for last in (self._provers, self._keys, self._circuits, self._generators):
-            last.clear()
+        for recent in (self._provers, self._keys, self._circuits, self._generators):
+            recent.values.clear()
+
+    def _make_room(self, nbytes: int) -> None:
+        """For a new key, and as much again to prove with."""
+        while (self._keys.values or self._provers.values) and available_memory() < 2 * nbytes:
+            for recent in (self._provers, self._keys):
+                if recent.values:
+                    recent.drop_oldest()
 
 
 def _file_identity(path: StrPath) -> object:

@@ -9,9 +9,9 @@ from typing import Any
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import reading
 from cuzk_nb.formats import zkey
 from cuzk_nb.formats.circuits import as_circuit
-from cuzk_nb.formats.files import reading
 from cuzk_nb.groth16.keys import ProvingKey, check_same_circuit
 from cuzk_nb.groth16.setup import NOTICE, generate_key
 from cuzk_nb.kernels.backend import Backend

@@ -1,6 +1,9 @@
 """What the NVIDIA driver says of this machine, asked without CuPy."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,47 @@ def find_driver() -> Driver | None:
         return None
     finally:
         pynvml.nvmlShutdown()
+
+
+class Meter:
+    """One GPU's metrics. One that NVML cannot give, now or ever, is left out and never zero."""
+
+    def __init__(self, bus_id: str) -> None:
+        import pynvml
+
+        self._nvml, self._handle, self._started = pynvml, None, False
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlInit()
+            self._started = True
+            # By bus, because CUDA_VISIBLE_DEVICES renumbers CUDA's devices and not NVML's.
+            self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
+
+    def read(self, *, pcie: bool) -> Iterator[tuple[str, float]]:
+        """Each direction of PCIe traffic blocks for 20 ms."""
+        nvml, gpu = self._nvml, self._handle
+        readers: dict[str, Callable[[], float]] = {
+            "nvml": lambda: nvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
+            "power_w": self._power,
+            "device_bytes": lambda: nvml.nvmlDeviceGetMemoryInfo(gpu).used,
+        }
+        if pcie:
+            traffic = partial(nvml.nvmlDeviceGetPcieThroughput, gpu)
+            readers["pcie_in_bytes_per_s"] = lambda: 1024 * traffic(nvml.NVML_PCIE_UTIL_RX_BYTES)
+            readers["pcie_out_bytes_per_s"] = lambda: 1024 * traffic(nvml.NVML_PCIE_UTIL_TX_BYTES)
+        for metric, reader in readers.items() if gpu is not None else ():
+            with suppress(nvml.NVMLError):
+                yield metric, float(reader())
+
+    def close(self) -> None:
+        if self._started:
+            with suppress(self._nvml.NVMLError):
+                self._nvml.nvmlShutdown()
+
+    def _power(self) -> float:
+        """The instant figure where there is one; the usual one averages a whole second."""
+        nvml = self._nvml
+        with suppress(nvml.NVMLError):
+            [field] = nvml.nvmlDeviceGetFieldValues(self._handle, [nvml.NVML_FI_DEV_POWER_INSTANT])
+            if field.nvmlReturn == nvml.NVML_SUCCESS:
+                return float(field.value.uiVal / 1000)
+        return float(nvml.nvmlDeviceGetPowerUsage(self._handle) / 1000)

@@ -1,61 +1,81 @@
-"""Intervals of work on one clock."""
+"""What a timeline is made of: intervals and samples on one clock."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
 
-Kind = Literal["host", "copy", "kernel"]
-"""Host work, a transfer, or work on the device. On the CPU backend the threads are the device."""
+Kind = Literal[
+    "synthesis",  # making a partition's inputs
+    "queue",  # a partition waits for a worker
+    "window",  # a worker has a partition, from start to end
+    "wait",  # for what the name says
+    "hold",  # of a lock
+    "copy",
+    "kernel",  # on the CPU backend the threads are the device
+    "host",  # a stage that the CPU runs in the device's place
+    "finalize",
+    "load",  # done once: loading, planning, pinning
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+WORK: tuple[Kind, ...] = ("synthesis", "copy", "kernel", "host", "finalize", "load")
+"""The kinds that are stages of work, and not waits or frames around other spans."""
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     name: str
     kind: Kind
     start: float
-    """Seconds on the clock of `time.perf_counter`."""
+    """In seconds."""
     end: float
-    job: int = 0
+    job: str = ""
+    partition: int | None = None
+    device: int = 0
+    worker: int | None = None
+    nbytes: int | None = None
+    pinned: bool | None = None
+    """Whether a copy's host memory was page-locked."""
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
 
+class Sample(NamedTuple):
+    metric: str
+    time: float
+    value: float
+    device: int = 0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Record:
+    """The facts of a timeline. Its clock starts at 0."""
+
+    spans: Sequence[Span]
+    samples: Sequence[Sample] = ()
+    devices: Sequence[str] = ()
+    clock: str = ""
+    """What timed the device's spans."""
+    estimated: bool = False
+    """Whether the kernels' places were worked out from a log, and not measured."""
+    restarts: Sequence[float] = ()
+    """When the source's clock began again. The time that it was down is unknown, and left out."""
+    timings: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """A log's durations in milliseconds, which have no place on the clock."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Skipped lines, unpaired events and the like."""
+    origin: str = ""
+    """The file that it was loaded from. Empty if it was measured just now."""
+
+
 @contextmanager
-def host_span(spans: list[Span], name: str) -> Iterator[None]:
+def timing(spans: list[Span], name: str, kind: Kind) -> Iterator[None]:
     """Appends to `spans` the time that the block took."""
     start = time.perf_counter()
     try:
         yield
     finally:
-        spans.append(Span(name, "host", start, time.perf_counter()))
-
-
-@dataclass(frozen=True, repr=False)
-class Timeline:
-    """The spans of one run, in the order in which they started."""
-
-    spans: tuple[Span, ...]
-    device: str
-    clock: str
-    """What timed the device's spans."""
-
-    def summary(self) -> dict[str, Any]:
-        """Plain values: `span_s`, from the device's first start to its last end, and `stages_ms`,
-        each stage's total over the run."""
-        on_device = [span for span in self.spans if span.kind != "host"]
-        stages: dict[str, float] = {}
-        for span in self.spans:
-            stages[span.name] = stages.get(span.name, 0.0) + 1e3 * span.seconds
-        return {"device": self.device, "span_s": extent(on_device), "stages_ms": stages}
-
-    def __repr__(self) -> str:
-        return f"<Timeline of {len(self.spans)} spans on {self.device}>"
-
-
-def extent(spans: list[Span] | tuple[Span, ...]) -> float:
-    """Seconds from the first start to the last end."""
-    return max(s.end for s in spans) - min(s.start for s in spans) if spans else 0.0
+        spans.append(Span(name, kind, start, time.perf_counter()))

@@ -4,7 +4,7 @@ from html import escape
 
 from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.timeline.spans import extent
+from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.views.labels import COLOURS, STAGES, milliseconds
 
 _SIGNALS_SHOWN = 6
@@ -14,18 +14,28 @@ _CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
 class Card:
     def __init__(self, run: Run) -> None:
         self._run, key = run, run.key
-        spans, count = run.timeline.spans, len(run.proofs)
-        self._headline = f"{run.verdict} in {milliseconds(1e3 * extent(spans))}"
+        timeline, count = run.timeline, len(run.proofs)
+        self._headline = f"{run.verdict} in {milliseconds(1e3 * run.seconds)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
-            "backend": f"{run.backend} ({run.timeline.device})",
+            "backend": f"{run.backend} ({', '.join(timeline.devices)})",
         }
+        if run.tuning != Tuning():
+            self._facts["tuning"] = run.tuning.flags()
+        if run.notes:
+            self._facts["note"] = "; ".join(run.notes)
         if key.is_single_party:
             self._facts["caution"] = NOTICE
-        self._public_label = "public" if count == 1 else "public (first proof)"
-        self._stages_label = "stages" if count == 1 else f"stages (total of {count:,} proofs)"
-        self._stages: dict[str, float] = run.timeline.summary()["stages_ms"]
-        self._colours = {span.name: COLOURS[span.kind] for span in spans}
+        if count > 1:
+            self._facts["speed"] = f"{count / run.seconds:,.2f} proofs/s; {timeline.utilisations}"
+            diagnosis = timeline.diagnosis
+            self._facts["diagnosis"] = " ".join(
+                [f"{diagnosis.headline}.", *map(str, diagnosis.findings[:1])]
+            )
+        self._public_label = "public" if count <= 1 else "public (first proof)"
+        self._stages_label = "stages" if count <= 1 else "stages (mean)"
+        self._stages = timeline.stages_ms()
+        self._colours = {span.name: COLOURS[span.kind] for span in timeline.spans}
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{name} {milliseconds(ms)}" for name, ms in self._stages.items())
@@ -36,7 +46,7 @@ class Card:
         return "\n".join([self._headline, *(f"{name}: {text}" for name, text in facts.items())])
 
     def _repr_html_(self) -> str:
-        mark, colour = ("✓", "#009e73") if self._run.verified else ("?", "#e69f00")
+        mark, colour = ("✓", "#009e73") if self._run.verified else ("!", "#e69f00")
         signals = "<br>".join(self._signals())
         facts = {name: escape(text) for name, text in self._facts.items()} | {
             self._public_label: f'<span style="font-family:monospace">{signals}</span>',
@@ -51,7 +61,7 @@ class Card:
         )
 
     def _signals(self) -> list[str]:
-        public = self._run.proofs[0].public
+        public = self._run.proofs[0].public if self._run.proofs else []
         more = [f"and {len(public) - _SIGNALS_SHOWN:,} more"] * (len(public) > _SIGNALS_SHOWN)
         return [*map(str, public[:_SIGNALS_SHOWN]), *more] or ["none"]
 

@@ -8,7 +8,8 @@ using Over = CUZK_OVER;
   extern "C" __attribute__((visibility("default"))) int name(u64 items, const u64* words, \
                                                              u64 count) {                 \
     __VA_ARGS__ work;                                                                     \
-    if (sizeof work != 8 * count) return emulator::WRONG_ARGUMENTS;                       \
+    if (sizeof work != 8 * count) emulator::fail(#name ": wrong arguments");              \
     std::memcpy(&work, words, sizeof work);                                               \
-    return emulator::run_grid(items, [&work](u64 item) { work(item); });                  \
+    emulator::run_grid(items, [&work](u64 item) { work(item); });                         \
+    return 0;                                                                             \
   }

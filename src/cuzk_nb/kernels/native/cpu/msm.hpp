@@ -97,6 +97,7 @@ struct Msm {
   Point window_sum(const u32* first, const u32* end, u32 w, u32 c) const {
     std::vector<Point> buckets(1u << (c - 1), Point::infinity());
     for (const u32* i = first; i < end; ++i) {
+      if ((i - first) % 4096 == 0) stop_if_cancelled();
       const int digit = Digits(scalar(*i)).digit(w, c);
       if (digit) buckets[magnitude_of(digit) - 1] += points[*i].negated_if(digit < 0);
     }

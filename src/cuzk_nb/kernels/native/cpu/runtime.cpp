@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -28,20 +27,28 @@ bool has_mulx_and_adx() {
 
 std::map<std::string, Kernel> kernels;
 
+thread_local const u64* cancelled = nullptr;
+
 }  // namespace
 
 bool limbs::use_adx = has_mulx_and_adx() && !std::getenv("CUZK_NB_PORTABLE");
 
 void add_kernel(const std::string& name, Kernel kernel) { kernels[name] = std::move(kernel); }
 
+void stop_if_cancelled() {
+  if (cancelled && __atomic_load_n(cancelled, __ATOMIC_RELAXED)) throw Stopped();
+}
+
 void parallel_for(u64 count, u64 grain, unsigned threads,
                   const std::function<void(u64, u64)>& body) {
   std::atomic<u64> next{0};
   std::exception_ptr failure;
   std::once_flag failed;
-  const auto work = [&] {
+  const auto work = [&, flag = cancelled] {
+    cancelled = flag;
     try {
       for (u64 first; (first = next.fetch_add(grain)) < count;) {
+        stop_if_cancelled();
         body(first, std::min(first + grain, count));
       }
     } catch (...) {
@@ -73,26 +80,29 @@ CUZK_EXPORT const Kernel* cuzk_find(const char* name, u64 argument_words) {
     add_scalar_kernels();
     add_group_kernels();
     add_pairing_kernels();
-    add_driver_kernels();
+    add_control_kernels();
   });
   const auto found = kernels.find(name);
   const bool matches = found != kernels.end() && found->second.argument_words == argument_words;
   return matches ? &found->second : nullptr;
 }
 
-// Runs a script: kernel, item count and arguments, over and over. Reports how long that took, which
-// the caller cannot see while it waits for the GIL. Returns 0, or 1 if memory ran out.
-CUZK_EXPORT int cuzk_run(const u64* script, u64 words, unsigned threads, double* seconds) {
-  const auto start = std::chrono::steady_clock::now();
+enum Outcome { FINISHED, OUT_OF_MEMORY, STOPPED };
+
+// Runs a script: kernel, item count and arguments, over and over. Another thread may set *cancel.
+CUZK_EXPORT int cuzk_run(const u64* script, u64 words, unsigned threads, const u64* cancel) {
+  cancelled = cancel;
   try {
     for (const u64* call = script; call < script + words;) {
+      stop_if_cancelled();
       const Kernel& kernel = *reinterpret_cast<const Kernel*>(call[0]);
       kernel.run(call[1], call + 2, threads);
       call += 2 + kernel.argument_words;
     }
   } catch (const std::bad_alloc&) {
-    return 1;
+    return OUT_OF_MEMORY;
+  } catch (const Stopped&) {
+    return STOPPED;
   }
-  *seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return 0;
+  return FINISHED;
 }

@@ -10,6 +10,12 @@
 
 #include "math/curve.hpp"
 
+// Ends a script early.
+struct Stopped {};
+
+// Throws Stopped if the script that this thread works for has been cancelled.
+void stop_if_cancelled();
+
 // Calls body(first, end) on pieces of [0, count) of `grain` items each, on up to `threads` threads.
 // An exception in any of them is thrown again here.
 void parallel_for(u64 count, u64 grain, unsigned threads,
@@ -52,4 +58,4 @@ T load_unaligned(const u8* bytes) {
 void add_scalar_kernels();
 void add_group_kernels();
 void add_pairing_kernels();
-void add_driver_kernels();
+void add_control_kernels();

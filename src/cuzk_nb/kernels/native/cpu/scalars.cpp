@@ -36,6 +36,41 @@ struct CopyScalars {
   }
 };
 
+// cuzk's `prep_msm`: packs the values above one into a table after 0 and 1, and gives each wire its
+// place in that table.
+template <class Fr>
+struct ClassifyScalars {
+  Fr* table;
+  u32* places;
+  const Fr* witness;
+
+  void operator()(u64 count, unsigned threads) const {
+    table[0] = Fr::zero();
+    table[1] = Fr::plain(1);
+    std::atomic<u32> used{2};
+    parallel_for(count, 1 << 12, threads, [&](u64 first, u64 end) {
+      u32 dense = 0;
+      for (u64 i = first; i < end; ++i) dense += table[1] < witness[i];
+      u32 place = used.fetch_add(dense);
+      for (u64 i = first; i < end; ++i) {
+        if (table[1] < witness[i]) {
+          table[places[i] = place++] = witness[i];
+        } else {
+          places[i] = witness[i].limb[0];
+        }
+      }
+    });
+  }
+};
+
+// target[i] = source[indices[i]], or source[i] if `indices` is null.
+struct GatherPlaces {
+  u32* target;
+  const u32 *source, *indices;
+
+  void operator()(u64 i) const { target[i] = source[indices ? indices[i] : i]; }
+};
+
 // Σ piece(first, end) over pieces of [0, count).
 template <class Fr, class Piece>
 Fr parallel_sum(u64 count, unsigned threads, Piece piece) {
@@ -107,6 +142,8 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<ProductMinus<Fr>>("product_minus", curve, PRODUCTS_PER_PIECE / 2);
   add_kernel<FindUnreduced<Fr>>("find_unreduced", curve, 1 << 16);
   add_kernel<CopyScalars<Fr>>("copy_scalars", curve);
+  add_kernel<ClassifyScalars<Fr>>("classify_scalars", curve);
+  add_kernel<GatherPlaces>("gather_places", curve, 1 << 16);
   add_kernel<CompressRows<Fr>>("compress_rows", curve);
   add_kernel<ReadConstraints<Fr>>("read_constraints", curve);
   add_kernel<AddTransposed<Fr>>("add_transposed", curve);

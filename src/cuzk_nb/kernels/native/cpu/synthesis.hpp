@@ -5,23 +5,6 @@
 #include "cpu/runtime.hpp"
 #include "ops/rows.hpp"
 
-// A field element kept as a machine integer for as long as it fits. Most wires of a hash are bits
-// and most coefficients are small, and those then cost no modular arithmetic at all.
-template <class Fr>
-struct Value {
-  __int128 small = 0;
-  bool has_wide = false;
-  Fr wide = Fr::zero();  // the value is small + wide
-
-  bool is_word() const { return !has_wide && small == (long long)small; }
-
-  Fr reduced() const {
-    const limbs::u128 size = small < 0 ? -small : small;
-    const Fr part = {{u64(size), u64(size >> 64)}};
-    return small < 0 ? wide - part : has_wide ? wide + part : part;
-  }
-};
-
 struct Instruction {
   enum : u32 {
     SOLVE,    // sets `wire`, whose coefficient in C is 1, so that constraint `row` holds
@@ -42,43 +25,56 @@ struct Routine {
   };
   Rows a, b, c, hints;
   const Fr* dictionary;
-  const long long* small_coefficients;  // its plain values within ±2^31, and 0 for the others
+  const long long* small_coefficients;  // its plain values within ±2^40, and 0 for the others
   const Instruction* code;
   u64 length, inputs;
   const u32* arguments;
   const Routine* const* callees;
 };
 
+// Beside each wire's value is a byte: the value if it is 0 or 1, else WIDE. Most rows of a hash
+// have only bits and small coefficients, and those are summed from the bytes in machine integers.
 template <class Fr>
 class Frame {
  public:
+  static constexpr u8 WIDE = 2;
+
+  struct Wires {
+    Fr* values;
+    u8* bits;
+  };
+
   struct Outcome {
     u64 dense, violated;
   };
 
-  // `given` holds the constant and the inputs; `own` is where the wire after them lives.
-  Frame(const Routine<Fr>& routine, Fr* given, Fr* own, Outcome& outcome)
-      : routine(routine), given(given), own(own), outcome(outcome) {}
+  static u8 bit_of(const Fr& value) { return Fr::plain(1) < value ? WIDE : value.limb[0]; }
+
+  // `given` holds the constant and the inputs; `own` starts at the wire after them.
+  Frame(const Routine<Fr>& routine, Wires given, Wires own, Outcome& outcome)
+      : routine(routine), first_own(routine.inputs + 1), given(given), own(own), outcome(outcome) {}
 
   void run() {
+    stop_if_cancelled();
     for (u64 i = 0; i < routine.length; ++i) {
       const Instruction step = routine.code[i];
       switch (step.operation) {
         case Instruction::SOLVE:
-          wire(step.wire) = Fr::zero();
-          set(step.wire, residual(step.row));
+          solve(step.row, step.wire);
           break;
-        case Instruction::CHECK:
-          outcome.violated |= !residual(step.row).is_zero();
+        case Instruction::CHECK: {
+          __int128 small;
+          outcome.violated |=
+              small_residual(step.row, small) ? small != 0 : !residual(step.row).is_zero();
           break;
+        }
         case Instruction::BITS: {
-          const Fr value = sum(routine.hints, step.row).reduced();
-          for (u32 k = 0; k < step.count; ++k) wire(step.wire + k) = Fr::plain(value.bit(k));
+          const Fr x = hint(step.row);
+          for (u32 k = 0; k < step.count; ++k) set_bit(step.wire + k, x.bit(k));
           break;
         }
         case Instruction::INVERSE:
-          set(step.wire,
-              sum(routine.hints, step.row).reduced().to_montgomery().inverse().from_montgomery());
+          set(step.wire, hint(step.row).to_montgomery().inverse().from_montgomery());
           break;
         case Instruction::CALL:
           call(*routine.callees[step.row], routine.arguments + step.count, step.wire);
@@ -87,63 +83,110 @@ class Frame {
   }
 
  private:
-  Fr& wire(u32 index) const {
-    const bool is_given = index <= routine.inputs;
-    return (is_given ? given : own)[is_given ? index : index - routine.inputs - 1];
+  using Rows = typename Routine<Fr>::Rows;
+
+  Fr& value(u32 wire) const {
+    return *(wire < first_own ? given.values + wire : own.values + (wire - first_own));
+  }
+  u8& bit(u32 wire) const {
+    return *(wire < first_own ? given.bits + wire : own.bits + (wire - first_own));
   }
 
-  void set(u32 index, const Fr& value) {
-    wire(index) = value;
-    outcome.dense += (value.limb[0] >> 1 | value.limb[1] | value.limb[2] | value.limb[3]) != 0;
+  void set_bit(u32 wire, u8 x) {
+    value(wire) = Fr::plain(x);
+    bit(wire) = x;
   }
 
-  // A row has under 2^32 terms, each under 2^95 here, so the small part cannot overflow.
-  __attribute__((always_inline)) Value<Fr> sum(const typename Routine<Fr>::Rows& rows,
-                                               u32 row) const {
-    Value<Fr> total;
+  void set(u32 wire, const Fr& x) {
+    value(wire) = x;
+    outcome.dense += (bit(wire) = bit_of(x)) == WIDE;
+  }
+
+  // Whether the row has only bits and small coefficients; if so, `total` is its sum.
+  __attribute__((always_inline)) bool small_sum(const Rows& rows, u32 row, long long& total) const {
+    const u32 first = rows.starts[row], end = rows.starts[row + 1];
+    u32 seen = end - first > 1 << 20 ? WIDE : 0;  // so that the sum stays within 2^61
+    u64 sum = 0;
+    for (u32 t = first; t < end; ++t) {
+      const u64 k = routine.small_coefficients[rows.terms[t].coefficient];
+      const u8 x = bit(rows.terms[t].wire);
+      seen |= x | (k ? 0 : WIDE);
+      sum += k * x;
+    }
+    total = sum;
+    return seen < WIDE;
+  }
+
+  Fr sum(const Rows& rows, u32 row) const {
+    Fr total = Fr::zero();
     for (u32 t = rows.starts[row]; t < rows.starts[row + 1]; ++t) {
-      const Term term = rows.terms[t];
-      const Fr& value = wire(term.wire);
-      const long long coefficient = routine.small_coefficients[term.coefficient];
-      if (coefficient && !(value.limb[0] >> 63 | value.limb[1] | value.limb[2] | value.limb[3])) {
-        total.small += __int128(coefficient) * (long long)value.limb[0];
-      } else {
-        total.wide = term.added_to(total.wide, value, routine.dictionary);
-        total.has_wide = true;
-      }
+      total = rows.terms[t].added_to(total, value(rows.terms[t].wire), routine.dictionary);
     }
     return total;
   }
 
+  Fr hint(u32 row) const {
+    long long small;
+    return small_sum(routine.hints, row, small) && small >= 0 ? Fr{{u64(small)}}
+                                                              : sum(routine.hints, row);
+  }
+
   // A·B - C.
   Fr residual(u32 row) const {
-    const Value<Fr> a = sum(routine.a, row), b = sum(routine.b, row), c = sum(routine.c, row);
-    if (a.is_word() && b.is_word() && c.is_word()) {
-      return Value<Fr>{__int128((long long)a.small) * (long long)b.small - c.small}.reduced();
+    return (sum(routine.a, row) * sum(routine.b, row)).to_montgomery() - sum(routine.c, row);
+  }
+
+  __attribute__((always_inline)) bool small_residual(u32 row, __int128& result) const {
+    long long a, b, c;
+    if (!small_sum(routine.a, row, a) || !small_sum(routine.b, row, b) ||
+        !small_sum(routine.c, row, c)) {
+      return false;
     }
-    return (a.reduced() * b.reduced()).to_montgomery() - c.reduced();
+    result = __int128(a) * b - c;
+    return true;
+  }
+
+  void solve(u32 row, u32 wire) {
+    bit(wire) = 0;
+    __int128 small;
+    if (small_residual(row, small) && limbs::u128(small) <= 1) return set_bit(wire, small);
+    value(wire) = Fr::zero();
+    set(wire, residual(row));
   }
 
   void call(const Routine<Fr>& callee, const u32* arguments, u32 first_wire) {
-    std::vector<Fr> passed(1 + callee.inputs, Fr::plain(1));
-    for (u64 i = 0; i < callee.inputs; ++i) passed[1 + i] = wire(arguments[i]);
-    Frame(callee, passed.data(), own + (first_wire - routine.inputs - 1), outcome).run();
+    std::vector<Fr> values(1 + callee.inputs, Fr::plain(1));
+    std::vector<u8> bits(1 + callee.inputs, 1);
+    for (u64 i = 0; i < callee.inputs; ++i) {
+      values[1 + i] = value(arguments[i]);
+      bits[1 + i] = bit(arguments[i]);
+    }
+    const u32 offset = first_wire - first_own;
+    Frame(callee, {values.data(), bits.data()}, {own.values + offset, own.bits + offset}, outcome)
+        .run();
   }
 
-  const Routine<Fr>& routine;
-  Fr *given, *own;
+  const Routine<Fr> routine;
+  const u32 first_own;
+  const Wires given, own;
   Outcome& outcome;
 };
 
-// Fills a witness whose constant and inputs are in place. Adds to *outcome how many of the values
-// that it sets are above one, and whether an assertion failed.
+// Fills a witness whose constant and inputs are in place, and whose outputs are zero. Reports how
+// many of its values are above one, and whether an assertion failed.
 template <class Fr>
 struct Synthesize {
   const Routine<Fr>* routine;
   Fr* witness;
+  u8* bits;  // scratch, a byte for each wire
   typename Frame<Fr>::Outcome* outcome;
 
   void operator()(u64, unsigned) const {
-    Frame<Fr>(*routine, witness, witness + 1 + routine->inputs, *outcome).run();
+    const u64 first_own = 1 + routine->inputs;
+    for (u64 i = 0; i < first_own; ++i) {
+      bits[i] = Frame<Fr>::bit_of(witness[i]);
+      outcome->dense += bits[i] == Frame<Fr>::WIDE;
+    }
+    Frame<Fr>(*routine, {witness, bits}, {witness + first_own, bits + first_own}, *outcome).run();
   }
 };

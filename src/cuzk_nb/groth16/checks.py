@@ -1,0 +1,36 @@
+"""Whether a statement belongs to a key, and why its proof failed."""
+
+from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.errors import InputError, ProofError
+from cuzk_nb.groth16.keys import ProvingKey
+
+
+def check_fits(key: ProvingKey, witness: Statement) -> None:
+    if witness.curve not in (None, key.curve):
+        raise InputError(
+            f"{witness.name}: expected a witness on {key.curve}, the curve of {key.name}, "
+            f"but it is on {witness.curve}"
+        )
+    ours, theirs = key.circuit, witness.circuit
+    if ours and theirs and type(ours) is type(theirs) and ours.digest != theirs.digest:
+        raise InputError(f"{witness.name}: the key was set up for other constraints, {key.name}")
+    if witness.wires != key.wires:
+        raise InputError(
+            f"{witness.name}: expected {key.wires:,} values, one for each wire of {key.name}, "
+            f"but it has {witness.wires:,}; they come from different circuits or builds"
+        )
+
+
+def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
+    """Why a proof did not verify, as far as the key can tell."""
+    failed = f"{statement.name}: the proof does not verify"
+    circuit = statement.circuit or key.circuit
+    if circuit is None:
+        return ProofError(
+            f"{failed}. The witness may not satisfy the circuit, or {key.name} may be the wrong "
+            "key; a zkey alone cannot tell which. Give the circuit's .r1cs (--r1cs) to find out."
+        )
+    violation = circuit.violation(statement.values(key.curve), statement.name)
+    return violation or ProofError(
+        f"{failed}, though the witness satisfies {circuit.name}: {key.name} is the wrong key"
+    )

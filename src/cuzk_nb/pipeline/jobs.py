@@ -1,0 +1,93 @@
+"""Jobs, and the partitions that they split into."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.circuits.statement import Statement, Workload
+from cuzk_nb.errors import CuzkError, InputError
+from cuzk_nb.groth16.keys import Proof
+
+
+@dataclass(frozen=True)
+class Job:
+    """Something to prove, with a name or a priority. A list makes a job of several partitions.
+
+    Partitions of a higher priority are synthesised and proved first; then older ones.
+    """
+
+    what: Any = field(repr=False)
+    name: str | None = field(default=None, kw_only=True)
+    priority: int = field(default=0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.priority, int):
+            raise InputError(f"priority: expected an integer, got {self.priority!r}")
+
+
+@dataclass(eq=False)
+class JobResult:
+    name: str
+    partitions: int
+    error: CuzkError | None = None
+    finished: dict[int, Proof] = field(default_factory=dict, repr=False)
+
+    @property
+    def proofs(self) -> list[Proof]:
+        """Those that finished, in the order of their partitions. A failed job has none."""
+        return [] if self.error else [self.finished[i] for i in sorted(self.finished)]
+
+
+@dataclass(frozen=True, order=True)
+class Partition:
+    rank: tuple[int, int, int]
+    """Lowest first: minus the priority, the job's age, the partition's index."""
+    job: JobResult = field(compare=False)
+    source: Any = field(compare=False, repr=False)
+
+    @property
+    def index(self) -> int:
+        return self.rank[2]
+
+
+def split(given: Any) -> tuple[list[JobResult], list[Partition]]:
+    """The jobs in the order of submission, and their partitions in the order of service."""
+    results, partitions, seen = [], [], Counter[str]()
+    for age, item in enumerate(as_list_of_work(given)):
+        job = item if isinstance(item, Job) else Job(item)
+        drawn = (x.draw() if isinstance(x, Workload) else [x] for x in as_list_of_work(job.what))
+        sources = [source for some in drawn for source in some]
+        if not sources:
+            raise InputError(f"there is nothing to prove in job {job.name or age + 1}")
+        name = f"job {age + 1}{_label(sources[0])}" if job.name is None else str(job.name)
+        seen[name] += 1
+        results.append(JobResult(name + f" #{seen[name]}" * (seen[name] > 1), len(sources)))
+        for index, source in enumerate(sources):
+            partitions.append(Partition((-job.priority, age, index), results[-1], source))
+    if not results:
+        raise InputError("there is nothing to prove: the list is empty")
+    return results, sorted(partitions)
+
+
+def _label(source: Any) -> str:
+    name = source.name if isinstance(source, Statement) else source
+    return f" ({Path(name).name})" if isinstance(name, str | os.PathLike) else ""
+
+
+def as_list_of_work(given: Any) -> list[Any]:
+    """A collection as a list, and one witness, which may itself be a list, as a list of one."""
+    if isinstance(given, np.ndarray):
+        return list(given) if given.ndim == 3 else [given]
+    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+        return [given]
+    items = given if isinstance(given, Sequence) else list(given)
+    starts_with_a_value = items and (
+        as_integer(items[0]) is not None or isinstance(items[0], float)
+    )
+    return [items] if starts_with_a_value else list(items)

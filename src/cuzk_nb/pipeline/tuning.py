@@ -1,0 +1,158 @@
+"""The knobs, defined once. `%%prove`'s flags and `%config` defaults are made from these fields."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from cuzk_nb.errors import InputError, naming
+
+HOST_STAGES = ("evaluate", "prep", "g2")
+
+_CUZK = {"residency": "streamed", "host_stages": HOST_STAGES, "finalizer": "inline"}
+_PHASE_8 = _CUZK | {"prestage": "off", "msm_sync": "per-batch"}
+_PHASE_9 = _CUZK | {"prestage": "pinned"}
+
+_FAST: dict[str, Any] = {
+    "gpu_workers": 2,
+    "prestage": "async",
+    "lock": "narrow",
+    "residency": "auto",
+    "msm_sync": "deferred",
+    "host_stages": (),
+    "finalizer": "background",
+    "queue_depth": 2,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": _FAST,
+    "phase7": _FAST | _PHASE_8 | {"gpu_workers": 1, "lock": "coarse"},
+    "phase8": _FAST | _PHASE_8,
+    "phase9": _FAST | _PHASE_9,
+    "phase10": _FAST | _PHASE_9 | {"gpu_workers": 3, "lock": "two-lock"},
+    "phase12": _FAST | _PHASE_9 | {"finalizer": "background"},
+}
+
+_MOST = 1024
+_SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d{1,9})?)\s*(?:([kmgt])(i?b)?|b)?\s*", re.I | re.ASCII)
+
+
+def _count(value: Any) -> int:
+    text = str(value)
+    if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= _MOST):
+        raise InputError(f"expected a whole number from 1 to {_MOST}, got {value!r}")
+    return int(text)
+
+
+def _size(value: Any) -> int:
+    if (match := _SIZE.fullmatch(str(value))) is None or not float(match[1]):
+        raise InputError(f'expected a size such as "14GiB", or bytes, got {value!r}')
+    unit = 1000 if (match[3] or "").lower() == "b" else 1024
+    return int(float(match[1]) * unit ** " kmgt".index((match[2] or " ").lower()))
+
+
+def _stages(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = {"all": HOST_STAGES, "none": ()}.get(value, value.replace(",", " ").split())
+    names = list(value) if isinstance(value, Iterable) else [value]
+    if any(name not in HOST_STAGES for name in names):
+        raise InputError(f"expected any of {', '.join(HOST_STAGES)}, or all or none, got {names}")
+    return tuple(stage for stage in HOST_STAGES if stage in names)
+
+
+@dataclass(frozen=True)
+class Knob:
+    help: str
+    parse: Callable[[Any], Any]
+    choices: tuple[str, ...] = ()
+    gpu_only: bool = False
+
+
+def _knob(help: str, kind: Callable[[Any], Any] | Iterable[str], *, gpu_only: bool = False) -> Any:
+    if callable(kind):
+        return field(default=None, metadata={"knob": Knob(help, kind, (), gpu_only)})
+    choices = tuple(kind)
+
+    def choose(value: Any) -> Any:
+        if value not in choices:
+            raise InputError(f"expected one of {', '.join(choices)}, got {value!r}")
+        return value
+
+    return field(default=None, metadata={"knob": Knob(help, choose, choices, gpu_only)})
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Tuning:
+    """How a run is carried out. A knob that is left out takes its value from `preset`.
+
+    Knobs that stay None are worked out from the machine. `docs/pipeline.md` explains them all.
+    """
+
+    preset: str = _knob("fast, or one of cuzk's phases; other knobs override it", PRESETS)
+    concurrency: int | None = _knob("partitions being synthesised at once", _count)
+    gpu_workers: int = _knob("workers feeding each device", _count)
+    threads: int | None = _knob("CPU threads for host stages and the CPU backend", _count)
+    prestage: str = _knob(
+        "the upload: pageable or pinned under the lock, or async before it",
+        ("off", "pinned", "async"),
+        gpu_only=True,
+    )
+    lock: str = _knob(
+        "what a worker locks: the whole proof, device work, memory and compute apart, or nothing",
+        ("coarse", "narrow", "two-lock", "none"),
+    )
+    residency: str = _knob(
+        "whether the key stays on the GPU", ("auto", "streamed", "resident"), gpu_only=True
+    )
+    msm_sync: str = _knob(
+        "whether the host waits after each batch of a streamed key",
+        ("per-batch", "deferred"),
+        gpu_only=True,
+    )
+    host_stages: tuple[str, ...] = _knob(
+        "stages to run on the CPU: any of evaluate,prep,g2; all; none", _stages, gpu_only=True
+    )
+    finalizer: str = _knob(
+        "who waits for the host's G2 and blinds: the worker, or other threads",
+        ("inline", "background"),
+    )
+    queue_depth: int = _knob("synthesised partitions that may wait for a worker", _count)
+    host_memory: int | None = _knob("budget for the witnesses in flight, as in 32GiB", _size)
+    device_memory: int | None = _knob("budget on each GPU, as in 14GiB", _size, gpu_only=True)
+
+    def __post_init__(self) -> None:
+        for name, knob in KNOBS.items():
+            if (value := getattr(self, name)) is None:
+                value = "fast" if name == "preset" else PRESETS[self.preset].get(name)
+            with naming(name):
+                object.__setattr__(self, name, None if value is None else knob.parse(value))
+
+    def changes(self, base: "Tuning | None" = None) -> dict[str, Any]:
+        """The knobs that differ from `base`, by default from the preset."""
+        base = base or Tuning(preset=self.preset)
+        return {x: getattr(self, x) for x in KNOBS if getattr(self, x) != getattr(base, x)}
+
+    def flags(self) -> str:
+        """The same settings as flags of `%%prove`."""
+        given = {"preset": self.preset} | self.changes()
+        if "host_stages" in given:
+            given["host_stages"] = ",".join(self.host_stages) or "none"
+        return " ".join(f"{flag(name)} {value}" for name, value in given.items())
+
+    def __repr__(self) -> str:
+        given = {"preset": self.preset} | self.changes()
+        return f"Tuning({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+
+KNOBS: dict[str, Knob] = {entry.name: entry.metadata["knob"] for entry in fields(Tuning)}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def on_cpu(tuning: Tuning) -> tuple[Tuning, list[str]]:
+    """`tuning` as the CPU backend carries it out, and the knobs in it that had no effect."""
+    idle = [name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only]
+    kept = {name: getattr(tuning, name) for name in KNOBS if name not in ("preset", *idle)}
+    return Tuning(**kept), idle

@@ -1,0 +1,232 @@
+"""The three utilisations, and a cause for every interval without a kernel.
+
+The spans' ends cut the clock into pieces in which nothing changes. Every question is then a mask
+over the pieces. Nothing here knows the settings of the run.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.timeline.spans import Kind, Record
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+CAUSES = {
+    "prep_barrier": "host",
+    "batch_sync": "transfer",
+    "pageable_upload": "transfer",
+    "transfer": "transfer",
+    "device_memory": "memory",
+    "cold_start": "host",
+    "lock": "lock",
+    "host_work": "host",
+    "handoff": "host",
+    "finalizer_backlog": "host",
+    "host_memory": "memory",
+    "synthesis": "synthesis",
+    "no_work": None,
+    "unexplained": None,
+}
+"""Each cause, and the bottleneck that it points to."""
+
+_LONGEST_HANDOFF = 0.002
+"""A gap with nothing recorded in it counts as launch and thread latency only up to this long."""
+
+
+@dataclass(frozen=True)
+class Intervals:
+    starts: Floats
+    ends: Floats
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def lengths(self) -> Floats:
+        return self.ends - self.starts
+
+    def count_at(self, times: Floats) -> NDArray[np.intp]:
+        """How many of the intervals hold each time."""
+        begun = np.searchsorted(np.sort(self.starts), times, "right")
+        return begun - np.searchsorted(np.sort(self.ends), times, "right")
+
+    def merged(self) -> "Intervals":
+        if not len(self):
+            return self
+        order = np.argsort(self.starts)
+        starts, ends = self.starts[order], np.maximum.accumulate(self.ends[order])
+        first = np.concatenate([[True], starts[1:] > ends[:-1]])
+        return Intervals(starts[first], ends[np.roll(first, -1)])
+
+
+@dataclass(frozen=True)
+class Idle:
+    device: int
+    cause: str
+    intervals: Intervals
+
+
+class Analysis:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        spans = record.spans
+        self._starts = np.array([span.start for span in spans], np.float64)
+        self._ends = np.array([span.end for span in spans], np.float64)
+        self._devices = np.array([span.device for span in spans], np.intp)
+        self._rows: dict[tuple[Kind, str], list[int]] = {}
+        for row, span in enumerate(spans):
+            self._rows.setdefault((span.kind, span.name), []).append(row)
+        self.devices: list[int] = np.unique(self._devices[self.rows("window")]).tolist()
+
+    def rows(
+        self, kind: Kind, name: str | None = None, device: int | None = None
+    ) -> NDArray[np.intp]:
+        found = [rows for (k, n), rows in self._rows.items() if k == kind and name in (None, n)]
+        rows = np.sort(np.concatenate([np.zeros(0, np.intp), *found]))
+        return rows if device is None else rows[self._devices[rows] == device]
+
+    def of(self, kind: Kind, name: str | None = None, device: int | None = None) -> Intervals:
+        return self._at(self.rows(kind, name, device))
+
+    def _at(self, rows: NDArray[np.intp]) -> Intervals:
+        return Intervals(self._starts[rows], self._ends[rows])
+
+    def _epochs(self, times: Floats) -> NDArray[np.intp]:
+        return np.searchsorted(self.record.restarts, times, "right")
+
+    @cached_property
+    def extents(self) -> Intervals:
+        """From the first window's start to the last one's end, between restarts."""
+        windows = self.of("window").merged()
+        _, first, counts = np.unique(self._epochs(windows.starts), True, return_counts=True)
+        return Intervals(windows.starts[first], windows.ends[first + counts - 1])
+
+    @property
+    def span(self) -> float | None:
+        return float(self.extents.lengths.sum()) or None
+
+    @property
+    def device_seconds(self) -> float:
+        return (self.span or 0) * len(self.devices)
+
+    def _share(self, kind: Kind) -> float | None:
+        if not self.span or not len(self.rows(kind)):
+            return None
+        covered = sum(self.of(kind, device=d).merged().lengths.sum() for d in self.devices)
+        return float(covered / self.device_seconds)
+
+    @cached_property
+    def held(self) -> float | None:
+        return self._share("window")
+
+    @cached_property
+    def overfull(self) -> bool:
+        """Whether a log has more kernel time than its devices could have run."""
+        return (self._share("kernel") or 0) > 1.02
+
+    @cached_property
+    def busy(self) -> float | None:
+        share = self._share("kernel")
+        return None if share is None or self.overfull else min(share, 1.0)
+
+    @property
+    def nvml(self) -> float | None:
+        samples = [sample for sample in self.record.samples if sample.metric == "nvml"]
+        inside = self.extents.count_at(np.array([sample.time for sample in samples])) > 0
+        values = np.array([sample.value for sample in samples])[inside]
+        return float(values.mean()) if len(values) else None
+
+    @cached_property
+    def gaps(self) -> Floats:
+        """Seconds between each device's merged windows."""
+        gaps = [np.zeros(0)]
+        for device in self.devices:
+            windows = self.of("window", device=device).merged()
+            same_epoch = np.diff(self._epochs(windows.starts)) == 0
+            gaps.append((windows.starts[1:] - windows.ends[:-1])[same_epoch])
+        return np.concatenate(gaps)
+
+    @cached_property
+    def idle(self) -> list[Idle]:
+        """Without kernel times, only the gaps between windows are known to be idle."""
+        return [idle for device in self.devices for idle in self._explain(device)]
+
+    @cached_property
+    def idle_by_cause(self) -> dict[str, float]:
+        totals = dict.fromkeys(CAUSES, 0.0)
+        for idle in self.idle:
+            totals[idle.cause] += float(idle.intervals.lengths.sum())
+        return {cause: s for cause, s in totals.items() if s > 1e-9 or cause == "unexplained"}
+
+    def _explain(self, device: int) -> list[Idle]:
+        sync_losses = self._sync_losses(device)
+        cuts = np.unique(np.concatenate([self._starts, self._ends, sync_losses.ends]))
+        middles = (cuts[:-1] + cuts[1:]) / 2
+
+        def here(kind: Kind, name: str | None = None) -> Mask:
+            return self.of(kind, name, device).count_at(middles) > 0
+
+        def anywhere(kind: Kind, name: str | None = None) -> Mask:
+            return self.of(kind, name).count_at(middles) > 0
+
+        def pieces(mask: Mask) -> Intervals:
+            return Intervals(cuts[:-1][mask], cuts[1:][mask]).merged()
+
+        copies = self.rows("copy", device=device)
+        pageable = copies[[self.record.spans[row].pinned is False for row in copies]]
+        window, copying, locked = here("window"), here("copy"), here("hold", "compute lock")
+        host_work = anywhere("host") | here("finalize", "blind")
+        starved = anywhere("synthesis") | anywhere("load", "pin")
+        # The first rule that holds names the cause.
+        rules: list[tuple[str, Any]] = [
+            ("batch_sync", sync_losses.count_at(middles) > 0),
+            ("pageable_upload", self._at(pageable).count_at(middles) > 0),
+            ("transfer", copying & (locked | ~here("wait", "device memory"))),
+            ("prep_barrier", here("wait", "prep barrier")),
+            ("cold_start", here("load", "plan")),
+            ("device_memory", here("wait", "device memory")),
+            (
+                "lock",
+                host_work & locked & here("wait", "compute lock") & ~here("wait", "batch sync"),
+            ),
+            ("host_work", host_work & window),
+            ("handoff", anywhere("queue") & ~window),
+            ("finalizer_backlog", anywhere("wait", "finalizer backlog") & ~window),
+            ("host_memory", anywhere("wait", "host memory") & ~window),
+            ("synthesis", starved & ~window),
+            ("no_work", ~window & self.record.estimated),
+        ]
+        left = (self.extents.count_at(middles) > 0) & ~(
+            window if self.busy is None else here("kernel")
+        )
+        found = []
+        for cause, holds in rules:
+            found.append(Idle(device, cause, pieces(left & holds)))
+            left &= ~holds
+        rest = pieces(left)
+        short = rest.lengths <= _LONGEST_HANDOFF
+        for cause, chosen in (("handoff", short), ("unexplained", ~short)):
+            found.append(Idle(device, cause, Intervals(rest.starts[chosen], rest.ends[chosen])))
+        return [idle for idle in found if len(idle.intervals)]
+
+    def _sync_losses(self, device: int) -> Intervals:
+        """After a batch that the host waited for, the next copy starts late by that batch's length.
+
+        That much of the following gap is the wait's doing; the rest would be a transfer's anyway.
+        """
+        waits, kernels = self.of("wait", "batch sync", device), self.of("kernel", device=device)
+        order = np.argsort(kernels.ends)
+        last = np.searchsorted(kernels.ends[order], waits.ends + 1e-4, "right") - 1
+        batches = order[last[last >= 0]]
+        return Intervals(kernels.ends[batches], kernels.ends[batches] + kernels.lengths[batches])
+
+    def depth(self, kind: Kind) -> tuple[Floats, NDArray[np.intp]]:
+        """The times at which the number of open spans of this kind changes, and that number."""
+        intervals = self.of(kind)
+        times = np.unique(np.concatenate([intervals.starts, intervals.ends]))
+        return times, intervals.count_at(times)

@@ -1,0 +1,69 @@
+"""Two or more runs, stage by stage."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.signatures import CONTENTION, Finding, contention
+from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.timeline.words import percent
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    names: list[str]
+    rows: dict[str, list[Any]]
+    """For each figure and each stage, its value in every run; None where a run has none."""
+    findings: list[Finding]
+
+    def __repr__(self) -> str:
+        def text(label: str, value: Any) -> str:
+            if label in ("held", "busy", "nvml"):
+                return percent(value)
+            return f"{value:,.2f}" if isinstance(value, float) else "-" if value is None else value
+
+        table = [["", *self.names]]
+        table += [[label, *(text(label, x) for x in values)] for label, values in self.rows.items()]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ("  ".join(x.rjust(w) for x, w in zip(row, widths, strict=True)) for row in table)
+        return "\n".join([*lines, *map(str, self.findings)])
+
+
+def as_timeline(given: Any) -> Timeline:
+    if not isinstance(timeline := getattr(given, "timeline", given), Timeline):
+        raise InputError(f"expected a run or a timeline, got {type(given).__name__}")
+    return timeline
+
+
+def compare(*runs: Any, **named: Any) -> Comparison:
+    """A table of runs or timelines. Keywords name their columns."""
+    return compare_named({f"run {i}": run for i, run in enumerate(runs, 1)} | named)
+
+
+def compare_named(runs: Mapping[str, Any]) -> Comparison:
+    timelines = [as_timeline(run) for run in runs.values()]
+    if len(timelines) < 2:
+        raise InputError(f"expected at least two runs to compare, got {len(timelines)}")
+    summaries = [timeline.summary() for timeline in timelines]
+    rows = {"partitions_per_s": [s["span_s"] and s["partitions"] / s["span_s"] for s in summaries]}
+    rows |= {key: [s[key] for s in summaries] for key in ("held", "busy", "nvml", "bottleneck")}
+    for stage in dict.fromkeys(name for s in summaries for name in s["stages_ms"]):
+        rows[f"{stage}_ms"] = [s["stages_ms"].get(stage) for s in summaries]
+    return Comparison(list(runs), rows, _contention(timelines))
+
+
+def _contention(timelines: list[Timeline]) -> list[Finding]:
+    measured = []
+    for timeline in timelines:
+        synthesis = timeline.analysis.of("synthesis", "synthesize")
+        if len(synthesis):
+            company = synthesis.count_at(synthesis.starts + synthesis.lengths / 2)
+            measured.append((float(np.median(company)), float(np.median(synthesis.lengths))))
+    if not measured:
+        return []
+    (few, alone), (many, crowded) = min(measured), max(measured)
+    contended = many >= 1.5 * few and crowded >= CONTENTION * alone
+    return [contention(alone, few, crowded, many)] * contended

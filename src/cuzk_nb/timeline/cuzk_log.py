@@ -1,0 +1,216 @@
+"""Reads a cuzk daemon's log.
+
+`TIMELINE,<ms>,<EVENT>,<job>,<detail>` lines have a clock. `CUZK_TIMING` and `CUZK_NTT_H` lines have
+durations only, with no time, job or device. So a partition's kernels are placed by inference:
+in the oldest open window that has none yet, as early as the device was free.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.spans import Kind, Span
+from cuzk_nb.timeline.timeline import Timeline
+
+_COLOUR = re.compile(r"(?:\x1b|#033|\^\[)\[[0-9;]*[A-Za-z]")
+_MARKER = re.compile(r"(TIMELINE,|CUZK_TIMING: |CUZK_NTT_H: )")
+_EVENT = re.compile(r"(\d{1,15}),([A-Z_]+),([^,]*)(?:,(.*))?", re.ASCII)
+_DETAIL = re.compile(r"(?:worker=(\d{1,6}),?)?(?:(?:snap_)?partition=(\d{1,9}),?)?(.*)", re.ASCII)
+_DURATION = re.compile(r"\b([a-z_]\w{0,40}?)(?:_ms=(\d{1,12})\b|=(\d{1,12})ms\b)", re.ASCII)
+_REFUSED = re.compile(r"=(?:skip_vram|fallback)")
+_STARTS = frozenset(["SYNTH_START", "GPU_QUEUE", "CHAN_SEND", "GPU_PICKUP", "GPU_START"])
+_KNOWN_PROSE = ("d_a_cache", "set pool", "prestage_", "host_register")
+
+_MOST_TIMING_NAMES = 64
+
+Key = tuple[str, int | None]
+
+
+@dataclass(slots=True)
+class _Window:
+    key: Key
+    worker: int
+    start: float
+    end: float | None = None
+    kernels: dict[str, int] | None = None
+
+
+def read_log(lines: Iterable[str], name: str, workers_per_device: int | None) -> Timeline:
+    reader = _Reader(workers_per_device)
+    for line in lines:
+        reader.line(line)
+    reader.end_epoch()
+    if not reader.spans and not reader.timings:
+        raise InputError("expected a trace, or a cuzk log with TIMELINE or CUZK_TIMING lines")
+    reader.spans.sort(key=lambda span: span.start)
+    devices = 1 + max((span.device for span in reader.spans), default=0)
+    return Timeline(
+        reader.spans,
+        devices=[f"GPU {index}" for index in range(devices)],
+        clock="the log's clock",
+        estimated=True,
+        restarts=reader.restarts,
+        timings=reader.timings,
+        counts={"skipped_lines": 0, **reader.counts},
+        origin=name,
+    )
+
+
+class _Reader:
+    def __init__(self, workers_per_device: int | None) -> None:
+        self._workers_per_device = workers_per_device
+        self.spans: list[Span] = []
+        self.timings: dict[str, list[float]] = {}
+        self.counts = Counter[str]()
+        self.restarts: list[float] = []
+        self._jobs: dict[str, str] = {}
+        self._offset_ms: int | None = None
+        self._latest_ms = 0
+        self._longest_synthesis = 0.0
+        self._synthesising: dict[Key, float] = {}
+        self._queued: dict[Key, float] = {}
+        self._open: dict[Key, _Window] = {}
+        self._without_kernels: dict[int, _Window] = {}
+        self._served: list[_Window] = []
+        self._locked: dict[str, int] = {}
+
+    def line(self, line: str) -> None:
+        if "[" in line:
+            line = _COLOUR.sub("", line)
+        parts = _MARKER.split(line)
+        if len(parts) == 1:
+            self.counts["skipped_lines"] += not line.isspace()
+            return
+        # Threads' lines can be spliced. One with no line end may have lost digits.
+        for i in range(1, len(parts), 2):
+            text, whole = parts[i + 1].strip(), i + 2 < len(parts) or line.endswith("\n")
+            if not (
+                self._event(text, whole) if parts[i][0] == "T" else whole and self._timing(text)
+            ):
+                self.counts["skipped_lines"] += 1
+                self.counts["damaged_lines"] += 1
+
+    def _event(self, text: str, whole: bool) -> bool:
+        if (event := _EVENT.fullmatch(text)) is None:
+            return False
+        ms, name, job, detail = event.groups("")
+        fields = _DETAIL.match(detail)
+        assert fields is not None
+        worker, partition, rest = fields.groups()
+        if name == "SYNTH_END" or name == "GPU_END":
+            if "_ms=" not in rest:
+                return False
+        elif not whole or name not in _STARTS:
+            return False
+        if worker is None and name in ("GPU_START", "GPU_END"):
+            return False
+        key = (self._jobs.setdefault(job, job), None if partition is None else int(partition))
+        now = self._clock(int(ms))
+
+        if name == "SYNTH_START":
+            self.counts["unpaired"] += key in self._synthesising
+            self._synthesising[key] = now
+        elif name == "SYNTH_END":
+            if (start := self._synthesising.pop(key, None)) is not None:
+                self._longest_synthesis = max(self._longest_synthesis, now - start)
+            elif stated := _DURATION.search(rest):  # It began before the log does.
+                start = max(
+                    now - int(stated[2] or 0) / 1e3, self.restarts[-1] if self.restarts else 0
+                )
+            self._add("synthesize", "synthesis", now if start is None else start, now, key)
+        elif name == "GPU_QUEUE" or name == "CHAN_SEND":
+            self._queued[key] = now
+        elif name == "GPU_END":
+            if (window := self._open.pop(key, None)) is not None:
+                window.end = max(now, window.start)
+                if self._without_kernels.get(window.worker) is window:
+                    del self._without_kernels[window.worker]
+                self._add_in(window, "window", "window", window.start, window.end)
+        else:
+            if (start := self._queued.pop(key, None)) is not None:
+                self._add("queue", "queue", start, now, key)
+            if name == "GPU_START":
+                self.counts["unpaired"] += key in self._open
+                self._open[key] = window = _Window(key, int(worker), now)
+                self._without_kernels.pop(window.worker, None)
+                self._without_kernels[window.worker] = window
+        return True
+
+    def _clock(self, ms: int) -> float:
+        """Threads print slightly out of order; a long step back is a restart."""
+        if self._offset_ms is None:
+            self._offset_ms = -ms
+        elif self._latest_ms - ms > min(5000, max(250, self._latest_ms // 2)):
+            self.end_epoch()
+            self._offset_ms += self._latest_ms + 2 - ms
+            self.restarts.append((ms + self._offset_ms - 1) / 1e3)
+            self._latest_ms = ms
+        self._latest_ms = max(self._latest_ms, ms)
+        return (ms + self._offset_ms) / 1e3
+
+    def _timing(self, text: str) -> bool:
+        self.counts["prestage_refused"] += bool(_REFUSED.search(text))
+        found = {name: int(a or b) for name, a, b in _DURATION.findall(text)}
+        if text.startswith("gpu_tid=") and not text.startswith("gpu_tid=0 "):
+            return bool(found)  # a second thread of the same call, over the same time
+        self._locked |= found
+        if "gpu_total" in found:
+            locked, self._locked = self._locked, {}
+            stages = [locked.get(name) for name in ("ntt_msm_h", "batch_add", "tail_msm")]
+            if "barrier_wait" not in locked and None not in stages:  # before March 2026
+                unaccounted = found["gpu_total"] - sum(ms or 0 for ms in stages)
+                locked["barrier_wait"] = found["barrier_wait"] = max(0, unaccounted)
+            if self._without_kernels:
+                window = self._without_kernels.pop(next(iter(self._without_kernels)))
+                window.kernels = locked
+                self._served.append(window)
+        for name, ms in found.items():
+            if name in self.timings or len(self.timings) < _MOST_TIMING_NAMES:
+                self.timings.setdefault("ntt_h_total" if name == "total" else name, []).append(ms)
+        return bool(found) or text.startswith(_KNOWN_PROSE)
+
+    def end_epoch(self) -> None:
+        free_at: dict[int, float] = {}
+        for window in self._served:
+            if window.end is not None:
+                device = self._device(window)
+                free_at[device] = self._place(window, window.end, free_at.get(device, 0))
+        end = (self._latest_ms + (self._offset_ms or 0)) / 1e3
+        for key, start in self._synthesising.items():
+            self._add(
+                "unfinished", "synthesis", start, min(end, start + self._longest_synthesis), key
+            )
+        for key, start in self._queued.items():
+            self._add("queue", "queue", start, end, key)
+        self.counts["unpaired"] += len(self._open) + len(self._synthesising)
+        for state in (self._synthesising, self._queued, self._open, self._without_kernels):
+            state.clear()
+        self._served, self._locked = [], {}
+
+    def _place(self, window: _Window, end: float, free_at: float) -> float:
+        """Lays a window's locked stages out from when it could have had the lock."""
+        ms = window.kernels or {}
+        total = ms["gpu_total"]
+        barrier = min(ms.get("barrier_wait", 0), total)
+        before = min(ms.get("ntt_msm_h", 0), total - barrier) if barrier else 0
+        start = max(window.start, free_at)
+        marks = [start + offset / 1e3 for offset in (0, before, before + barrier, total)]
+        self._add_in(window, "compute lock", "wait", window.start, start)
+        self._add_in(window, "kernels", "kernel", marks[0], marks[1])
+        self._add_in(window, "prep barrier", "wait", marks[1], marks[2])
+        self._add_in(window, "kernels", "kernel", marks[2], marks[3])
+        self._add_in(window, "what follows the kernels", "host", marks[3], end)
+        return marks[3]
+
+    def _device(self, window: _Window) -> int:
+        return window.worker // self._workers_per_device if self._workers_per_device else 0
+
+    def _add(self, name: str, kind: Kind, start: float, end: float, key: Key) -> None:
+        self.spans.append(Span(name, kind, start, max(start, end), *key))
+
+    def _add_in(self, window: _Window, name: str, kind: Kind, start: float, end: float) -> None:
+        if end > start or kind == "window":
+            place = (self._device(window), window.worker)
+            self.spans.append(Span(name, kind, start, end, *window.key, *place))

@@ -1,0 +1,191 @@
+"""Names a timeline's bottleneck in plain words, with the evidence and the knob to try."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuzk_nb.timeline import signatures
+from cuzk_nb.timeline.analysis import CAUSES, Analysis, Intervals
+from cuzk_nb.timeline.signatures import Finding
+from cuzk_nb.timeline.words import duration, percent, size_text
+
+_GPU_BOUND = 0.85
+"""With kernels running for this share of the time that there was work, the GPU is the limit."""
+
+_WORTH_NAMING = 0.03
+
+_HEADLINES = {
+    "gpu": "The device is the bottleneck",
+    "synthesis": "Synthesis is the bottleneck",
+    "host": "Work on the host is the bottleneck",
+    "transfer": "Transfers are the bottleneck",
+    "lock": "The lock is the bottleneck",
+    "memory": "Memory is the bottleneck",
+    None: "This source cannot tell what the bottleneck is",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis:
+    bottleneck: str | None
+    findings: list[Finding]
+    """The one behind the bottleneck comes first."""
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.bottleneck]
+
+    def __repr__(self) -> str:
+        return "\n".join([f"{self.headline}.", *(f"- {finding}" for finding in self.findings)])
+
+
+def diagnose(analysis: Analysis) -> Diagnosis:
+    findings = [*_idle_findings(analysis), *signatures.from_timings(analysis)]
+    bottleneck = _bottleneck(analysis, findings)
+    if bottleneck == "gpu" and analysis.busy is not None:
+        evidence = f"kernels ran for {percent(analysis.busy)} of the span"
+        advice = "a faster or a second device; no knob gains much"
+        findings.append(Finding("GPU-bound", "gpu", evidence, advice))
+    findings += signatures.from_spans(analysis)
+    named: dict[str, Finding] = {}
+    for finding in findings:
+        named.setdefault(finding.name, finding)
+    leading_first = sorted(named.values(), key=lambda finding: finding.bottleneck != bottleneck)
+    return Diagnosis(bottleneck, leading_first)
+
+
+def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:
+    # A log counts uploads as kernel time, and may have no clock at all.
+    hidden = next((f.bottleneck for f in findings if f.name in signatures.DECISIVE), None)
+    if analysis.span is None:
+        return hidden
+    lost: dict[str, float] = {}
+    for cause, seconds in analysis.idle_by_cause.items():
+        if (bottleneck := CAUSES[cause]) is not None:
+            lost[bottleneck] = lost.get(bottleneck, 0) + seconds
+    with_work = analysis.device_seconds - analysis.idle_by_cause.get("no_work", 0)
+    idle = sum(lost.values()) + analysis.idle_by_cause["unexplained"]
+    if idle > (1 - _GPU_BOUND) * with_work:
+        explained = sum(lost.values()) >= idle / 2
+        return max(lost, key=lost.__getitem__) if explained else None
+    if analysis.record.estimated and hidden == "transfer":
+        return hidden
+    return None if analysis.busy is None else "gpu"
+
+
+def _idle_findings(analysis: Analysis) -> Iterator[Finding]:
+    for cause, seconds in sorted(analysis.idle_by_cause.items(), key=lambda item: -item[1]):
+        if analysis.span and seconds >= _WORTH_NAMING * analysis.device_seconds:
+            name, evidence, advice = _EXPLANATIONS[cause]
+            share = percent(seconds / analysis.device_seconds)
+            idle = f"no kernel ran for {duration(seconds)} ({share} of the span)"
+            yield Finding(name, CAUSES[cause], f"{idle} {evidence(analysis)}", advice)
+
+
+def _mean(intervals: Intervals) -> str:
+    return duration(float(intervals.lengths.mean()) if len(intervals) else 0)
+
+
+def _starved(analysis: Analysis) -> str:
+    windows, synthesis = analysis.of("window"), analysis.of("synthesis")
+    most = analysis.depth("synthesis")[1].max(initial=0)
+    each = synthesis.lengths.sum() / max(1, len(analysis.rows("synthesis", "synthesize")))
+    service = (analysis.of("kernel") if analysis.busy else windows).lengths.sum() / len(windows)
+    return (
+        f"with the queue empty. A partition takes {duration(each)} to synthesise, at most {most} "
+        f"at once, and {duration(service)} on the device, which would take about "
+        f"{np.ceil(each * len(analysis.devices) / max(service, 1e-9)):.0f} at once"
+    )
+
+
+def _copying(pageable: bool) -> Callable[[Analysis], str]:
+    def evidence(analysis: Analysis) -> str:
+        spans = (analysis.record.spans[row] for row in analysis.rows("copy"))
+        copies = [span for span in spans if (span.pinned is False) == pageable]
+        nbytes, seconds = sum(s.nbytes or 0 for s in copies), sum(s.seconds for s in copies)
+        each = size_text(nbytes / len(analysis.rows("window")))
+        source = "pageable" if pageable else "pinned"
+        return f"during copies: {each} a partition at {nbytes / seconds / 1e9:.1f} GB/s, {source}"
+
+    return evidence
+
+
+def _syncing(analysis: Analysis) -> str:
+    each = len(analysis.rows("wait", "batch sync")) / len(analysis.rows("window"))
+    return f"because the host waited for each of {each:.0f} batches before copying the next"
+
+
+def _host_work(analysis: Analysis) -> str:
+    spans = analysis.record.spans
+    totals: dict[str, float] = defaultdict(float)
+    for row in (*analysis.rows("host"), *analysis.rows("finalize", "blind")):
+        totals[spans[row].name] += spans[row].seconds
+    name, seconds = max(totals.items(), key=lambda item: item[1])
+    detail = f"{name} takes {duration(seconds / len(analysis.rows('window')))} a partition"
+    if g2 := analysis.record.timings.get("b_g2_msm"):
+        detail += f", and b_g2_msm {duration(statistics.fmean(g2) / 1e3)}"
+    shares = f"held {percent(analysis.held)} but busy {percent(analysis.busy)}"
+    return f"while a worker's window was open for work on the CPU: {shares}; {detail}"
+
+
+def _waiting(name: str, text: str) -> Callable[[Analysis], str]:
+    return lambda analysis: f"{text}; a wait lasted {_mean(analysis.of('wait', name))} on average"
+
+
+_EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
+    "synthesis": ("Synthesis starvation", _starved, "a higher concurrency"),
+    "pageable_upload": ("Pageable uploads", _copying(True), "prestage pinned or async"),
+    "transfer": (
+        "Exposed transfers",
+        _copying(False),
+        "a resident key, and prestage async with two gpu_workers",
+    ),
+    "batch_sync": ("Per-batch syncs", _syncing, "msm_sync deferred"),
+    "host_work": ("Hidden host time", _host_work, "fewer host_stages, or more gpu_workers"),
+    "prep_barrier": (
+        "Prep-bound",
+        _waiting("prep barrier", "while the GPU waited for prep_msm"),
+        "prep on the GPU, or more threads",
+    ),
+    "lock": (
+        "Lock held over host work",
+        _waiting("compute lock", "while a worker waited for a lock whose holder was on the CPU"),
+        "lock narrow",
+    ),
+    "device_memory": (
+        "Device memory shortage",
+        _waiting("device memory", "while a worker waited for room on the device"),
+        "more device_memory, or fewer gpu_workers",
+    ),
+    "host_memory": (
+        "Budget-limited",
+        _waiting("host memory", "while synthesis waited for the host's budget"),
+        "more host_memory",
+    ),
+    "finalizer_backlog": (
+        "Finalizer backlog",
+        _waiting(
+            "finalizer backlog", "while every witness buffer was held by unfinished host work"
+        ),
+        "g2 on the GPU, or more threads",
+    ),
+    "cold_start": (
+        "Cold start",
+        lambda _: "while the stages were planned, which happens once",
+        "running it again",
+    ),
+    "handoff": (
+        "Handoff overhead",
+        lambda _: "with work at hand, between one step and the next",
+        "more gpu_workers, lock none, or larger partitions",
+    ),
+    "no_work": ("No work", lambda _: "with nothing queued or in synthesis", "sending more jobs"),
+    "unexplained": (
+        "Unexplained",
+        lambda _: "with nothing recorded that explains it",
+        "looking for other users of the CPUs or the device",
+    ),
+}

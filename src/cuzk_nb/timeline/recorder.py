@@ -1,0 +1,74 @@
+"""Collects spans and samples from any thread while a run goes on."""
+
+import itertools
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from cuzk_nb.machine import usable_cpus
+from cuzk_nb.timeline.nvml import Meter
+from cuzk_nb.timeline.spans import Sample, Span
+from cuzk_nb.timeline.timeline import Timeline
+
+_PERIOD = 0.1
+"""Seconds between samples, and before the first: a shorter run does not pay for NVML."""
+
+_PCIE_EVERY = 5
+
+
+class Recorder:
+    def __init__(self, devices: Sequence[str], clock: str, *, is_on: bool = True) -> None:
+        self._devices, self._clock, self.is_on = tuple(devices), clock, is_on
+        self._origin = time.perf_counter()
+        self._spans: list[Span] = []
+        self._samples: list[Sample] = []
+
+    def add(self, spans: Iterable[Span], **labels: Any) -> None:
+        """Takes spans on the clock of `time.perf_counter`."""
+        if self.is_on:
+            zero = self._origin
+            self._spans += [
+                s._replace(start=s.start - zero, end=s.end - zero, **labels) for s in spans
+            ]
+
+    def sample(self, metric: str, value: float, device: int = 0) -> None:
+        if self.is_on:
+            self._samples.append(Sample(metric, time.perf_counter() - self._origin, value, device))
+
+    @contextmanager
+    def sampling(self, bus_ids: Sequence[str | None]) -> Iterator[None]:
+        """Samples these GPUs, and this process's use of the CPUs, from a thread of its own."""
+        if not self.is_on:
+            yield
+            return
+        stop = threading.Event()
+        thread = threading.Thread(target=self._poll, args=(bus_ids, stop), name="cuzk-nb sampler")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def timeline(self) -> Timeline:
+        spans = sorted(self._spans, key=lambda span: (span.start, -span.end))
+        return Timeline(spans, list(self._samples), self._devices, self._clock)
+
+    def _poll(self, bus_ids: Sequence[str | None], stop: threading.Event) -> None:
+        meters: dict[int, Meter] = {}
+        wall, cpu = time.perf_counter(), time.process_time()
+        try:
+            for tick in itertools.count(1):
+                if stop.wait(_PERIOD):
+                    return
+                before, wall, cpu = (wall, cpu), time.perf_counter(), time.process_time()
+                self.sample("cpu", min(1, (cpu - before[1]) / (wall - before[0]) / usable_cpus()))
+                meters = meters or {i: Meter(bus) for i, bus in enumerate(bus_ids) if bus}
+                for device, meter in meters.items():
+                    for metric, value in meter.read(pcie=tick % _PCIE_EVERY == 0):
+                        self.sample(metric, value, device)
+        finally:
+            for meter in meters.values():
+                meter.close()

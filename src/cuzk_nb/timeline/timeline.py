@@ -1,0 +1,107 @@
+"""`Timeline`: a record of what happened, and what can be said of it."""
+
+import statistics
+from functools import cached_property
+from typing import Any
+
+from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.analysis import Analysis
+from cuzk_nb.timeline.diagnosis import Diagnosis, diagnose
+from cuzk_nb.timeline.spans import WORK, Record, Span
+from cuzk_nb.timeline.words import counted, duration, percent
+
+
+class Timeline(Record):
+    @cached_property
+    def analysis(self) -> Analysis:
+        return Analysis(self)
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        """The bottleneck in plain words, with its evidence and the knob to try."""
+        return diagnose(self.analysis)
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values, None where the source cannot tell. `docs/timeline.md` defines them."""
+        analysis = self.analysis
+        clocked, gaps = analysis.span is not None, 1e3 * analysis.gaps
+        return {
+            "version": 1,
+            "devices": list(self.devices),
+            "estimated": self.estimated,
+            "partitions": len(analysis.rows("window")) or len(self.timings.get("gpu_total", ())),
+            "span_s": analysis.span and round(analysis.span, 9),
+            "held": analysis.held,
+            "busy": analysis.busy,
+            "nvml": analysis.nvml,
+            "gaps": len(gaps) if clocked else None,
+            "mean_gap_ms": round(float(gaps.sum()) / max(1, len(gaps)), 6) if clocked else None,
+            "max_gap_ms": round(float(gaps.max(initial=0)), 6) if clocked else None,
+            "idle_by_cause": dict(analysis.idle_by_cause) if clocked else None,
+            "bottleneck": self.diagnosis.bottleneck,
+            "findings": [dict(vars(finding)) for finding in self.diagnosis.findings],
+            "stages_ms": self.stages_ms(),
+            "restarts": len(self.restarts),
+            "skipped_lines": self.counts.get("skipped_lines"),
+        }
+
+    def stages_ms(self) -> dict[str, float]:
+        """Each stage's mean for a partition that went through it, in the order of first use."""
+        totals: dict[str, float] = {}
+        partitions: dict[str, set[object]] = {}
+        for span in self.spans:
+            if span.kind in WORK and (span.kind == "synthesis" or not self.estimated):
+                totals[span.name] = totals.get(span.name, 0.0) + span.seconds
+                partitions.setdefault(span.name, set()).add(self._identity(span))
+        stages = {name: 1e3 * total / len(partitions[name]) for name, total in totals.items()}
+        return stages | {name: statistics.fmean(ms) for name, ms in self.timings.items() if ms}
+
+    def to_dataframe(self) -> Any:
+        """A pandas DataFrame with a row for each span."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("a DataFrame needs pandas: run `pip install pandas`") from None
+        frame = pandas.DataFrame(list(self.spans), columns=Span._fields)
+        frame["seconds"] = frame["end"] - frame["start"]
+        frame["bytes_per_s"] = frame["nbytes"].astype(float) / frame["seconds"]
+        return frame
+
+    @property
+    def title(self) -> str:
+        devices = ", ".join(self.devices)
+        if self.estimated:
+            return f"From the log {self.origin}; the kernels' times are estimated"
+        recorded = f"Recorded ({self.origin}) on" if self.origin else "On"
+        return f"{recorded} {devices}, timed by {self.clock}"
+
+    @property
+    def utilisations(self) -> str:
+        shares = {
+            "held": self.analysis.held,
+            "busy": self.analysis.busy,
+            "NVML": self.analysis.nvml,
+        }
+        return ", ".join(f"{name} {percent(share)}" for name, share in shares.items())
+
+    def report(self) -> str:
+        summary, lines = self.summary(), [self.title]
+        partitions = counted(summary["partitions"], "partition")
+        if summary["span_s"] is None:
+            lines.append(f"{partitions}, with no clock for the device")
+        else:
+            lines.append(f"{partitions} in {duration(summary['span_s'])}: {self.utilisations}")
+            idle = sorted(summary["idle_by_cause"].items(), key=lambda item: -item[1])
+            lines.append("Idle: " + ", ".join(f"{cause} {duration(s)}" for cause, s in idle))
+        if skipped := summary["skipped_lines"]:
+            damaged = self.counts.get("damaged_lines", 0)
+            lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")
+        lines += [f"{name:>20} {ms:>12,.2f} ms" for name, ms in summary["stages_ms"].items()]
+        return "\n".join([*lines, repr(self.diagnosis)])
+
+    def _identity(self, span: Span) -> object:
+        """A log's job ids come again with retries, and a key is loaded for no partition."""
+        return span.start if self.estimated or not span.job else (span.job, span.partition)
+
+    def __repr__(self) -> str:
+        return f"<Timeline of {counted(len(self.spans), 'span')}: {self.utilisations}>"

@@ -1,0 +1,253 @@
+"""Analysis, diagnosis and export, on made-up timelines whose answers can be worked out by hand."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pynvml
+import pytest
+from support import TESTS
+
+import cuzk_nb as cz
+from cuzk_nb import example
+from cuzk_nb.timeline.nvml import Meter
+from cuzk_nb.timeline.spans import Sample, Span
+from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.views import timeline_columns
+from cuzk_nb.views.timeline_plot import timeline_figures
+
+
+def timeline(*spans, samples=()):
+    return Timeline(sorted(spans, key=lambda s: s.start), samples, ["made up"], "hand")
+
+
+def window(start, end, worker=0):
+    return Span("window", "window", start, end, f"job {start}", 0, 0, worker)
+
+
+def kernel(start, end):
+    return Span("msm_h", "kernel", start, end, worker=0)
+
+
+def findings(of):
+    return [finding.name for finding in of.diagnosis.findings]
+
+
+def test_three_utilisations_and_the_gaps():
+    windows = [window(1, 4), window(3, 6, 1), window(6, 7), window(9, 11)]
+    samples = [Sample("nvml", t, value) for t, value in [(0, 1), (2, 0.5), (10, 0.7), (12, 1)]]
+    summary = timeline(
+        *windows, kernel(1, 3), kernel(2, 4), kernel(9, 10), samples=samples
+    ).summary()
+    figures = ("span_s", "held", "busy", "nvml", "gaps", "mean_gap_ms", "max_gap_ms")
+    assert [summary[key] for key in figures] == pytest.approx([10, 0.8, 0.4, 0.6, 1, 2000, 2000])
+    assert summary["idle_by_cause"] == {"unexplained": 6} and summary["bottleneck"] is None
+    assert json.loads(json.dumps(summary)) == summary
+    assert timeline(*windows, kernel(1, 3)).summary()["nvml"] is None
+
+
+def gap(name, kind, **facts):
+    return Span(name, kind, 2, 4, **facts)
+
+
+OPEN, LOCKED = window(2, 4), gap("compute lock", "hold")
+PINNED, PAGEABLE = (gap("upload", "copy", nbytes=10**10, pinned=x) for x in (True, False))
+
+
+@pytest.mark.parametrize(
+    ("spans", "cause", "bottleneck", "finding"),
+    [
+        ([gap("synthesize", "synthesis")], "synthesis", "synthesis", "Synthesis starvation"),
+        ([gap("synthesize", "synthesis"), gap("queue", "queue")], "handoff", "host", "Handoff"),
+        (
+            [gap("synthesize", "synthesis"), gap("host memory", "wait")],
+            "host_memory",
+            "memory",
+            "Budget",
+        ),
+        (
+            [gap("g2", "host"), gap("finalizer backlog", "wait")],
+            "finalizer_backlog",
+            "host",
+            "Finalizer",
+        ),
+        ([OPEN, PAGEABLE, LOCKED], "pageable_upload", "transfer", "at 5.0 GB/s, pageable"),
+        ([OPEN, PINNED], "transfer", "transfer", "Exposed transfers"),
+        ([OPEN, PINNED, Span("batch sync", "wait", 1, 2)], "batch_sync", "transfer", "Per-batch"),
+        ([OPEN, PINNED, gap("device memory", "wait")], "device_memory", "memory", "Device memory"),
+        (
+            [OPEN, gap("prep", "host"), gap("prep barrier", "wait")],
+            "prep_barrier",
+            "host",
+            "Prep-bound",
+        ),
+        ([OPEN, gap("g2", "host"), LOCKED], "host_work", "host", "held 100.0% but busy 66.7%"),
+        (
+            [OPEN, gap("g2", "host"), LOCKED, gap("compute lock", "wait")],
+            "lock",
+            "lock",
+            "lock narrow",
+        ),
+        ([OPEN, gap("plan", "load")], "cold_start", "host", "Cold start"),
+        ([OPEN, gap("synthesize", "synthesis")], "unexplained", None, "Unexplained"),
+    ],
+)
+def test_each_cause(spans, cause, bottleneck, finding):
+    made = timeline(window(0, 2), kernel(0, 2), window(4, 6), kernel(4, 6), *spans)
+    summary = made.summary()
+    assert summary["idle_by_cause"] == {"unexplained": 0} | {cause: 2}
+    assert summary["bottleneck"] == bottleneck and finding in str(made.diagnosis.findings[0])
+
+
+def test_a_sync_is_blamed_only_for_what_it_could_have_hidden():
+    spans = [window(0, 6), kernel(1.5, 2), Span("batch sync", "wait", 1, 2), PINNED, kernel(4, 6)]
+    idle = timeline(*spans, kernel(0, 1.5)).summary()["idle_by_cause"]
+    assert idle == {"batch_sync": 0.5, "transfer": 1.5, "unexplained": 0}
+
+
+def syntheses(*intervals):
+    return [Span("synthesize", "synthesis", *x, f"job {i}") for i, x in enumerate(intervals)]
+
+
+def test_contention_within_a_run_and_between_runs():
+    alone, crowd = [(0, 1), (1, 2), (2, 3)], [(3, 4.6)] * 6
+    assert "Memory-bandwidth contention" in findings(timeline(*syntheses(*alone, *crowd)))
+    assert not findings(timeline(*syntheses(*alone, *[(3, 4.1)] * 6)))
+    table = cz.compare(few=timeline(*syntheses(*alone)), many=timeline(*syntheses(*crowd)))
+    assert table.rows["synthesize_ms"] == pytest.approx([1000, 1600])
+    assert "1.0 s with 1 running and 1.6 s with 6" in repr(table)
+
+
+@pytest.mark.parametrize("herd", [True, False])
+def test_herding(herd):
+    ends = [20 * (i // 4 + 1) + (i % 4) * (0.1 if herd else 5) for i in range(12)]
+    work = [span for end in ends for span in (window(end, end + 0.1), kernel(end, end + 0.1))]
+    made = timeline(*syntheses(*((end - 20, end) for end in ends)), *work)
+    assert findings(made) == ["Synthesis starvation", "Herding"][: 1 + herd]
+
+
+@pytest.mark.parametrize(("waiting", "queued"), [(1, 7), (2, 8)])
+def test_surplus_workers_and_pile_up(waiting, queued):
+    spans = [
+        OPEN,
+        kernel(2, 4),
+        *[gap("compute lock", "wait")] * waiting,
+        *[gap("queue", "queue")] * queued,
+    ]
+    assert findings(timeline(*spans)) == [
+        "GPU-bound",
+        *["Surplus workers", "Pile-up"] * (waiting - 1),
+    ]
+
+
+@pytest.fixture(scope="module")
+def measured():
+    prover = cz.Prover(cz.load_key(example.KEY), "cpu")
+    return prover.run([cz.Job(example.WITNESS, name="a, b\nTIMELINE")] * 4).timeline
+
+
+def test_idle_and_busy_add_up_to_the_span(measured):
+    summary = measured.summary()
+    idle = sum(summary["idle_by_cause"].values())
+    assert idle + summary["busy"] * summary["span_s"] == pytest.approx(summary["span_s"])
+
+
+@pytest.mark.parametrize("name", ["run.json", "run.trace.gz"])
+def test_a_trace_comes_back_whole(measured, tmp_path, name):
+    cz.save_timeline(measured, tmp_path / name)
+    loaded = cz.load_timeline(tmp_path / name)
+    for ours, theirs in ((measured.spans, loaded.spans), (measured.samples, loaded.samples)):
+        assert [pytest.approx(tuple(row), abs=1e-7) for row in ours] == list(map(tuple, theirs))
+    assert loaded.title.startswith(f"Recorded ({name}) on CPU")
+
+
+def test_a_trace_of_version_1_still_opens():
+    summary = cz.load_timeline(TESTS / "fixtures" / "made_up_trace_v1.json").summary()
+    assert [summary[key] for key in ("span_s", "held", "busy", "nvml")] == [4, 1, 0.5, 0.25]
+    assert summary["idle_by_cause"] == {"pageable_upload": 2, "unexplained": 0}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "expected trace version 1, got 2"),
+        ({"format": "other"}, "other JSON"),
+        ({"spans": [["a", "kernel", 0, 1]]}, "damaged"),
+        ({"spans": [["a", "kernel", 0, float("nan"), "", 0, 0, 0, None, None]]}, "damaged"),
+        ({"spans": [["a", "mystery", 0, 1, "", 0, 0, 0, None, None]]}, "damaged"),
+        ({"timings": {"a": ["b"]}}, "damaged"),
+    ],
+)
+def test_a_trace_that_cannot_be_read(tmp_path, change, message):
+    document = json.loads((TESTS / "fixtures" / "made_up_trace_v1.json").read_text()) | change
+    (tmp_path / "t.json").write_text(json.dumps(document))
+    with pytest.raises(cz.CuzkError, match=f"t.json: .*{message}"):
+        cz.load_timeline(tmp_path / "t.json")
+
+
+def test_timeline_lines_come_back_to_the_millisecond(measured, tmp_path):
+    cz.save_timeline(measured, tmp_path / "run.log")
+    ours, theirs = measured.summary(), cz.load_timeline(tmp_path / "run.log").summary()
+    assert (theirs["partitions"], theirs["skipped_lines"]) == (4, 0)
+    assert theirs["span_s"] == pytest.approx(ours["span_s"], abs=0.0011)
+    kernels = [s["busy"] * s["span_s"] for s in (ours, theirs)]
+    assert kernels[0] == pytest.approx(kernels[1], abs=0.004)
+
+
+def test_chromes_tracks_do_not_overlap(measured, tmp_path):
+    cz.save_timeline(measured, tmp_path / "run.json", format="chrome")
+    slices = [
+        e for e in json.loads((tmp_path / "run.json").read_text())["traceEvents"] if e["ph"] == "X"
+    ]
+    assert sum(event["cat"] != "idle" for event in slices) == len(measured.spans)
+    free_at = {}
+    for event in sorted(slices, key=lambda event: (event["ts"], event["dur"])):
+        assert event["ts"] >= free_at.get(event["tid"], 0) - 1e-3
+        free_at[event["tid"]] = event["ts"] + event["dur"]
+
+
+def test_a_dataframe(monkeypatch):
+    made = timeline(OPEN, PAGEABLE)
+    assert made.to_dataframe().query("kind == 'copy'").bytes_per_s.tolist() == [5e9]
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(cz.CuzkError, match="pip install pandas"):
+        made.to_dataframe()
+
+
+def test_the_figure_holds_the_spans_and_the_idle_causes():
+    made = timeline(window(0, 6), window(6, 7), kernel(0, 2), PAGEABLE, kernel(4, 7))
+    data = timeline_figures(made)[0].renderers[0].data_source.data
+    bars = set(zip(data["lane"], data["start"], data["end"], strict=True))
+    assert bars >= {("kernels", 0, 2), ("copies", 2, 4), ("idle, by cause", 2, 4)}
+    assert "idle: pageable upload" in data["what"]
+
+
+def test_too_many_bars_are_joined_and_keep_their_share():
+    made = timeline(*(s for i in range(9000) for s in (window(i, i + 1), kernel(i, i + 0.25))))
+    bars = timeline_columns.bars(made)
+    assert len(bars) <= timeline_columns.MOST_BARS
+    assert sum(b.end - b.start for b in bars if b.lane == "kernels") == pytest.approx(2250)
+
+
+def test_a_metric_that_nvml_cannot_give_is_absent(monkeypatch):
+    def unsupported(*_):
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    for name in ("GetUtilizationRates", "GetFieldValues", "GetPcieThroughput"):
+        monkeypatch.setattr(pynvml, f"nvmlDevice{name}", unsupported)
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByPciBusId", lambda bus: bus)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetPowerUsage", lambda _: 70_000)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda _: SimpleNamespace(used=5))
+    assert dict(Meter("bus").read(pcie=True)) == {"power_w": 70, "device_bytes": 5}
+    monkeypatch.setattr(pynvml, "nvmlInit", unsupported)
+    assert not list(Meter("bus").read(pcie=True))
+
+
+@pytest.mark.gpu
+def test_nvml_finds_the_cuda_device():
+    from cuzk_nb.kernels.choice import cuda_backend
+
+    meter = Meter(cuda_backend().bus_id)
+    assert dict(meter.read(pcie=True))["device_bytes"] > 0
+    meter.close()
