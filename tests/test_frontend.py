@@ -1,4 +1,5 @@
 import operator
+import weakref
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from test_gadgets import satisfied
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BN254
+from cuzk_nb.kernels import host
 
 
 @cz.circuit(curve="bls12-381")
@@ -132,6 +134,19 @@ def test_a_violation_in_a_subcircuit_names_both_lines():
     assert lines[0] == "outer: constraint 10 is violated"
     assert lines[1].endswith("small(x[2])  # the second call")
     assert lines[2].endswith("cz.assert_range(x, 4)") and "x[2] = 16" in lines[-1]
+
+
+def test_a_running_program_outlives_its_place_in_the_cache(monkeypatch):
+    """From Python 3.12 on, a second thread's `cached_property` replaces the first one's value."""
+    statement, call, alive = cube(x=3, y=35), host.call, []
+
+    def replacing_first(*arguments):
+        routine = weakref.ref(vars(cube.template).pop("_routine"))
+        alive.append(routine() is not None)
+        call(*arguments)
+
+    monkeypatch.setattr(host, "call", replacing_first)
+    assert statement.public == [35] and alive == [True]
 
 
 def branch(x):

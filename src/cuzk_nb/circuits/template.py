@@ -135,7 +135,9 @@ class Template:
         """
         assert len(witness) == self.wires
         outcome, bits = np.zeros(2, np.uint64), np.empty(self.wires, np.uint8)
-        host.call("synthesize", self.curve, 1, self._routine.address, witness, bits, outcome)
+        # Threads that get here first together each build a routine, and only one stays cached.
+        routine = self._routine
+        host.call("synthesize", self.curve, 1, routine.address, witness, bits, outcome)
         return int(outcome[0]), not outcome[1]
 
     def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:

@@ -1,0 +1,95 @@
+"""The tables of docs/performance.md that take whole runs: presets, knobs and the cost of recording.
+
+    python benchmarks/pipeline.py [--log-size 24] [--cupti] [--traces FOLDER] [TABLE ...]
+
+With --cupti, which needs PyTorch, its profiler watches the same runs as a check on *busy*.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+from pathlib import Path
+
+import cuzk_nb as cz
+
+PRESETS = ["fast", "phase7", "phase8", "phase9", "phase10", "phase12"]
+KNOBS = {
+    "starved": {"concurrency": 1},
+    "pageable": {"prestage": "off"},
+    "pinned": {"prestage": "pinned"},
+    "per-batch": {"residency": "streamed", "msm_sync": "per-batch"},
+    "deferred": {"residency": "streamed"},
+    "host-stages": {"host_stages": "all", "finalizer": "inline"},
+    "no-lock": {"lock": "none"},
+    "small-card": {"device_memory": "4GiB"},
+}
+
+
+def cupti_kernel_seconds(work):
+    """What `work` returns, and for how long CUPTI saw some kernel running meanwhile."""
+    from torch.profiler import ProfilerActivity, profile
+
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        result = work()
+    with tempfile.NamedTemporaryFile("r", suffix=".json") as file:
+        profiler.export_chrome_trace(file.name)
+        events = json.loads(Path(file.name).read_text())["traceEvents"]
+    total = reached = 0
+    for start, length in sorted((e["ts"], e["dur"]) for e in events if e.get("cat") == "kernel"):
+        total += max(0, start + length - max(start, reached))
+        reached = max(reached, start + length)
+    return result, total / 1e6
+
+
+def row(name, prover, tuning, options):
+    partitions = 16 if tuning.host_stages or tuning.concurrency == 1 else 40
+    workload = cz.porep(options.log_size, partitions)
+    prover.run(cz.porep(options.log_size, tuning.gpu_workers + 1), tuning)  # loads and plans
+
+    def work():
+        return prover.run(workload, tuning)
+
+    run, kernel_seconds = cupti_kernel_seconds(work) if options.cupti else (work(), None)
+    summary = run.timeline.summary()
+    span = summary["span_s"]
+    cupti = kernel_seconds and kernel_seconds / span
+    unexplained = summary["idle_by_cause"]["unexplained"] / span
+    shares = (summary["held"], summary["busy"], cupti, summary["nvml"], unexplained)
+    cells = [f"{partitions / span:.2f}", *("" if x is None else f"{x:.1%}" for x in shares)]
+    findings = ", ".join(finding["name"] for finding in summary["findings"])
+    print("|", " | ".join([name, *cells, summary["bottleneck"], findings]), "|", flush=True)
+    if options.traces:
+        cz.save_timeline(run, Path(options.traces, f"{name}.json.gz"))
+
+
+def recording_cost(prover, options):
+    workload, seconds = cz.porep(options.log_size, 20), {True: [], False: []}
+    prover.run(workload)
+    for record in [True, False, False, True] * 2:
+        seconds[record].append(prover.run(workload, record=record).seconds)
+    on, off = (statistics.median(seconds[record]) for record in (True, False))
+    print(f"recording: {on:.3f} s with, {off:.3f} s without, {on / off - 1:+.2%}", seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=["recording", "presets", "knobs"])
+    parser.add_argument("--log-size", type=int, default=24)
+    parser.add_argument("--cupti", action="store_true")
+    parser.add_argument("--traces")
+    options = parser.parse_args()
+    with cz.Prover(cz.setup(cz.porep(options.log_size))) as prover:
+        if "recording" in options.tables:
+            recording_cost(prover, options)
+        print(
+            prover.device, "| partitions/s | held | busy | CUPTI | NVML | unexplained | bottleneck"
+        )
+        for preset in PRESETS if "presets" in options.tables else []:
+            row(preset, prover, cz.Tuning(preset=preset), options)
+        for name, knobs in KNOBS.items() if "knobs" in options.tables else []:
+            row(name, prover, cz.Tuning(**knobs), options)
+
+
+if __name__ == "__main__":
+    main()
