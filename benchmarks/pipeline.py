@@ -43,9 +43,9 @@ def cupti_kernel_seconds(work):
 
 
 def row(name, prover, tuning, options):
-    partitions = 16 if tuning.host_stages or tuning.concurrency == 1 else 40
+    partitions = 12 if tuning.host_stages or tuning.concurrency == 1 else 30
     workload = cz.porep(options.log_size, partitions)
-    prover.run(cz.porep(options.log_size, tuning.gpu_workers + 1), tuning)  # loads and plans
+    prover.run(cz.porep(options.log_size, tuning.gpu_workers), tuning)  # loads and plans
 
     def work():
         return prover.run(workload, tuning)
@@ -64,9 +64,9 @@ def row(name, prover, tuning, options):
 
 
 def recording_cost(prover, options):
-    workload, seconds = cz.porep(options.log_size, 20), {True: [], False: []}
+    workload, seconds = cz.porep(options.log_size, 16), {True: [], False: []}
     prover.run(workload)
-    for record in [True, False, False, True] * 2:
+    for record in [True, False] * 3:
         seconds[record].append(prover.run(workload, record=record).seconds)
     on, off = (statistics.median(seconds[record]) for record in (True, False))
     print(f"recording: {on:.3f} s with, {off:.3f} s without, {on / off - 1:+.2%}", seconds)

@@ -188,27 +188,34 @@ class Engine:
     def _worker_loop(self, device: int, worker: int) -> None:
         place = {"device": device, "worker": device * self._tuning.gpu_workers + worker}
         while (task := self._queue.get(self._leave_queue)) is not None:
+            start = time.perf_counter()
             try:
                 if task.partition.job.error is None:
-                    with (
-                        self._failing_only(task.partition),
-                        self._backend.annotate("prove"),
-                        timing(task.spans, "window", "window"),
-                    ):
+                    with self._failing_only(task.partition), self._backend.annotate("prove"):
                         self._devices[device].prove(task)
-            except BaseException:
-                self._record(task.spans, task.partition, **place)
-                raise
-            if task.g2 is None:
-                self._give_back(task.inputs)
-            else:
-                task.g2.add_done_callback(partial(self._give_back, task.inputs))
+            finally:
+                end_window = partial(self._end_window, task, start, place)
+                if task.g2 is None:
+                    end_window()
+                else:
+                    task.g2.add_done_callback(end_window)
             # Not cancellable: what has come this far takes milliseconds more, and is kept.
             finalize = partial(self._guarded, partial(self._finalize, task, place))
             self._verdicts.append(self._pools["finalize"].submit(finalize))
 
+    def _end_window(
+        self, task: Task, start: float, place: dict[str, int], _: object = None
+    ) -> None:
+        """As in cuzk, a window stays open for the host's G2 MSM, even if its worker has moved on."""
+        window = Span("window", "window", start, time.perf_counter())
+        spans, task.spans = task.spans, []
+        self._record([window, *spans], task.partition, **place)
+        task.window_ended.set()
+        self._give_back(task.inputs)
+
     def _finalize(self, task: Task, place: dict[str, int]) -> None:
         partition = task.partition
+        task.window_ended.wait()
         with self._failing_only(partition), self._recording(task.spans, partition, **place):
             if partition.job.error is not None:
                 return
@@ -220,7 +227,7 @@ class Engine:
                     raise explain_failure(self._key, task.statement)
             partition.job.finished[partition.index] = proof
 
-    def _give_back(self, inputs: HostBuffer, _: object = None) -> None:
+    def _give_back(self, inputs: HostBuffer) -> None:
         self._buffers.give(inputs)
         self._note_buffers(inputs)
 

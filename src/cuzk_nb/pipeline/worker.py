@@ -1,5 +1,6 @@
 """One partition's way through a device: what is uploaded when, and what each lock covers."""
 
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
@@ -37,6 +38,7 @@ class Task:
     spans: list[Span] = field(default_factory=list)
     sums: dict[str, Words] = field(default_factory=dict)
     g2: Future[None] | None = None
+    window_ended: threading.Event = field(default_factory=threading.Event)
     proof: Proof | None = None
 
     def finish(self, key: ProvingKey) -> Proof:

@@ -136,7 +136,11 @@ class Analysis:
 
     @property
     def nvml(self) -> float | None:
-        samples = [sample for sample in self.record.samples if sample.metric == "nvml"]
+        return self.mean("nvml")
+
+    def mean(self, metric: str) -> float | None:
+        """Of the samples within the span."""
+        samples = [sample for sample in self.record.samples if sample.metric == metric]
         inside = self.extents.count_at(np.array([sample.time for sample in samples])) > 0
         values = np.array([sample.value for sample in samples])[inside]
         return float(values.mean()) if len(values) else None
@@ -194,9 +198,9 @@ class Analysis:
                 "lock",
                 host_work & locked & here("wait", "compute lock") & ~here("wait", "batch sync"),
             ),
+            ("finalizer_backlog", anywhere("wait", "finalizer backlog") & ~anywhere("queue")),
             ("host_work", host_work & window),
             ("handoff", anywhere("queue") & ~window),
-            ("finalizer_backlog", anywhere("wait", "finalizer backlog") & ~window),
             ("host_memory", anywhere("wait", "host memory") & ~window),
             ("synthesis", starved & ~window),
             ("no_work", ~window & self.record.estimated),

@@ -16,10 +16,12 @@ from cuzk_nb.timeline.timeline import Timeline
 
 _COLOUR = re.compile(r"(?:\x1b|#033|\^\[)\[[0-9;]*[A-Za-z]")
 _MARKER = re.compile(r"(TIMELINE,|CUZK_TIMING: |CUZK_NTT_H: )")
-_EVENT = re.compile(r"(\d{1,15}),([A-Z_]+),([^,]*)(?:,(.*))?", re.ASCII)
-_DETAIL = re.compile(r"(?:worker=(\d{1,6}),?)?(?:(?:snap_)?partition=(\d{1,9}),?)?(.*)", re.ASCII)
-_DURATION = re.compile(r"\b([a-z_]\w{0,40}?)(?:_ms=(\d{1,12})\b|=(\d{1,12})ms\b)", re.ASCII)
-_REFUSED = re.compile(r"=(?:skip_vram|fallback)")
+_EVENT = re.compile(
+    r"(\d{1,15}),([A-Z_]+),([^,]*),?"
+    r"(?:worker=(\d{1,6}),?)?(?:(?:snap_)?partition=(\d{1,9}),?)?(.*)",
+    re.ASCII,
+)
+_DURATION = re.compile(r"\b(\w{1,40}+)=(\d{1,12})(ms)?\b", re.ASCII)
 _STARTS = frozenset(["SYNTH_START", "GPU_QUEUE", "CHAN_SEND", "GPU_PICKUP", "GPU_START"])
 _KNOWN_PROSE = ("d_a_cache", "set pool", "prestage_", "host_register")
 
@@ -77,10 +79,11 @@ class _Reader:
         self._locked: dict[str, int] = {}
 
     def line(self, line: str) -> None:
-        if "[" in line:
+        if "\x1b" in line or "#033" in line or "^[" in line:
             line = _COLOUR.sub("", line)
-        parts = _MARKER.split(line)
-        if len(parts) == 1:
+        found = [at for at in (line.find("TIMELINE,"), line.find("CUZK_")) if at >= 0]
+        parts = _MARKER.split(line[min(found) :]) if found else ()
+        if len(parts) < 2:
             self.counts["skipped_lines"] += not line.isspace()
             return
         # Threads' lines can be spliced. One with no line end may have lost digits.
@@ -95,10 +98,7 @@ class _Reader:
     def _event(self, text: str, whole: bool) -> bool:
         if (event := _EVENT.fullmatch(text)) is None:
             return False
-        ms, name, job, detail = event.groups("")
-        fields = _DETAIL.match(detail)
-        assert fields is not None
-        worker, partition, rest = fields.groups()
+        ms, name, job, worker, partition, rest = event.groups()
         if name == "SYNTH_END" or name == "GPU_END":
             if "_ms=" not in rest:
                 return False
@@ -116,9 +116,7 @@ class _Reader:
             if (start := self._synthesising.pop(key, None)) is not None:
                 self._longest_synthesis = max(self._longest_synthesis, now - start)
             elif stated := _DURATION.search(rest):  # It began before the log does.
-                start = max(
-                    now - int(stated[2] or 0) / 1e3, self.restarts[-1] if self.restarts else 0
-                )
+                start = max(now - int(stated[2]) / 1e3, self.restarts[-1] if self.restarts else 0)
             self._add("synthesize", "synthesis", now if start is None else start, now, key)
         elif name == "GPU_QUEUE" or name == "CHAN_SEND":
             self._queued[key] = now
@@ -151,8 +149,13 @@ class _Reader:
         return (ms + self._offset_ms) / 1e3
 
     def _timing(self, text: str) -> bool:
-        self.counts["prestage_refused"] += bool(_REFUSED.search(text))
-        found = {name: int(a or b) for name, a, b in _DURATION.findall(text)}
+        if "=skip_vram" in text or "=fallback" in text:
+            self.counts["prestage_refused"] += 1
+        found = {
+            name.removesuffix("_ms"): int(ms)
+            for name, ms, unit in _DURATION.findall(text)
+            if unit or name.endswith("_ms")
+        }
         if text.startswith("gpu_tid=") and not text.startswith("gpu_tid=0 "):
             return bool(found)  # a second thread of the same call, over the same time
         self._locked |= found

@@ -17,6 +17,8 @@ _GPU_BOUND = 0.85
 
 _WORTH_NAMING = 0.03
 
+_CPUS_FULL = 0.9
+
 _HEADLINES = {
     "gpu": "The device is the bottleneck",
     "synthesis": "Synthesis is the bottleneck",
@@ -82,6 +84,8 @@ def _idle_findings(analysis: Analysis) -> Iterator[Finding]:
             name, evidence, advice = _EXPLANATIONS[cause]
             share = percent(seconds / analysis.device_seconds)
             idle = f"no kernel ran for {duration(seconds)} ({share} of the span)"
+            if cause == "synthesis" and (cpu := analysis.mean("cpu") or 0) >= _CPUS_FULL:
+                advice = f"less work on the CPUs, which are already {cpu:.0%} busy, or more of them"
             yield Finding(name, CAUSES[cause], f"{idle} {evidence(analysis)}", advice)
 
 
@@ -144,7 +148,11 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
         "a resident key, and prestage async with two gpu_workers",
     ),
     "batch_sync": ("Per-batch syncs", _syncing, "msm_sync deferred"),
-    "host_work": ("Hidden host time", _host_work, "fewer host_stages, or more gpu_workers"),
+    "host_work": (
+        "Hidden host time",
+        _host_work,
+        "fewer host_stages; or, with CPUs to spare, more gpu_workers",
+    ),
     "prep_barrier": (
         "Prep-bound",
         _waiting("prep barrier", "while the GPU waited for prep_msm"),
