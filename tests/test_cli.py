@@ -52,6 +52,7 @@ def test_an_unsatisfied_witness_exits_1_and_writes_nothing(run, tmp_path):
         (["prove", KEY, FIXTURES[BLS12_381] / "witness.wtns", "p", "u"], "it is on bls12-381"),
         (["prove", KEY, "absent.wtns", "p", "u"], "absent.wtns: cannot read it"),
         (["prove", KEY, WITNESS, "p", "no/u"], "no/u: cannot write here"),
+        (["setup", CASE / "circuit.r1cs", "k", "--vk", "/proc/vk"], "/proc/vk: cannot write here"),
         (["prove", KEY, WITNESS, "p", "./p"], "two different outputs"),
         (["verify", VK, PROOF, PUBLIC], "expected a proof, but this is a list of public signals"),
         (["verify", PROOF, PUBLIC, VK], "expected a verification key, but this is a proof"),

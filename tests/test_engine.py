@@ -250,3 +250,13 @@ def test_no_device_memory_outlives_a_failure(key, emulated_gpu, monkeypatch, fai
 def test_without_recording_there_is_no_timeline(prover):
     run = prover.run([Hooked(2), Hooked(3)], record=False)
     assert run.verified and not run.timeline.spans and run.timeline.summary()["busy"] is None
+
+
+def test_json_text_or_a_broken_iterable_fails_its_job_and_shows_nothing(prover):
+    def broken():
+        raise KeyError("31337")
+        yield
+
+    with pytest.raises(cz.CuzkError, match=r"(?s)2 of 3 jobs.*JSON text.*raised KeyError") as error:
+        prover.run(['["1", "31337"]', [broken()], Hooked(2)])
+    assert "31337" not in str(error.value) + repr(error.value.run.timeline.spans)

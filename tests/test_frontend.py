@@ -159,6 +159,15 @@ def branch(x):
         (branch, r"cannot branch on a signal.*cz\.select"),
         (lambda x: x < 3, r"cz\.less_than"),
         (lambda x: [1, 2][x], "cannot count or index"),
+        (lambda x: x in {13, 666}, "a set or a dictionary cannot look it up"),
+        (
+            lambda x: [x * x == 9, None][1],
+            "never used, so it requires nothing: use cz.assert_equal",
+        ),
+        (lambda x: cz.subcircuit(lambda v: v.reverse())([x, 1]), "changes an argument in place"),
+        (lambda x: cz.subcircuit(lambda state: x)(object()), "could change between calls"),
+        (lambda x: cube(x, 35), "cube is on bls12-381, and its caller on bn254"),
+        (lambda x: cz.sha256(b"abc"), "signals or bits, got bytes"),
         (lambda x: x % 2, r"cz\.to_bits"),
         (lambda x: 2**x, "exponent"),
         (lambda x: x * 0.5, "got float"),
@@ -171,12 +180,57 @@ def branch(x):
     ],
 )
 def test_what_constraints_cannot_express(body, message):
-    @cz.circuit
     def wrong(x: cz.Private):
         return body(x)
 
     with pytest.raises(cz.CuzkError, match=message):
-        wrong(1)
+        cz.circuit(wrong)
+
+
+def test_arrays_and_lists_compare_element_by_element():
+    @cz.circuit
+    def compared(x: cz.Private, v: cz.Private[3]):
+        return x != [5, 6], v == 0, (v[::-1] == v).sum(), x * (1, 2), [1, 2] + x  # noqa: RUF005
+
+    assert compared(5, [0, 7, 1]).public == [0, 1, 1, 0, 0, 1, 5, 10, 6, 7]
+
+
+def test_a_circuit_sees_variables_as_they_are_when_it_is_defined():
+    @cz.subcircuit
+    def check(x):
+        cz.assert_range(x, bits)
+
+    circuits = []
+    for bits in (8, 64):  # noqa: B007
+
+        @cz.circuit
+        def ranged(x: cz.Private):
+            check(x)
+
+        circuits.append(ranged)
+    assert [circuit.constraints for circuit in circuits] == [9, 65]
+
+
+def test_a_circuit_inside_another_keeps_its_annotations():
+    @cz.circuit
+    def add(a: cz.Private[2], b: cz.Private[2], bit: cz.Private):
+        return a + b, ~bit
+
+    @cz.circuit
+    def outer(x: cz.Private):
+        return add([x, 2], (x, x), 1)
+
+    assert outer(3).public == add([3, 2], [3, 3], 1).public == [6, 5, 0]
+
+
+@pytest.mark.parametrize("value", [[[1, 2], [3, 4], [5, 6]], [[1], [2, 3, 4, 5, 6]]])
+def test_an_input_of_another_shape(value):
+    @cz.circuit
+    def matrix(m: cz.Private[2, 3]):
+        return m[0]
+
+    with pytest.raises(cz.CuzkError, match=r"input m: expected shape \(2, 3\) or flat"):
+        matrix(value)
 
 
 @pytest.mark.parametrize(

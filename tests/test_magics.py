@@ -119,6 +119,10 @@ def test_an_unchecked_run_does_not_say_verified(shell):
             CUBE.replace("cz.assert", "if x: cz.assert") + "cube(3, 35)",
             r"(?s)cz.select.*line 4: if x",
         ),
+        ("--key circuit.zkey  # it's a comment", '{"a": true,}', "not valid JSON at line 1"),
+        ("--key circuit.zkey", '{"a": 1', "not valid JSON"),
+        ("--key circuit.zkey", "witness.wtns", "a path needs quotes"),
+        ("--key circuit.zkey", "x = (\n", "line 2 of the cell is not valid Python"),
         ("--key circuit.zkey", "x = 1", "must end with what to prove"),
         ("--key circuit.zkey", "[]", "nothing to prove"),
         ("--key circuit.zkey", "[1, 2, 3]", "but it has 3"),
@@ -159,7 +163,7 @@ def test_a_circuit_in_the_cell_is_set_up_once(shell, backend_name, monkeypatch):
     card = prove(shell, line, CUBE + "cube(x=3, y=35)")["text/plain"]
     assert "1 proof verified" in card and "public: 35" in card and "needs a ceremony" in card
     first = shell.user_ns["run"]
-    prove(shell, line, CUBE + "[cube(x=3, y=35), cube(x=2, y=15)]")
+    prove(shell, line, CUBE + "[[cube(x=3, y=35), cube(x=2, y=15)]]")
     shell.run_line_magic("reload_ext", "cuzk_nb")  # as a new kernel would, it finds the file
     prove(shell, line, CUBE + "cube(x=1, y=7)")
     assert len(setups) == 1 and cz.verify(first.key, shell.user_ns["run"].proofs[0])

@@ -18,7 +18,7 @@ from cuzk_nb.formats.proofs import FORMATS
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.storage import StrPath, as_path, check_writable
+from cuzk_nb.storage import StrPath, as_path, check_writable, real_path
 from cuzk_nb.views.card import Card
 
 SUCCESS, NOT_VERIFIED, BAD_INPUT = 0, 1, 2
@@ -71,9 +71,9 @@ def _setup(options: argparse.Namespace) -> None:
 
 def _check_outputs(outputs: list[StrPath], inputs: list[StrPath | None]) -> None:
     check_writable(*outputs)
-    read = {as_path(path).resolve() for path in inputs if path}
+    read = {real_path(path) for path in inputs if path}
     for path in outputs:
-        if as_path(path).resolve() in read:
+        if real_path(path) in read:
             raise InputError(f"{path}: named as an input and as an output")
 
 

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,9 +13,19 @@ from cuzk_nb.errors import InputError
 StrPath = str | os.PathLike[str]
 
 
+def is_json_text(path: StrPath) -> bool:
+    return isinstance(path, str) and path.lstrip()[:1] in ("{", "[") and not os.path.lexists(path)
+
+
+def real_path(path: StrPath) -> Path:
+    return Path(os.path.realpath(as_path(path)))  # Path.resolve raises on a loop of links.
+
+
 def as_path(path: StrPath) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a file, got {type(path).__name__}")
+    if is_json_text(path):  # It may hold secrets, so no message repeats it.
+        raise InputError("expected the path of a file, but this is JSON text")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~draft")
 
 
@@ -33,9 +44,16 @@ def check_writable(*paths: StrPath) -> None:
             raise InputError(f"{path}: cannot write here: it is a folder")
         if not os.path.isdir(path.parent):  # noqa: PTH112
             raise InputError(f"{path}: cannot write here: there is no folder {path.parent}")
-        if path.resolve() in seen:
+        if os.path.islink(real_path(path)):  # noqa: PTH114
+            raise InputError(f"{path}: cannot write here: it is a loop of links")
+        if os.path.isfile(path) or not os.path.exists(path):  # noqa: PTH110, PTH113
+            try:
+                tempfile.TemporaryFile(dir=real_path(path).parent).close()
+            except OSError as error:
+                raise InputError(f"{path}: cannot write here: {error.strerror}") from None
+        if real_path(path) in seen:
             raise InputError(f"{path}: named for two different outputs")
-        seen.add(path.resolve())
+        seen.add(real_path(path))
 
 
 @contextmanager
@@ -48,7 +66,7 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             with named.open("wb") as file:
                 yield file
             return
-        target = named.resolve()
+        target = real_path(named)
         draft = target.with_name(f".cuzk-nb-{secrets.token_hex(8)}.tmp")
         try:
             with draft.open("xb") as file:

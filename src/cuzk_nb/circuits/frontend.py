@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, count, islice
 from typing import Any, overload
 
 import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
-from cuzk_nb.circuits.signal import Signal, as_signal
+from cuzk_nb.circuits.signal import Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
@@ -78,40 +79,49 @@ class PythonCircuit(Circuit):
                 raise CircuitError(f"{self.name}: annotate {name} with cz.Private or cz.Public")
             arguments[name] = parameter.annotation
         self._arguments = dict(sorted(arguments.items(), key=lambda item: not item[1].is_public))
+        self.template = self._trace()
 
     def __call__(self, *values: Any, **named: Any) -> Any:
         """The statement for these inputs. Inside another circuit, the function's own result."""
-        if active_tracer() is not None:
-            return self._function(*values, **named)
         with naming(self.name):
-            if unknown := [name for name in named if name not in self._arguments]:
-                raise InputError(
-                    f"{listing('unknown', unknown)}; it has {', '.join(self._arguments)}"
-                )
-            try:
-                bound = self._signature.bind_partial(*values, **named)
-            except TypeError as error:
-                raise InputError(str(error)) from None
-            bound.apply_defaults()
-            if missing := [name for name in self._arguments if name not in bound.arguments]:
-                raise InputError(listing("missing", missing))
-            inputs = []
-            for name, kind in self._arguments.items():
-                elements = list(field_elements(bound.arguments[name], name, self.curve.r))
-                check_size(name, kind.size, len(elements))
-                inputs += elements
-        return PythonStatement(self, to_words(inputs), self.name)
+            given = self._bind(values, named)
+            if (tracer := active_tracer()) is None:
+                inputs = (field_elements(given[name], name, self.curve.r) for name in given)
+                return PythonStatement(self, to_words(chain.from_iterable(inputs)), self.name)
+        if tracer.curve is not self.curve:
+            raise CircuitError(f"{self.name} is on {self.curve}, and its caller on {tracer.curve}")
+        return self._apply(as_signal(x) for v in given.values() for x in np.array(v, object).flat)
 
-    @cached_property
-    def template(self) -> Template:
+    def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        """Each argument's value, of the right shape, in the order of the wires."""
+        if unknown := [name for name in named if name not in self._arguments]:
+            raise InputError(f"{listing('unknown', unknown)}; it has {', '.join(self._arguments)}")
+        try:
+            bound = self._signature.bind_partial(*values, **named)
+        except TypeError as error:
+            raise InputError(str(error)) from None
+        bound.apply_defaults()
+        if missing := [name for name in self._arguments if name not in bound.arguments]:
+            raise InputError(listing("missing", missing))
+        for name, kind in self._arguments.items():
+            array = np.array(bound.arguments[name], object)
+            ragged = any(as_list(item) is not None for item in array.flat)
+            if ragged or (array.ndim > 1 and array.shape != kind.shape):
+                actual = "rows of different lengths" if ragged else array.shape
+                raise InputError(f"input {name}: expected shape {kind.shape} or flat, got {actual}")
+            check_size(name, kind.size, array.size)
+        return {name: bound.arguments[name] for name in self._arguments}
+
+    def _apply(self, signals: Iterator[Signal]) -> Any:
+        kinds = self._arguments.items()
+        return self._function(
+            **{name: shaped(islice(signals, k.size), k.shape) for name, k in kinds}
+        )
+
+    def _trace(self) -> Template:
         tracer = Tracer(self.curve, sum(kind.size for kind in self._arguments.values()))
-        wires = iter(range(1, 1 << 32))
         with tracer.tracing():
-            arguments = {}
-            for name, kind in self._arguments.items():
-                signals = [Signal(tracer, {next(wires): 1}) for _ in range(kind.size)]
-                arguments[name] = np.fromiter(signals, object).reshape(kind.shape)[()]
-            outputs = list(_outputs(self._function(**arguments)))
+            outputs = list(_outputs(self._apply(Signal(tracer, {wire: 1}) for wire in count(1))))
             for output in outputs:  # Each takes exactly one wire, so they are the last ones.
                 output.new_wire()
         return tracer.finished().with_last_wires_first(len(outputs))
@@ -147,7 +157,9 @@ class PythonCircuit(Circuit):
 
 
 def _outputs(result: Any) -> Iterator[Signal]:
-    if (items := as_list(result)) is not None:
+    if (
+        items := as_list(list(result.values()) if isinstance(result, dict) else result)
+    ) is not None:
         for item in items:
             yield from _outputs(item)
     elif result is not None:

@@ -1,6 +1,7 @@
 """`Signal`: a field element whose value is not known while the circuit is being traced."""
 
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,15 +33,50 @@ class _Product:
         """(k, rest, value), once a constraint says that k·a·b + rest = value."""
 
 
-def _binary(method: Any) -> Any:
-    """Lifts a number to a constant, and leaves arrays to NumPy's broadcasting."""
+class SignalArray(np.ndarray[Any, np.dtype[np.object_]]):
+    """An array of signals. NumPy's own `==` would ask each result whether it is true."""
 
+    def __eq__(self, other: object) -> Any:
+        return _compared(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return ~_compared(self, other)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array.view(SignalArray) if array.ndim else array.item()
+
+
+def shaped(signals: Iterable[Any], shape: tuple[int, ...] = (-1,)) -> Any:
+    """An array of this shape, or for the shape () the one signal."""
+    return np.fromiter(signals, object).reshape(shape).view(SignalArray)[()]
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """Over arrays of one shape, and single values. Numbers become constants."""
+    if not any(isinstance(operand, np.ndarray | list | tuple | range) for operand in operands):
+        return function(*map(as_signal, operands))
+    arrays = [np.array(operand, object) for operand in operands]
+    if len({array.shape for array in arrays} - {()}) > 1:
+        shapes = " and ".join(str(array.shape) for array in arrays if array.shape)
+        raise CircuitError(f"expected arrays of one shape, got {shapes}")
+    together = np.broadcast(*arrays)
+    return shaped([function(*map(as_signal, items)) for items in together], together.shape)
+
+
+def _binary(method: Callable[["Signal", "Signal"], Any]) -> Any:
     def lifted(self: "Signal", other: Any) -> Any:
-        if isinstance(other, np.ndarray | list | tuple):
-            return NotImplemented
-        return method(as_signal(self), as_signal(other))
+        if isinstance(other, Signal | int):
+            return method(as_signal(self), as_signal(other))
+        return elementwise(method, self, other)
 
     return lifted
+
+
+def _compared(a: Any, b: Any) -> Any:
+    result = elementwise(lambda x, y: (x - y).is_zero(), a, b)
+    bits = np.array(result, object).flat
+    as_signal(0).tracer.expect_use([wire for bit in bits for wire in bit.linear() if wire])
+    return result
 
 
 def _refusing(message: str) -> Any:
@@ -184,9 +220,14 @@ class Signal:
     __and__ = __rand__ = _binary(lambda a, b: a._logic(b, 0, 1))
     __or__ = __ror__ = _binary(lambda a, b: a._logic(b, 1, -1))
     __xor__ = __rxor__ = _binary(lambda a, b: a._logic(b, 1, -2))
-    __eq__ = _binary(lambda a, b: (a - b).is_zero())
-    __ne__ = _binary(lambda a, b: ~(a - b).is_zero())
-    __hash__ = object.__hash__
+    __eq__ = _compared
+    __hash__ = _refusing(
+        "a signal has no value while the circuit is traced, so a set or a dictionary cannot look "
+        "it up: compare with ==, and use cz.select"
+    )
+
+    def __ne__(self, other: object) -> Any:
+        return ~_compared(self, other)
 
     def __neg__(self) -> "Signal":
         return as_signal(0)._plus(-1, as_signal(self))
@@ -221,9 +262,9 @@ class Signal:
         "a signal has no value while the circuit is traced, so it cannot count or index: "
         "use cz.select to choose by it"
     )
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rshift__ = __lshift__ = _refusing(
-        "//, %, << and >> are not field operations: take the value apart with cz.to_bits"
-    )
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rshift__ = __lshift__ = __rrshift__ = (
+        __rlshift__
+    ) = _refusing("//, %, << and >> are not field operations: take the value apart with cz.to_bits")
 
     def __repr__(self) -> str:
         return "<Signal>" if self.constant is None else f"<Signal: the constant {self.constant}>"
@@ -250,5 +291,5 @@ def as_signal(value: Any) -> Signal:
     try:
         number = operator.index(bool(value) if isinstance(value, np.bool_) else value) % tracer.r
     except TypeError:
-        raise CircuitError(f"expected a signal or an integer, got {type(value).__name__}") from None
+        raise CircuitError(f"expected one signal or integer, got {type(value).__name__}") from None
     return Signal(tracer, {0: number} if number else {}, number.bit_length())

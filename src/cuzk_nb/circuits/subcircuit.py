@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from cuzk_nb.circuits.signal import Signal, as_signal
+from cuzk_nb.circuits.signal import Signal, SignalArray, as_signal
 from cuzk_nb.circuits.template import Template
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.curves import Curve
@@ -21,24 +21,64 @@ Layout = tuple[Any, ...]
 _TRACES_KEPT = 64
 
 
+Trace = tuple[Template, Layout, list[int]]
+
+
 def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
     """Makes a call cost time in proportion to its arguments and results, not to its constraints.
 
-    Signals may come and go in lists, tuples, dictionaries and arrays. The function is traced again
-    for each new arrangement of them and each new value of any other argument. It must take every
-    signal that it uses as an argument.
+    Signals may come and go in lists, tuples, dictionaries and arrays. Within a circuit the function
+    is traced once for each arrangement of them and each value of any other argument. So it must
+    take every signal that it uses as an argument, and have no effect but its result.
     """
 
-    @functools.lru_cache(_TRACES_KEPT)
-    def trace(curve: Curve, layout: Layout, inputs: int) -> tuple[Template, Layout, list[int]]:
-        tracer = Tracer(curve, inputs)
-        with tracer.tracing():
-            arguments, keywords = _put_back(layout, tracer, iter(range(1, inputs + 1)))
-            results: list[Signal] = []
-            result_layout = take_signals(function(*arguments, **keywords), results)
-            outputs = [signal.wire() for signal in results]
-        return tracer.finished(), result_layout, outputs
+    def trace(curve: Curve, layout: Layout, inputs: int) -> Trace:
+        traces = as_signal(0).tracer.traces
+        if (function, curve, layout) not in traces:
+            traces[function, curve, layout] = _trace(function, curve, layout, inputs)
+        found: Trace = traces[function, curve, layout]
+        return found
 
+    return _calling(function, trace)
+
+
+def fixed_subcircuit(function: Callable[P, R]) -> Callable[P, R]:
+    """For our own functions, which read nothing that can change: circuits share their traces."""
+    return _calling(
+        function, functools.lru_cache(_TRACES_KEPT)(functools.partial(_trace, function))
+    )
+
+
+def _trace(function: Callable[..., Any], curve: Curve, layout: Layout, inputs: int) -> Trace:
+    tracer = Tracer(curve, inputs)
+    with tracer.tracing():
+        given = _put_back(layout, tracer, iter(range(1, inputs + 1)))
+        before = list(_leaves(given))
+        results: list[Signal] = []
+        result_layout = take_signals(function(*given[0], **given[1]), results)
+        if list(map(id, _leaves(given))) != list(map(id, before)):
+            raise CircuitError(
+                f"{function.__name__} changes an argument in place, which its caller would not "
+                "see: a sub-circuit must return its results"
+            )
+        outputs = [signal.wire() for signal in results]
+    return tracer.finished(outputs), result_layout, outputs
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        yield value
+    elif isinstance(value, np.ndarray | dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else getattr(value, "flat", value)
+        for item in items:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _calling(
+    function: Callable[P, R], trace: Callable[[Curve, Layout, int], Trace]
+) -> Callable[P, R]:
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         tracer = active_tracer()
@@ -73,8 +113,13 @@ def take_signals(value: Any, signals: list[Signal]) -> Layout:
         return "dict", tuple(value), take_signals(list(value.values()), signals)
     if isinstance(value, list | tuple):
         return "items", type(value), tuple([take_signals(item, signals) for item in value])
-    if not isinstance(value, Hashable):
-        raise CircuitError(f"a sub-circuit cannot take or return a {type(value).__name__}")
+    hash_of: object = type(value).__hash__
+    by_identity = hash_of is object.__hash__ and not (value is None or callable(value))
+    if by_identity or not isinstance(value, Hashable):
+        raise CircuitError(
+            f"a sub-circuit cannot take or return a {type(value).__name__}, which could change "
+            "between calls: pass numbers, text, signals and containers of those"
+        )
     return "static", type(value), value
 
 
@@ -85,7 +130,8 @@ def _put_back(layout: Layout, tracer: Tracer, wires: Iterator[int]) -> Any:
         case "constant", constant:
             return as_signal(constant)
         case "array", shape, dtype, items:
-            return np.fromiter(_put_back(items, tracer, wires), dtype).reshape(shape)
+            array = np.fromiter(_put_back(items, tracer, wires), dtype).reshape(shape)
+            return array.view(SignalArray) if array.dtype == object else array
         case "dict", names, items:
             return dict(zip(names, _put_back(items, tracer, wires), strict=True))
         case "items", kind, items:

@@ -1,13 +1,16 @@
 """Records constraints and witness instructions while a circuit's Python code runs."""
 
+import contextlib
 import linecache
 import sys
 from array import array
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +23,9 @@ Sum = dict[int, int]
 
 ONE: Sum = {0: 1}
 
-PACKAGE = str(Path(__file__).parents[1]) + "/"
+LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", contextlib.__file__)
+"""Code from here is never the user's own."""
+
 _MAX_WIRES = 1 << 30
 _active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
@@ -47,6 +52,10 @@ class _RowsBuilder:
 
 class Tracer:
     def __init__(self, curve: Curve, inputs: int) -> None:
+        outer = active_tracer()
+        self.traces: dict[object, Any] = {} if outer is None else outer.traces
+        """The sub-circuits traced so far for the outermost circuit."""
+        self._comparisons: list[tuple[list[int], tuple[str, ...]]] = []
         self.curve, self.r = curve, curve.r
         self._inputs, self._wires = inputs, 1 + inputs
         self._dictionary = {1: 0, curve.r - 1: 1}
@@ -99,8 +108,13 @@ class Tracer:
         self._calls.append(Call(template, wires, first, len(self._origins), self._source_line()))
         return first
 
-    def finished(self) -> Template:
-        return Template(
+    def expect_use(self, wires: list[int]) -> None:
+        """These are the results of an `==`, of which at least one must be used."""
+        if wires:
+            self._comparisons.append((wires, self._source_line()))
+
+    def finished(self, outputs: Sequence[int] = ()) -> Template:
+        template = Template(
             curve=self.curve,
             inputs=self._inputs,
             wires=self._wires,
@@ -111,6 +125,15 @@ class Tracer:
             calls=self._calls,
             code=np.array(self._code, np.uint32).reshape(-1, 4),
         )
+        if self._comparisons:
+            mentions = [terms[:, 0] for _, terms in (*template.rows, template.hints)]
+            mentions += [np.array(outputs, np.uint32), *(call.arguments for call in self._calls)]
+            counts = Counter(np.concatenate(mentions).tolist())
+            for wires, line in self._comparisons:
+                if all(counts[wire] <= 2 for wire in wires):  # Its own two constraints have it.
+                    problem = "this comparison is never used, so it requires nothing"
+                    raise CircuitError("\n  ".join([f"{problem}: use cz.assert_equal", *line]))
+        return template
 
     def _new_wires(self, count: int) -> int:
         self._wires += count
@@ -123,7 +146,7 @@ class Tracer:
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and frame is not self._boundary:
             code = frame.f_code
-            if not code.co_filename.startswith(PACKAGE):
+            if not code.co_filename.startswith(LIBRARIES):
                 text = linecache.getline(code.co_filename, frame.f_lineno).strip()
                 return (f"in {code.co_name}, line {frame.f_lineno}" + f": {text}" * bool(text),)
             frame = frame.f_back

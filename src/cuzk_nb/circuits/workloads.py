@@ -12,7 +12,7 @@ from cuzk_nb.circuits.gadgets.poseidon import merkle_root, poseidon
 from cuzk_nb.circuits.gadgets.sha256 import sha256
 from cuzk_nb.circuits.signal import Signal
 from cuzk_nb.circuits.statement import Workload
-from cuzk_nb.circuits.subcircuit import subcircuit
+from cuzk_nb.circuits.subcircuit import fixed_subcircuit
 from cuzk_nb.circuits.tracer import ONE
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, SCALAR_WORDS
 from cuzk_nb.errors import InputError
@@ -116,7 +116,7 @@ def _porep(log_size: int) -> tuple[PythonCircuit, Draw]:
     return PythonCircuit(partition, BLS12_381), draw_inputs
 
 
-@subcircuit
+@fixed_subcircuit
 def _open(replica_id: Signal, challenge: Signal, parents: Any, siblings: Any) -> Any:
     """The root of the subtree that has the challenged node's label at place `challenge`."""
     place = to_bits(challenge, len(siblings))
@@ -139,7 +139,7 @@ def _dense(log_size: int) -> tuple[PythonCircuit, Draw]:
     ]
 
 
-@subcircuit
+@fixed_subcircuit
 def _squared(x: Signal, times: int) -> Signal:
     while times > 1024:
         step = max(1024, 1 << (times - 1).bit_length() - 5)

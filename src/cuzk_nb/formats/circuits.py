@@ -7,7 +7,7 @@ from typing import Any
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.circuits.statement import Statement, Workload
 from cuzk_nb.circuits.witness import Witness
-from cuzk_nb.errors import InputError
+from cuzk_nb.errors import CuzkError, InputError
 from cuzk_nb.formats.r1cs import load_r1cs, write_r1cs
 from cuzk_nb.formats.wtns import load_witness, write_witness
 from cuzk_nb.storage import StrPath
@@ -39,7 +39,12 @@ def as_statement(given: Any) -> Statement:
             "expected a witness (the path of a .wtns file, or a value for every wire) or a "
             f"statement; got {type(given).__name__}"
         )
-    return Witness.from_values(given)
+    try:
+        return Witness.from_values(given)
+    except CuzkError:
+        raise
+    except Exception as error:  # from the user's own iterable, and its text may hold a secret
+        raise InputError(f"reading the witness's values raised {type(error).__name__}") from error
 
 
 def save_r1cs(circuit: Any, path: StrPath) -> None:

@@ -1,7 +1,6 @@
 """Loading and saving keys, in whichever format a file has."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 
 from cuzk_nb.circuits.circuit import Circuit
@@ -9,7 +8,7 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.files import reading
 from cuzk_nb.formats import bellman, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
-from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, check_same_circuit, verifying_part
+from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
 from cuzk_nb.storage import StrPath, write_files
 
 
@@ -24,8 +23,7 @@ def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> Proving
         if (curve := bellman.curve_of(data)) is None:
             key = zkey.read_key(data, resolved.name)
             if circuit is not None:
-                check_same_circuit(key, circuit)
-                key = replace(key, circuit=circuit)
+                key = with_circuit(key, circuit)
         elif circuit is None:
             raise InputError("a bellman key has no matrices: give the circuit's .r1cs as well")
         else:

@@ -20,6 +20,8 @@ def load_proof(proof_path: StrPath, public_path: StrPath, *, index: int | None =
     with reading(proof_path) as (_, data):
         if looks_like_json(data) or not bellman.looks_like_proofs(data):
             proof = snarkjs.read_proof(data)
+            if index:
+                raise InputError(f"it holds one proof, so there is none at index {index}")
         else:
             proofs = data.reshape(-1, bellman.PROOF_BYTES)
             if not (len(proofs) == 1 if index is None else 0 <= index < len(proofs)):

@@ -4,7 +4,7 @@ u_i, v_i and w_i are wire i's polynomials in the matrices A, B and C, τ is the 
 and [x]₁, [x]₂ are x times the generators of G1 and G2.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -137,7 +137,8 @@ def key_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix
     return SparseMatrix(circuit.curve, starts, terms, a.dictionary)
 
 
-def check_same_circuit(key: ProvingKey, circuit: Circuit) -> None:
+def with_circuit(key: ProvingKey, circuit: Circuit) -> ProvingKey:
+    """The key, able to name a violated constraint. Refuses a circuit that is not the key's."""
     shape = circuit.shape
     ours = f"{key.curve}, {key.wires:,} wires, {key.public_count:,} public"
     theirs = f"{circuit.curve}, {shape.wires:,} wires, {shape.public:,} public"
@@ -146,6 +147,7 @@ def check_same_circuit(key: ProvingKey, circuit: Circuit) -> None:
     probe = random_scalars(key.curve, key.wires, np.random.default_rng())
     if not np.array_equal(key.rows.times(probe), key_rows(circuit).times(probe)):
         raise InputError(f"expected a key for {circuit.name}, but its constraints are different")
+    return replace(key, circuit=circuit)
 
 
 def verifying_part(key: ProvingKey | VerifyingKey) -> VerifyingKey:

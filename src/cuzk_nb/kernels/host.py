@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import sys
-import time
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -87,20 +86,18 @@ _watched: ContextVar[int | None] = ContextVar("watched", default=None)
 
 def run(
     launches: Sequence[Launch], threads: int | None = None, *, cancellable: bool = True
-) -> float:
-    """Runs the launches in order, in one native call, and returns when that call began."""
+) -> None:
+    """Runs the launches in order, in one native call."""
     words: list[int] = []
     for launch in launches:
         words += [_find(launch.kernel, launch.over, len(launch.arguments)), launch.items]
         words += launch.words()
     script, flag = array("Q", words), _watched.get() if cancellable else None
-    start = time.perf_counter()
     outcome = library().cuzk_run(*script.buffer_info(), threads or usable_cpus(), flag)
     if outcome == _OUT_OF_MEMORY:
         raise BackendError("the host ran out of memory")
     if outcome:
         raise Stopped
-    return start
 
 
 def call(kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int) -> None:

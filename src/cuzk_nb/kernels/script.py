@@ -5,6 +5,7 @@ needs the GIL only before and after. This base class does each step at once on t
 """
 
 import ctypes
+import functools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,19 @@ class Mark:
 class Stamp(Mark):
     def __init__(self) -> None:
         self.raw = ctypes.c_double()
+
+
+@functools.cache
+def _clock_offset() -> float:
+    """From the library's clock to `time.perf_counter`'s. On Linux they are the same clock."""
+    raw, estimates = ctypes.c_double(), []
+    for _ in range(5):
+        before = time.perf_counter()
+        host.run([Launch("stamp", None, 1, ctypes.addressof(raw))], cancellable=False)
+        if before <= raw.value <= time.perf_counter():
+            return 0.0
+        estimates.append(before - raw.value)
+    return max(estimates)
 
 
 class Gate:
@@ -65,7 +79,6 @@ class Script:
         self._releases: list[Launch] = []
         self._status = np.zeros(1, np.uint64)
         self._status_buffer = Buffer.of(self._status)
-        self._stamp()
 
     def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
         """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
@@ -104,7 +117,7 @@ class Script:
     def run(self) -> list[Span]:
         """However it ends, the device is done with the script and no lock stays held."""
         try:
-            start = host.run(self._launches, self._threads)
+            host.run(self._launches, self._threads)
         except BaseException:
             try:
                 self._recover(int(self._status[0]))
@@ -114,7 +127,7 @@ class Script:
         if not self._timed:
             return []
         for stamp in self._stamps:
-            stamp.time = start + stamp.raw.value - self._stamps[0].raw.value
+            stamp.time = stamp.raw.value + _clock_offset()
         self._read_device_clock()
         return [Span(n, kind, a.time, b.time, **facts) for n, kind, a, b, facts in self._spans]
 

@@ -1,34 +1,51 @@
 """The value of a `%%prove` cell's body."""
 
 import ast
-import contextlib
+import os
+import re
 import traceback
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from cuzk_nb.circuits.tracer import PACKAGE
+from cuzk_nb.circuits.tracer import LIBRARIES
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import parse_json_text
+
+_JSON_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')
 
 
 def evaluate(shell: InteractiveShell, body: str) -> Any:
     """The body as JSON if it is that; else its last expression, run in the user's namespace."""
-    with contextlib.suppress(InputError):
+    try:
         return parse_json_text(body)
+    except InputError as error:
+        not_json = str(error)
     # The blank line stands for the magic's own, so that tracebacks count lines as the cell does.
     source = "\n" + shell.transform_cell(body)
     filename = shell.compile.cache(source, shell.execution_count)
-    statements = ast.parse(source, filename).body
+    looks_like_json = _JSON_OBJECT.match(body) is not None
+    try:
+        statements = ast.parse(source, filename).body
+    except SyntaxError as error:
+        as_python = f"line {error.lineno} of the cell is not valid Python: {error.msg}"
+        raise InputError(f"the body is {not_json}" if looks_like_json else as_python) from None
     if not statements or not isinstance(last := statements.pop(), ast.Expr):
         raise InputError('the cell must end with what to prove, such as "witness.wtns" in quotes')
     namespaces = (shell.user_global_ns, shell.user_ns)
     exec(compile(ast.Module(statements, []), filename, "exec"), *namespaces)
-    return eval(compile(ast.Expression(last.value), filename, "eval"), *namespaces)
+    try:
+        return eval(compile(ast.Expression(last.value), filename, "eval"), *namespaces)
+    except NameError as error:
+        if looks_like_json and error.name in ("true", "false", "null"):
+            raise InputError(f"the body is {not_json}") from None
+        if os.path.isfile(body.strip()):  # noqa: PTH113
+            raise InputError(f'a path needs quotes: "{body.strip()}"') from None
+        raise
 
 
 def users_line(error: Exception) -> list[str]:
     """The innermost line of the user's own code that led to `error`, if any did."""
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith((PACKAGE, contextlib.__file__))]
+    theirs = [f for f in frames if not f.filename.startswith(LIBRARIES)]
     return [f"in {f.name}, line {f.lineno}: {f.line}" for f in theirs[-1:]]

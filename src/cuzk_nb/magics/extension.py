@@ -2,6 +2,7 @@
 
 import argparse
 import keyword
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,12 +28,14 @@ from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.key_cache import KeyCache
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tune import tune
+from cuzk_nb.pipeline.tune import TuneResult, tune
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
 from cuzk_nb.views.export import save_timeline
+
+_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 
 
 @magics_class
@@ -117,12 +120,11 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
         circuit = self.keys.r1cs(options.r1cs) if options.r1cs else None
         if isinstance(named := self.shell.user_ns.get(options.key), ProvingKey):
-            return named
+            return named if circuit is None else self.keys.with_circuit(named, circuit)
         if options.key:
             return self.keys.key(options.key, circuit)
         first = jobs[0] if jobs else None
-        if isinstance(first, Job):
-            first = next(iter(as_list_of_work(first.what)), None)
+        first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
         circuit = circuit or (
             first if isinstance(first, Circuit) else getattr(first, "circuit", None)
         )
@@ -164,6 +166,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
 
     def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
         value = self.shell.user_ns.get(name)
+        value = value.run if isinstance(value, TuneResult) else value
         if isinstance(value, Run | Timeline):
             return value.timeline if isinstance(value, Run) else value
         if name.isidentifier() and not Path(name).exists():
@@ -180,7 +183,7 @@ def _through(generator: Callable[[Any], Any], job: Any) -> Any:
 def _parse(magic: Any, line: str) -> argparse.Namespace:
     """Splits the line as a shell does; IPython's own splitting leaves the quotes in."""
     try:
-        words = shlex.split(line)
+        words = shlex.split(_COMMENT.sub(lambda match: match[1] or "", line))
     except ValueError as error:
         raise InputError(f"cannot read the arguments: {str(error).lower()}") from None
     options: argparse.Namespace = magic.parser.parse_args(words)

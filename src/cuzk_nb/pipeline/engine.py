@@ -56,7 +56,6 @@ class Engine:
         self._pending: deque[Partition] = deque()
         self._producers = tuning.concurrency or 1
         self._queue = ReadyQueue[Task](tuning.queue_depth, self._producers)
-        self._verdicts: list[Future[None]] = []
 
         workers = tuning.gpu_workers * len(residences)
         self._pools = {
@@ -65,6 +64,7 @@ class Engine:
             "g2": self._pool("g2", workers),
             "finalize": self._pool("finalize", min(_MOST_FINALIZERS, usable_cpus())),
         }
+        self._submitted: dict[str, list[Future[None]]] = {name: [] for name in self._pools}
         prep, g2 = (partial(self._submit, name) for name in ("prep", "g2"))
         self._devices = [Device(r, tuning, prep, g2, timed=recorder.is_on) for r in residences]
 
@@ -77,7 +77,7 @@ class Engine:
                 loops += [partial(self._worker_loop, d, worker) for d in range(len(self._devices))]
             running = [self._submit("stage", partial(self._guarded, loop)) for loop in loops]
             jobs = {partition.job for partition in partitions}
-            for futures in (running, self._verdicts):
+            for futures in (running, self._submitted["finalize"]):
                 while wait(futures, timeout=0.25).not_done:
                     done = sum(len(job.finished) for job in jobs)
                     progress.tick(f"proving on {self._backend.device}: {done} of {len(partitions)}")
@@ -85,12 +85,20 @@ class Engine:
             self._cancel()
             raise
         finally:
-            for pool in self._pools.values():
-                pool.shutdown()
+            self._end_threads()
             self._cancel()  # Drops what refers to the device, which a traceback would keep.
             self._devices.clear()
         if self._fatal:
             raise self._fatal[0]
+
+    def _end_threads(self) -> None:
+        """Not even a second interrupt may leave a thread with the next run's buffers."""
+        for name, pool in self._pools.items():
+            while True:
+                with suppress(KeyboardInterrupt):
+                    wait(self._submitted[name])
+                    pool.shutdown()
+                    break
 
     @staticmethod
     def _pool(name: str, threads: int) -> ThreadPoolExecutor:
@@ -101,7 +109,8 @@ class Engine:
             with self._cancellation.watching():
                 work()
 
-        return self._pools[pool].submit(cancellable)
+        self._submitted[pool].append(future := self._pools[pool].submit(cancellable))
+        return future
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
@@ -201,12 +210,12 @@ class Engine:
                     task.g2.add_done_callback(end_window)
             # Not cancellable: what has come this far takes milliseconds more, and is kept.
             finalize = partial(self._guarded, partial(self._finalize, task, place))
-            self._verdicts.append(self._pools["finalize"].submit(finalize))
+            self._submitted["finalize"].append(self._pools["finalize"].submit(finalize))
 
     def _end_window(
         self, task: Task, start: float, place: dict[str, int], _: object = None
     ) -> None:
-        """As in cuzk, a window stays open for the host's G2 MSM, even if its worker has moved on."""
+        """As in cuzk, a window stays open for the host's G2 MSM, though its worker moves on."""
         window = Span("window", "window", start, time.perf_counter())
         spans, task.spans = task.spans, []
         self._record([window, *spans], task.partition, **place)

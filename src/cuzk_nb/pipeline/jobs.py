@@ -13,6 +13,7 @@ from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.circuits.statement import Statement, Workload
 from cuzk_nb.errors import CuzkError, InputError
 from cuzk_nb.groth16.keys import Proof
+from cuzk_nb.storage import is_json_text
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,8 @@ def split(given: Any) -> tuple[list[JobResult], list[Partition]]:
 
 def _label(source: Any) -> str:
     name = source.name if isinstance(source, Statement) else source
-    return f" ({Path(name).name})" if isinstance(name, str | os.PathLike) else ""
+    is_a_name = isinstance(name, str | os.PathLike) and not is_json_text(name)
+    return f" ({Path(name).name})" if is_a_name else ""
 
 
 def as_list_of_work(given: Any) -> list[Any]:

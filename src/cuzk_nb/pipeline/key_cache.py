@@ -9,7 +9,7 @@ from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.formats.keys import load_key
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs
 from cuzk_nb.formats.wasm import WasmFile, load_wasm
-from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.groth16.keys import ProvingKey, with_circuit
 from cuzk_nb.machine import available_memory
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.setup import cached_setup
@@ -66,6 +66,9 @@ class KeyCache:
             return load_key(path, r1cs=circuit)
 
         return self._keys.read(path, load, circuit)
+
+    def with_circuit(self, key: ProvingKey, circuit: Circuit) -> ProvingKey:
+        return self._keys.get((key, circuit), lambda: with_circuit(key, circuit))
 
     def set_up(self, circuit: Circuit, backend: str) -> ProvingKey:
         def make() -> ProvingKey:

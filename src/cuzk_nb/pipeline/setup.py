@@ -2,7 +2,6 @@
 
 import os
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.files import reading
 from cuzk_nb.formats import zkey
 from cuzk_nb.formats.circuits import as_circuit
-from cuzk_nb.groth16.keys import ProvingKey, check_same_circuit
+from cuzk_nb.groth16.keys import ProvingKey, with_circuit
 from cuzk_nb.groth16.setup import NOTICE, generate_key
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
@@ -38,10 +37,10 @@ def cached_setup(circuit: Circuit, backend: str) -> ProvingKey:
     with suppress(InputError, OSError):  # absent or damaged
         with reading(path) as (_, data):
             key = zkey.read_key(data, circuit.name, whole=True)
-        check_same_circuit(key, circuit)
+        key = with_circuit(key, circuit)
         with suppress(OSError):
             path.touch()
-        return replace(key, circuit=circuit)
+        return key
     room = _cache_bytes()
     key = setup(circuit, backend=backend)
     room -= zkey.file_size(key)

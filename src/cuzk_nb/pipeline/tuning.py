@@ -45,10 +45,11 @@ def _count(value: Any) -> int:
 
 
 def _size(value: Any) -> int:
-    if (match := _SIZE.fullmatch(str(value))) is None or not float(match[1]):
-        raise InputError(f'expected a size such as "14GiB", or bytes, got {value!r}')
-    unit = 1000 if (match[3] or "").lower() == "b" else 1024
-    return int(float(match[1]) * unit ** " kmgt".index((match[2] or " ").lower()))
+    if match := _SIZE.fullmatch(str(value)):
+        unit = 1000 if (match[3] or "").lower() == "b" else 1024
+        if nbytes := int(float(match[1]) * unit ** " kmgt".index((match[2] or " ").lower())):
+            return nbytes
+    raise InputError(f'expected a size such as "14GiB", or bytes, got {value!r}')
 
 
 def _stages(value: Any) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ durations only, with no time, job or device. So a partition's kernels are placed
 in the oldest open window that has none yet, as early as the device was free.
 """
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -37,6 +38,17 @@ class _Window:
     start: float
     end: float | None = None
     kernels: dict[str, int] | None = None
+
+
+@functools.lru_cache(1 << 14)  # Durations in whole milliseconds come again and again.
+def _durations(text: str) -> tuple[dict[str, int], bool]:
+    """A line's durations, and whether it says that pre-staging was refused."""
+    found = {
+        "ntt_h_total" if name == "total" else name.removesuffix("_ms"): int(ms)
+        for name, ms, unit in _DURATION.findall(text)
+        if unit or name.endswith("_ms")
+    }
+    return found, "=skip_vram" in text or "=fallback" in text
 
 
 def read_log(lines: Iterable[str], name: str, workers_per_device: int | None) -> Timeline:
@@ -81,19 +93,25 @@ class _Reader:
     def line(self, line: str) -> None:
         if "\x1b" in line or "#033" in line or "^[" in line:
             line = _COLOUR.sub("", line)
-        found = [at for at in (line.find("TIMELINE,"), line.find("CUZK_")) if at >= 0]
-        parts = _MARKER.split(line[min(found) :]) if found else ()
-        if len(parts) < 2:
-            self.counts["skipped_lines"] += not line.isspace()
+        # Nearly every line has one marker, which `partition` finds far sooner than a pattern does.
+        before, marker, text = line.partition("CUZK_TIMING: ")
+        if not marker:
+            before, marker, text = line.partition("TIMELINE,")
+        if marker and "CUZK_" not in (rest := before + text) and "TIMELINE," not in rest:
+            self._entry(marker, text, line[-1] == "\n")
             return
-        # Threads' lines can be spliced. One with no line end may have lost digits.
+        parts = _MARKER.split(line)  # Threads' lines can be spliced.
+        if len(parts) == 1:
+            self.counts["skipped_lines"] += not line.isspace()
         for i in range(1, len(parts), 2):
-            text, whole = parts[i + 1].strip(), i + 2 < len(parts) or line.endswith("\n")
-            if not (
-                self._event(text, whole) if parts[i][0] == "T" else whole and self._timing(text)
-            ):
-                self.counts["skipped_lines"] += 1
-                self.counts["damaged_lines"] += 1
+            self._entry(parts[i], parts[i + 1], i + 2 < len(parts) or line[-1] == "\n")
+
+    def _entry(self, marker: str, text: str, whole: bool) -> None:
+        """One that is not `whole` had no line end, and may have lost digits."""
+        text = text.strip()
+        if not (self._event(text, whole) if marker[0] == "T" else whole and self._timing(text)):
+            self.counts["skipped_lines"] += 1
+            self.counts["damaged_lines"] += 1
 
     def _event(self, text: str, whole: bool) -> bool:
         if (event := _EVENT.fullmatch(text)) is None:
@@ -110,7 +128,8 @@ class _Reader:
         now = self._clock(int(ms))
 
         if name == "SYNTH_START":
-            self.counts["unpaired"] += key in self._synthesising
+            if key in self._synthesising:
+                self.counts["unpaired"] += 1
             self._synthesising[key] = now
         elif name == "SYNTH_END":
             if (start := self._synthesising.pop(key, None)) is not None:
@@ -140,22 +159,19 @@ class _Reader:
         """Threads print slightly out of order; a long step back is a restart."""
         if self._offset_ms is None:
             self._offset_ms = -ms
-        elif self._latest_ms - ms > min(5000, max(250, self._latest_ms // 2)):
+        elif (back := self._latest_ms - ms) > 250 and back > min(5000, self._latest_ms // 2):
             self.end_epoch()
             self._offset_ms += self._latest_ms + 2 - ms
             self.restarts.append((ms + self._offset_ms - 1) / 1e3)
             self._latest_ms = ms
-        self._latest_ms = max(self._latest_ms, ms)
+        if ms > self._latest_ms:
+            self._latest_ms = ms
         return (ms + self._offset_ms) / 1e3
 
     def _timing(self, text: str) -> bool:
-        if "=skip_vram" in text or "=fallback" in text:
+        found, refused = _durations(text)
+        if refused:
             self.counts["prestage_refused"] += 1
-        found = {
-            name.removesuffix("_ms"): int(ms)
-            for name, ms, unit in _DURATION.findall(text)
-            if unit or name.endswith("_ms")
-        }
         if text.startswith("gpu_tid=") and not text.startswith("gpu_tid=0 "):
             return bool(found)  # a second thread of the same call, over the same time
         self._locked |= found
@@ -164,14 +180,17 @@ class _Reader:
             stages = [locked.get(name) for name in ("ntt_msm_h", "batch_add", "tail_msm")]
             if "barrier_wait" not in locked and None not in stages:  # before March 2026
                 unaccounted = found["gpu_total"] - sum(ms or 0 for ms in stages)
-                locked["barrier_wait"] = found["barrier_wait"] = max(0, unaccounted)
+                locked["barrier_wait"] = max(0, unaccounted)
+                found = found | {"barrier_wait": locked["barrier_wait"]}
             if self._without_kernels:
                 window = self._without_kernels.pop(next(iter(self._without_kernels)))
                 window.kernels = locked
                 self._served.append(window)
         for name, ms in found.items():
-            if name in self.timings or len(self.timings) < _MOST_TIMING_NAMES:
-                self.timings.setdefault("ntt_h_total" if name == "total" else name, []).append(ms)
+            if name in self.timings:
+                self.timings[name].append(ms)
+            elif len(self.timings) < _MOST_TIMING_NAMES:
+                self.timings[name] = [ms]
         return bool(found) or text.startswith(_KNOWN_PROSE)
 
     def end_epoch(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.circuits.signal import Signal, as_signal
+from cuzk_nb.circuits.signal import Signal, as_signal, elementwise, shaped
 from cuzk_nb.circuits.template import Operation
 from cuzk_nb.circuits.tracer import ONE, Sum
 from cuzk_nb.errors import CircuitError
@@ -15,24 +15,15 @@ Signals = NDArray[np.object_]
 
 
 def signal_array(values: Iterable[Any]) -> Signals:
-    if not isinstance(values, Iterable):
-        raise CircuitError(f"expected an array of signals, got {type(values).__name__}")
-    return np.fromiter(map(as_signal, values), object)
-
-
-def _elementwise(function: Any, *operands: Any) -> Any:
-    arrays = [np.array(operand, object) for operand in operands]
-    if len({array.shape for array in arrays} - {()}) > 1:
-        shapes = " and ".join(str(array.shape) for array in arrays if array.shape)
-        raise CircuitError(f"expected arrays of one shape, got {shapes}")
-    together = np.broadcast(*arrays)
-    results = np.fromiter([function(*map(as_signal, items)) for items in together], object)
-    return results.reshape(together.shape)[()]
+    if isinstance(values, bytes | str) or not isinstance(values, Iterable):
+        raise CircuitError(f"expected an array of signals or bits, got {type(values).__name__}")
+    array: Signals = shaped(map(as_signal, values))
+    return array
 
 
 def assert_equal(a: Any, b: Any) -> None:
     """Requires a = b, element by element for arrays. One constraint, which may hold a product."""
-    _elementwise(lambda x, y: (x - y).require_zero(), a, b)
+    elementwise(lambda x, y: (x - y).require_zero(), a, b)
 
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -47,12 +38,12 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
             result.width = max(a.width, b.width)
         return result
 
-    return _elementwise(choose, condition, if_true, if_false)
+    return elementwise(choose, condition, if_true, if_false)
 
 
 def is_zero(x: Any) -> Any:
     """1 where x is 0, else 0. Two constraints; `a == b` is `is_zero(a - b)`."""
-    return _elementwise(Signal.is_zero, x)
+    return elementwise(Signal.is_zero, x)
 
 
 def to_bits(x: Any, bits: int | None = None) -> Signals:
@@ -90,7 +81,7 @@ def assert_range(x: Any, bits: int) -> None:
         elif value.width is None or value.width > _bit_count(bits, value.tracer.r.bit_length()):
             to_bits(value, bits)
 
-    _elementwise(check, x)
+    elementwise(check, x)
 
 
 def from_bits(bits: Iterable[Any]) -> Signal:
@@ -112,7 +103,7 @@ def less_than(a: Any, b: Any, bits: int) -> Any:
         assert_range([x, y], bits)
         return ~to_bits(x - y + (1 << int(bits)), bits + 1)[bits]
 
-    return _elementwise(compare, a, b)
+    return elementwise(compare, a, b)
 
 
 def _require_at_most(bits: Signals, bound: int) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from cuzk_nb.circuits.gadgets.basic import select, signal_array
 from cuzk_nb.circuits.inputs import field_elements
 from cuzk_nb.circuits.signal import Signal
-from cuzk_nb.circuits.subcircuit import subcircuit
+from cuzk_nb.circuits.subcircuit import fixed_subcircuit
 from cuzk_nb.circuits.tracer import active_tracer
 from cuzk_nb.curves import named_curve
 from cuzk_nb.errors import CircuitError
@@ -55,7 +55,7 @@ def merkle_root(
     return node
 
 
-@subcircuit
+@fixed_subcircuit
 def _hash(inputs: list[Any], r: int) -> Any:
     if not 1 <= len(inputs) <= len(_PARTIAL_ROUNDS):
         raise CircuitError(f"Poseidon takes 1 to {len(_PARTIAL_ROUNDS)} inputs, got {len(inputs)}")

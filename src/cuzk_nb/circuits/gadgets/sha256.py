@@ -6,7 +6,7 @@ from typing import Any
 
 from cuzk_nb.circuits.gadgets.basic import Signals, from_bits, select, signal_array, to_bits
 from cuzk_nb.circuits.signal import Signal, as_signal
-from cuzk_nb.circuits.subcircuit import subcircuit
+from cuzk_nb.circuits.subcircuit import fixed_subcircuit
 
 Word = list[Signal]
 
@@ -37,7 +37,7 @@ def sha256(bits: Iterable[Any]) -> Signals:
     return signal_array(bit for word in state for bit in reversed(word))
 
 
-@subcircuit
+@fixed_subcircuit
 def _compress(state: list[Word], block: list[Word]) -> list[Word]:
     w = list(block)
     for t in range(16, 64):
