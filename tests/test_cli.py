@@ -79,7 +79,7 @@ def test_demo(run, backend_name, tmp_path):
     folder = tmp_path / "my demo"
     assert run("verify", *(folder / path.name for path in (VK, PUBLIC, PROOF)))[0] == 0
     page = (folder / "timeline.html").read_text()
-    assert '"msm_h"' in page and "bottleneck" in page and "<script src=" not in page
+    assert "msm_h" in page and "bottleneck" in page and "<script src=" not in page
 
 
 def test_doctor(run):

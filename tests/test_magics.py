@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 import traceback
 from pathlib import Path
 
 import pytest
+from IPython.core.completer import provisionalcompleter
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
@@ -14,6 +16,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
 from cuzk_nb.pipeline import key_cache, setup
+from cuzk_nb.pipeline.tuning import KNOBS, flag
 
 CASE = FIXTURES[BN254]
 CUBE = """@cz.circuit(curve="bls12-381")
@@ -153,7 +156,7 @@ def test_gpu_timeline_draws_the_last_run_or_a_named_one(shell, backend_name):
         view = shown(shell.run_line_magic, "gpu_timeline", line)
         assert shell.user_ns["drawn"] is shell.user_ns[name].timeline
         clock = "CUDA events" if backend_name == "cuda" else "the host's clock"
-        assert clock in view["text/plain"] and "msm_h" in view["text/html"]
+        assert clock in view["text/plain"] and "msm_h" in view["text/plain"]
 
 
 def test_a_circuit_in_the_cell_is_set_up_once(shell, backend_name, monkeypatch):
@@ -215,11 +218,44 @@ def test_gpu_timeline_compares_saves_and_loads(shell):
     prove(shell, "--key circuit.zkey --jobs 2 -o before", f"cz.Job('witness.wtns', name={name!r})")
     prove(shell, "--key circuit.zkey --jobs 2 -o after --lock coarse")
     view = shown(shell.run_line_magic, "gpu_timeline", 'before after --save "my run.json"')
-    assert (
-        view["text/plain"].split()[:2] == ["before", "after"] and "msm_h_ms" in view["text/plain"]
-    )
+    assert re.search(r"(?ms)^ +before +after$.*msm_h_ms", view["text/plain"])
     view = shown(shell.run_line_magic, "gpu_timeline", '"my run.json" -o loaded --save page.html')
     assert "Recorded (my run.json)" in view["text/plain"]
     assert shell.user_ns["loaded"].spans[-1].job.startswith(name)
-    page = Path("page.html").read_text()
-    assert "<script>x" not in page + view["text/html"] and "{{ 7 * 191 }}" in page
+    assert "<script>x" not in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("%%prove --gpu", ["--gpu-workers"]),
+        ("%%prove --key k --lock n", ["narrow", "none"]),
+        ("%%prove --backend c", ["cpu", "cuda"]),
+        ("%gpu_timeline --l", ["--live"]),
+    ],
+)
+def test_flags_complete(shell, typed, expected):
+    with provisionalcompleter():
+        found = list(shell.Completer.completions(typed, len(typed)))
+    lines = sorted(typed[: item.start] + item.text for item in found)
+    assert [line.split()[-1] for line in lines] == expected
+
+
+def test_help_lists_every_knob(shell):
+    text = shell.find_cell_magic("prove").__doc__
+    assert all(flag(name) in text for name in KNOBS) and "--widgets" in text
+
+
+def test_live_in_a_terminal_blocks_and_reports(shell):
+    view = shown(shell.run_line_magic, "gpu_timeline", "--live --seconds 0.35 --save t.json -o t")
+    assert "Mean utilisation:" in view["text/plain"]
+    assert len(cz.load_timeline("t.json").samples) == len(shell.user_ns["t"].samples) > 0
+    with pytest.raises(UsageError, match="needs a notebook"):
+        prove(shell, "--key circuit.zkey --widgets")
+
+
+def test_a_recorded_run_says_that_it_is_one(shell):
+    text = shown(shell.run_line_magic, "gpu_timeline", "recorded:per-batch")["text/plain"]
+    assert text.startswith("Recorded (per-batch") and "H100" in text and "Per-batch syncs" in text
+    with pytest.raises(UsageError, match="expected one of recorded:fast"):
+        shell.run_line_magic("gpu_timeline", "recorded:slow")

@@ -1,11 +1,15 @@
 """Analysis, diagnosis and export, on made-up timelines whose answers can be worked out by hand."""
 
+import base64
+import io
 import json
+import math
 import sys
 from types import SimpleNamespace
 
 import pynvml
 import pytest
+from PIL import Image
 from support import TESTS
 
 import cuzk_nb as cz
@@ -13,8 +17,8 @@ from cuzk_nb import example
 from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.views import timeline_columns
-from cuzk_nb.views.timeline_plot import timeline_figures
+from cuzk_nb.views.panel import panel
+from cuzk_nb.views.timelines import TimelineView
 
 
 def timeline(*spans, samples=()):
@@ -214,19 +218,24 @@ def test_a_dataframe(monkeypatch):
         made.to_dataframe()
 
 
-def test_the_figure_holds_the_spans_and_the_idle_causes():
-    made = timeline(window(0, 6), window(6, 7), kernel(0, 2), PAGEABLE, kernel(4, 7))
-    data = timeline_figures(made)[0].renderers[0].data_source.data
-    bars = set(zip(data["lane"], data["start"], data["end"], strict=True))
-    assert bars >= {("kernels", 0, 2), ("copies", 2, 4), ("idle, by cause", 2, 4)}
-    assert "idle: pageable upload" in data["what"]
+def test_a_panel_holds_the_spans_the_idle_causes_and_the_utilisations():
+    made = panel(timeline(window(0, 6), window(6, 7), kernel(0, 2), PAGEABLE, kernel(4, 7)))
+    bars = {g["lane"]: (g["start"], g["end"], g["what"]) for g in made["groups"]}
+    assert bars["kernels"][:2] == ([0, 4], [2, 7]) and bars["copies"][:2] == ([2], [4])
+    assert bars["idle, by cause"] == ([2], [4], "idle: pageable upload")
+    held, busy = (line["value"][:-1] for line in made["counters"]["Utilisation, %"])
+    assert (min(held), sum(busy) / len(busy)) == pytest.approx((100, 500 / 7))
+    assert list(made["counters"]) == ["Utilisation, %"]
 
 
-def test_too_many_bars_are_joined_and_keep_their_share():
-    made = timeline(*(s for i in range(9000) for s in (window(i, i + 1), kernel(i, i + 0.25))))
-    bars = timeline_columns.bars(made)
-    assert len(bars) <= timeline_columns.MOST_BARS
-    assert sum(b.end - b.start for b in bars if b.lane == "kernels") == pytest.approx(2250)
+def test_the_still_copy_is_a_small_picture_and_escaped_text():
+    made = timeline(*(s for i in range(9000) for s in (window(i, i + 1), kernel(i, i + 0.5))))
+    still = TimelineView({"<b>": made, "b": made}).still("hidden")
+    assert len(json.dumps(still)) < 40_000 and "<b>" not in still["text/html"]
+    image = Image.open(io.BytesIO(base64.b64decode(still["image/png"]))).convert("RGB")
+    column = [image.getpixel((400, y)) for y in range(44, image.height // 2)]
+    half_blue = (127, 184, 216)  # kernels cover half of every pixel
+    assert sum(math.dist(pixel, half_blue) < 25 for pixel in column) >= 12
 
 
 def test_a_metric_that_nvml_cannot_give_is_absent(monkeypatch):

@@ -27,6 +27,7 @@ from cuzk_nb.formats.wasm import load_wasm
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import verify
 from cuzk_nb.kernels.arrays import batch_add, msm, ntt
+from cuzk_nb.kernels.choice import best_backend
 from cuzk_nb.pipeline.jobs import Job
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.setup import setup
@@ -52,6 +53,7 @@ __all__ = [
     "assert_equal",
     "assert_range",
     "batch_add",
+    "best_backend",
     "calldata",
     "circuit",
     "compare",
@@ -92,5 +94,4 @@ def load_ipython_extension(shell: "InteractiveShell") -> None:
 
 
 def unload_ipython_extension(shell: "InteractiveShell") -> None:
-    """Frees the loaded key."""
-    shell.magics_manager.registry["ProverMagics"].keys.clear()
+    shell.magics_manager.registry["ProverMagics"].close()

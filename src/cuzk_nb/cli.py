@@ -108,7 +108,11 @@ def _timeline(options: argparse.Namespace) -> None:
     timeline = cz.load_timeline(options.log, workers_per_device=options.workers_per_device)
     for kind, path in outputs.items():
         cz.save_timeline(timeline, path, format=kind)
-    print(json.dumps(timeline.summary(), indent=1) if options.json else timeline.report())
+    print(
+        json.dumps(timeline.summary(), indent=1)
+        if options.json
+        else f"{timeline.title}\n{timeline.report()}"
+    )
 
 
 def _bench(options: argparse.Namespace) -> None:

@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,6 +28,20 @@ def cgroup_cpus(root: Path) -> int | None:
         if quota > 0:
             return math.ceil(quota / period)
     return None
+
+
+def process_cpu_seconds() -> float:
+    """This process's CPU time, for each CPU that it may use."""
+    return time.process_time() / usable_cpus()
+
+
+def machine_cpu_seconds() -> float:
+    """Every process's CPU time, for each CPU. Where the system does not tell, this process's."""
+    try:
+        user, nice, system, _, _, irq, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
+    except (OSError, ValueError):
+        return process_cpu_seconds()
+    return (user + nice + system + irq + soft) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
 def available_memory() -> int:

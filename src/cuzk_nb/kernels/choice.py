@@ -34,6 +34,11 @@ def choose_backend(name: str | Backend) -> Backend:
     return CpuBackend()
 
 
+def best_backend() -> str:
+    """What `backend="auto"` gives a prover here: "cuda" or "cpu"."""
+    return choose_backend("auto").name
+
+
 def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
     """As `choose_backend`, but with every visible GPU that can run the kernels."""
     if not isinstance(name, str | Backend):

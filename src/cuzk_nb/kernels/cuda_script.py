@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import cupy
+import numpy as np
 
 from cuzk_nb.kernels.script import Mark, Script, Stamp
-from cuzk_nb.kernels.steps import Copy
+from cuzk_nb.kernels.steps import Buffer, Copy
 from cuzk_nb.timeline.spans import Kind, Span
 
 if TYPE_CHECKING:
@@ -77,6 +78,13 @@ class _CudaScript(Script):
             self._span(name, "wait", start, self._stamp())
 
     def run(self) -> list[Span]:
+        if self._timed:  # Asked from Python, each of these would be a wait for the GIL.
+            self._elapsed_ms = np.zeros(len(self._events), np.float32)
+            results, origin = Buffer.of(self._elapsed_ms), self._events[0].event.ptr
+            for i, mark in enumerate(self._events):
+                self.call(
+                    _driver("cuEventElapsedTime"), results.part(4 * i, 4), origin, mark.event.ptr
+                )
         with self._lane.backend.active():
             return super().run()
 
@@ -107,9 +115,8 @@ class _CudaScript(Script):
 
     def _read_device_clock(self) -> None:
         """The host sees an event only after it fires, so the earliest sighting is the truest."""
-        origin = self._events[0].event
-        for mark in self._events:
-            mark.time = cupy.cuda.get_elapsed_time(origin, mark.event) / 1e3
+        for mark, ms in zip(self._events, self._elapsed_ms.tolist(), strict=True):
+            mark.time = ms / 1e3
         offset = min(stamp.time - mark.time for mark, stamp in self._sightings)
         for mark in self._events:
             mark.time += offset

@@ -1,16 +1,12 @@
 """`%%prove` and `%gpu_timeline`."""
 
 import argparse
-import keyword
-import re
 import shlex
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import cell_magic, line_magic, magics_class
 from IPython.core.magic_arguments import argument, magic_arguments
@@ -18,24 +14,24 @@ from IPython.display import display
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.errors import CircuitError, CuzkError, InputError
+from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.magics.cell import evaluate, users_line
+from cuzk_nb.magics.arguments import as_usage_error, flag_matcher, parse
+from cuzk_nb.magics.cell import evaluate
 from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
-from cuzk_nb.magics.status import status_line
+from cuzk_nb.magics.status import has_widgets, status_line
 from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.key_cache import KeyCache
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tune import TuneResult, tune
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.pipeline.tuning import Tuning, flag
+from cuzk_nb.storage import check_writable
 from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
 from cuzk_nb.views.export import save_timeline
-
-_COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 
 
 @magics_class
@@ -46,6 +42,23 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         super().__init__(shell)
         self.keys = KeyCache()
         self._last_run: Run | None = None
+        self._stoppers: dict[str, Callable[[], None]] = {}
+        self._matchers = [
+            flag_matcher("%%prove", self.prove),
+            flag_matcher("%gpu_timeline", self.gpu_timeline),
+        ]
+        self.shell.Completer.custom_matchers += self._matchers
+
+    def close(self) -> None:
+        """Stops what runs in the background, and frees the keys."""
+        while self._stoppers:
+            self._stoppers.popitem()[1]()
+        self.keys.clear()
+        while self._matchers:
+            self.shell.Completer.custom_matchers.remove(self._matchers.pop())
+
+    def _stop(self, name: str) -> None:
+        self._stoppers.pop(name, lambda: None)()
 
     @magic_arguments()
     @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
@@ -54,6 +67,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
     @argument("--jobs", type=int, default=1, metavar="N", help="prove it N times")
     @argument("--no-verify", action="store_true", help="skip checking each proof")
+    @argument("--widgets", action="store_true", help="show knobs that prove again, and live plots")
     @knob_arguments
     @argument(
         "--tune",
@@ -80,18 +94,23 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         Without --key, a single-party setup makes one and caches it. Keys stay loaded, so running
         the cell again is quick. `%config ProverMagics` lists the knobs' defaults.
         """
-        with _as_usage_error():
-            options = _parse(self.prove, line)
+        with as_usage_error():
+            options = parse(self.prove, line)
             if options.jobs < 1:
                 raise InputError(f"--jobs: expected 1 or more, got {options.jobs}")
+            if options.widgets and (options.tune is not None or not has_widgets(self.shell)):
+                raise InputError("--widgets needs a notebook, and does not go with --tune")
             tuning = tuning_of(options, self)
+            self._stop("console")  # Its run would keep this one waiting.
             jobs = as_list_of_work(evaluate(self.shell, cell))
             with status_line(self.shell):
                 if options.wasm:
                     jobs = [_through(self.keys.wasm(options.wasm), job) for job in jobs]
                 prover = self.keys.prover(self._key(options, jobs), options.backend)
                 progress.tick(f"proving on {prover.device}")
-                if options.tune is None:
+                if options.widgets:
+                    self._console(prover, jobs * options.jobs, tuning, options)
+                elif options.tune is None:
                     self._prove(prover, jobs * options.jobs, tuning, options)
                 else:
                     result = tune(prover, jobs * options.jobs, tuning, seconds=options.tune)
@@ -112,6 +131,26 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 self._bind(options, run)
                 if run.proofs:
                     display(Card(run))
+
+    def _console(
+        self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
+    ) -> None:
+        from cuzk_nb.views.console import Console
+        from cuzk_nb.views.live import bundle
+
+        def finished(run: Run, still: dict[str, Any]) -> None:
+            self._last_run = run
+            self._bind(options, run)
+            handle.update(still, raw=True)
+
+        verify = not options.no_verify
+        console = Console(prover, jobs, tuning, _command(options), finished, verify=verify)
+        display(
+            bundle(console.box, "(knobs and live plots, which need a running kernel)"), raw=True
+        )
+        handle = display({"text/plain": ""}, raw=True, display_id=True)
+        self._stoppers["console"] = console.rerunner.stop
+        console.start()
 
     def _bind(self, options: argparse.Namespace, value: object) -> None:
         if options.output:
@@ -136,6 +175,8 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     @argument(
         "sources", nargs="*", help="runs, timelines, traces or cuzk logs; default: the last run"
     )
+    @argument("--live", action="store_true", help="watch the GPUs now, whoever is using them")
+    @argument("--seconds", type=float, metavar="N", help="with --live: block for this long")
     @argument("--save", metavar="FILE", help="also write the first: .html, .log, or else a trace")
     @argument("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
     @argument("-o", dest="output", metavar="NAME", help="bind the first timeline to this variable")
@@ -148,21 +189,32 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline                  the last run
             %gpu_timeline before after     runs, compared stage by stage
             %gpu_timeline daemon.log       a cuzk log or a saved trace
+            %gpu_timeline recorded:phase7  a run recorded on an H100
+            %gpu_timeline --live           the GPUs now, until Stop is pressed
         """
-        from cuzk_nb.views.timeline_plot import TimelineView
+        from cuzk_nb.magics.timelines import monitor, show
 
-        with _as_usage_error():
-            options = _parse(self.gpu_timeline, line)
+        def keep(timeline: Timeline) -> None:
+            self._bind(options, timeline)
+            if options.save:
+                save_timeline(timeline, options.save)
+
+        with as_usage_error():
+            options = parse(self.gpu_timeline, line)
+            check_writable(*filter(None, [options.save]))
+            if options.live:
+                if options.sources:
+                    raise InputError("--live watches the GPUs now, so it takes no run or file")
+                self._stop("monitor")
+                self._stoppers["monitor"] = monitor(self.shell, options.seconds, keep).stop
+                return
             timelines = {name: self._timeline(name, options) for name in options.sources}
             if not timelines:
                 if self._last_run is None:
                     raise InputError("there is no run yet: make one with %%prove")
                 timelines["run"] = self._last_run.timeline
-            first = next(iter(timelines.values()))
-            if options.save:
-                save_timeline(first, options.save)
-        self._bind(options, first)
-        display(TimelineView(timelines))
+            keep(next(iter(timelines.values())))
+        show(self.shell, timelines)
 
     def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
         value = self.shell.user_ns.get(name)
@@ -180,25 +232,10 @@ def _through(generator: Callable[[Any], Any], job: Any) -> Any:
     return generator(job)
 
 
-def _parse(magic: Any, line: str) -> argparse.Namespace:
-    """Splits the line as a shell does; IPython's own splitting leaves the quotes in."""
-    try:
-        words = shlex.split(_COMMENT.sub(lambda match: match[1] or "", line))
-    except ValueError as error:
-        raise InputError(f"cannot read the arguments: {str(error).lower()}") from None
-    options: argparse.Namespace = magic.parser.parse_args(words)
-    name = options.output
-    if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
-        raise InputError(f"-o: expected a variable's name, got {name!r}")
-    return options
-
-
-@contextmanager
-def _as_usage_error() -> Iterator[None]:
-    """IPython shows a UsageError as one line, without a traceback."""
-    try:
-        yield
-    except CircuitError as error:
-        raise UsageError("\n  ".join([str(error), *users_line(error)])) from error
-    except CuzkError as error:
-        raise UsageError(str(error)) from error
+def _command(options: argparse.Namespace) -> str:
+    """The line that runs the cell plainly, without its knobs."""
+    given = {flag(name): getattr(options, name) for name in ("key", "wasm", "r1cs")}
+    given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
+    given["--jobs"] = options.jobs > 1 and str(options.jobs)
+    words = (word for item in given.items() if item[1] for word in item)
+    return shlex.join(["%%prove", *words, *["--no-verify"] * options.no_verify])

@@ -9,9 +9,14 @@ from IPython.display import display
 from cuzk_nb import progress
 
 
+def has_widgets(shell: InteractiveShell) -> bool:
+    """False in a terminal."""
+    return hasattr(shell, "kernel")
+
+
 @contextmanager
 def status_line(shell: InteractiveShell) -> Iterator[None]:
-    if not hasattr(shell, "kernel"):  # A terminal cannot take a line back.
+    if not has_widgets(shell):  # A terminal cannot take a line back.
         yield
         return
     # It starts and ends empty, so a saved notebook is the same whether or not anything compiled.

@@ -13,7 +13,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from cuzk_nb import progress
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.formats.circuits import as_statement
@@ -28,6 +27,7 @@ from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import HostBuffer, Residence
 from cuzk_nb.pipeline.queues import Pool, ReadyQueue
 from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.pipeline.watch import Watch
 from cuzk_nb.pipeline.worker import Device, Task
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span, timing
@@ -68,7 +68,7 @@ class Engine:
         prep, g2 = (partial(self._submit, name) for name in ("prep", "g2"))
         self._devices = [Device(r, tuning, prep, g2, timed=recorder.is_on) for r in residences]
 
-    def run(self, partitions: Sequence[Partition]) -> None:
+    def run(self, partitions: Sequence[Partition], watch: Watch) -> None:
         """Proves the partitions into their jobs."""
         self._pending.extend(partitions)
         try:
@@ -78,9 +78,11 @@ class Engine:
             running = [self._submit("stage", partial(self._guarded, loop)) for loop in loops]
             jobs = {partition.job for partition in partitions}
             for futures in (running, self._submitted["finalize"]):
-                while wait(futures, timeout=0.25).not_done:
+                while wait(futures, timeout=0.1).not_done:
                     done = sum(len(job.finished) for job in jobs)
-                    progress.tick(f"proving on {self._backend.device}: {done} of {len(partitions)}")
+                    if watch.stopped:
+                        self._cancel()
+                    watch.tick(f"proving on {self._backend.device}: {done} of {len(partitions)}")
         except BaseException:
             self._cancel()
             raise

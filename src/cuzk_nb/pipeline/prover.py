@@ -18,7 +18,9 @@ from cuzk_nb.pipeline.engine import Engine
 from cuzk_nb.pipeline.jobs import JobResult, Partition, split
 from cuzk_nb.pipeline.memory import HostBuffer, Residence
 from cuzk_nb.pipeline.run import Run
+from cuzk_nb.pipeline.switching import quick_switching
 from cuzk_nb.pipeline.tuning import Tuning, on_cpu
+from cuzk_nb.pipeline.watch import Watch
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span
 from cuzk_nb.timeline.words import counted, size_text
@@ -62,7 +64,7 @@ class Prover:
         jobs, partitions = split([statement])
         if len(partitions) != 1:
             raise InputError(f"this job has {len(partitions)} partitions: prove it with `run`")
-        return self._run(jobs, partitions, tuning, verify, record=True).proofs[0]
+        return self._run(jobs, partitions, tuning, verify, True, Watch()).proofs[0]
 
     def run(
         self, jobs: Any, tuning: Tuning | None = None, *, verify: bool = True, record: bool = True
@@ -72,7 +74,15 @@ class Prover:
         If a job fails the others still finish; then its error is raised, with the run as its `run`.
         After an interrupt, `last_run` has the finished proofs and the timeline.
         """
-        return self._run(*split(jobs), tuning, verify, record)
+        return self._run(*split(jobs), tuning, verify, record, Watch())
+
+    def watched_run(self, jobs: Any, tuning: Tuning, watch: Watch, *, verify: bool) -> Run:
+        """For the widgets, and not public. If `watch` stops it, it returns what had finished."""
+        return self._run(*split(jobs), tuning, verify, True, watch)
+
+    def automatic(self) -> dict[str, int]:
+        """The counts that a run works out when its tuning leaves them open. Not public."""
+        return {"concurrency": _concurrency(self.backend != "cpu"), "threads": usable_cpus()}
 
     def close(self) -> None:
         """Frees the key's memory on the device, and the witness buffers."""
@@ -101,6 +111,7 @@ class Prover:
         tuning: Tuning | None,
         verify: bool,
         record: bool,
+        watch: Watch,
     ) -> Run:
         if not isinstance(asked := tuning or Tuning(), Tuning):
             raise InputError(f"expected a cz.Tuning, got {type(tuning).__name__}")
@@ -111,6 +122,9 @@ class Prover:
             backends = [residence.backend for residence in residences]
             tuning, notes = _fitted(asked, backends, len(partitions))
             recorder = Recorder([b.device for b in backends], backends[0].clock, is_on=record)
+            watch.timeline = recorder.timeline
+            if backends[0].has_own_memory:
+                stack.enter_context(quick_switching())
             for index, residence in enumerate(residences):
                 stack.callback(residence.release)
                 start = time.perf_counter()
@@ -124,7 +138,7 @@ class Prover:
                     engine = Engine(
                         residences, self._buffers, tuning, recorder, verify=verify, buffer_wait=wait
                     )
-                    engine.run(partitions)
+                    engine.run(partitions, watch)
             except BackendError as error:
                 self._unload()
                 fatal: CuzkError | None = error
@@ -167,17 +181,20 @@ def _fitted(
 ) -> tuple[Tuning, tuple[str, ...]]:
     """`tuning` for this backend and this much work, and what the user should know of that."""
     notes = []
-    # Half of the CPUs are usually the cores; on the CPU backend proving needs them all.
-    concurrency = max(1, usable_cpus() // 2) if backends[0].has_own_memory else 1
     if not backends[0].has_own_memory:
         tuning, idle = on_cpu(tuning)
         if idle:
             notes.append(f"no effect on the CPU backend: {', '.join(idle)}")
     return replace(
         tuning,
-        concurrency=min(tuning.concurrency or concurrency, partitions),
+        concurrency=min(tuning.concurrency or _concurrency(backends[0].has_own_memory), partitions),
         gpu_workers=min(tuning.gpu_workers, -(-partitions // len(backends))),
     ), tuple(notes)
+
+
+def _concurrency(on_gpu: bool) -> int:
+    """Half of the CPUs are usually the cores. On the CPU backend, proving needs them all."""
+    return max(1, usable_cpus() // 2) if on_gpu else 1
 
 
 def _failure(run: Run) -> CuzkError | None:

@@ -55,6 +55,16 @@ class Intervals:
         begun = np.searchsorted(np.sort(self.starts), times, "right")
         return begun - np.searchsorted(np.sort(self.ends), times, "right")
 
+    def shares_between(self, edges: Floats) -> Floats:
+        """The share of each step between two edges that the intervals cover."""
+        union = self.merged()
+        if not len(union):
+            return np.zeros(len(edges) - 1)
+        times = np.stack([union.starts, union.ends], axis=1).reshape(-1)
+        so_far = np.repeat(np.cumsum(np.append(0, union.lengths)), 2)[1:-1]
+        shares: Floats = np.diff(np.interp(edges, times, so_far)) / np.diff(edges)
+        return shares.clip(0, 1)
+
     def merged(self) -> "Intervals":
         if not len(self):
             return self

@@ -49,8 +49,9 @@ def diagnose(analysis: Analysis) -> Diagnosis:
     bottleneck = _bottleneck(analysis, findings)
     if bottleneck == "gpu" and analysis.busy is not None:
         evidence = f"kernels ran for {percent(analysis.busy)} of the span"
-        advice = "a faster or a second device; no knob gains much"
-        findings.append(Finding("GPU-bound", "gpu", evidence, advice))
+        on_cpu = analysis.record.on_cpu
+        advice = f"{'a GPU' if on_cpu else 'a faster or a second GPU'}; no knob gains much"
+        findings.append(Finding("CPU-bound" if on_cpu else "GPU-bound", "gpu", evidence, advice))
     findings += signatures.from_spans(analysis)
     named: dict[str, Finding] = {}
     for finding in findings:

@@ -6,6 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from cuzk_nb.timeline.cuzk_log import read_log
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.trace import read_trace
 
+_RECORDED = "recorded:"
+
 MAX_LINE = 1 << 16
 MAX_TRACE = 1 << 30
 
@@ -26,11 +29,17 @@ _JSON = re.compile(r'\s*\{\s*"(format|traceEvents|version|clock|counts|pi_a|prot
 def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Timeline:
     """Reads a trace that `save_timeline` wrote, or a cuzk daemon's log. No GPU is needed.
 
+    "recorded:fast", "recorded:phase7" and others name runs that were recorded on an H100.
     A log numbers its workers across GPUs, and is read as one GPU without `workers_per_device`.
     """
     if workers_per_device is not None and workers_per_device < 1:
         raise InputError(f"workers_per_device: expected 1 or more, got {workers_per_device}")
-    resolved = as_path(path)
+    resolved = _recorded(path) or as_path(path)
+    name = (
+        f"{path}, shipped with cuzk-nb".removeprefix(_RECORDED)
+        if _recorded(path)
+        else resolved.name
+    )
     with naming(resolved):
         try:
             with resolved.open("rb") as file:
@@ -41,12 +50,23 @@ def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Ti
                 encoding = json.detect_encoding(head)
                 text = io.TextIOWrapper(stream, encoding, errors="replace")
                 if _JSON.match(head.decode(encoding, "ignore")):
-                    return read_trace(parse_json_text(text.read(MAX_TRACE)), resolved.name)
+                    return read_trace(parse_json_text(text.read(MAX_TRACE)), name)
                 return read_log(_lines(text), resolved.name, workers_per_device)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(
                 f"cannot read it: {getattr(error, 'strerror', None) or error}"
             ) from None
+
+
+def _recorded(path: StrPath) -> Path | None:
+    if not (isinstance(path, str) and path.startswith(_RECORDED)):
+        return None
+    files = {
+        _RECORDED + p.name.partition(".")[0]: p for p in Path(__file__).parent.glob("recorded/*.gz")
+    }
+    if path not in files:
+        raise InputError(f"{path}: expected one of {', '.join(sorted(files))}")
+    return files[path]
 
 
 def _lines(text: IO[str]) -> Iterator[str]:

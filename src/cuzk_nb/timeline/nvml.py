@@ -11,6 +11,7 @@ class Driver:
     version: str
     cuda_major: int
     gpus: tuple[str, ...]
+    bus_ids: tuple[str, ...] = ()
 
 
 def find_driver() -> Driver | None:
@@ -22,10 +23,15 @@ def find_driver() -> Driver | None:
     except pynvml.NVMLError:
         return None
     try:
-        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
         gpus = tuple(pynvml.nvmlDeviceGetName(handle) for handle in handles)
         cuda_major = pynvml.nvmlSystemGetCudaDriverVersion() // 1000
-        return Driver(pynvml.nvmlSystemGetDriverVersion(), cuda_major, gpus) if gpus else None
+        bus_ids: tuple[str, ...] = ()
+        with suppress(pynvml.NVMLError):
+            bus_ids = tuple(pynvml.nvmlDeviceGetPciInfo(handle).busId for handle in handles)
+        return (
+            Driver(pynvml.nvmlSystemGetDriverVersion(), cuda_major, gpus, bus_ids) if gpus else None
+        )
     except pynvml.NVMLError:
         return None
     finally:

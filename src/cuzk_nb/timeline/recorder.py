@@ -3,11 +3,12 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from cuzk_nb.machine import usable_cpus
+from cuzk_nb.machine import machine_cpu_seconds, process_cpu_seconds
 from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
@@ -19,11 +20,18 @@ _PCIE_EVERY = 5
 
 
 class Recorder:
-    def __init__(self, devices: Sequence[str], clock: str, *, is_on: bool = True) -> None:
+    def __init__(
+        self,
+        devices: Sequence[str],
+        clock: str,
+        *,
+        is_on: bool = True,
+        most_samples: int | None = None,
+    ) -> None:
         self._devices, self._clock, self.is_on = tuple(devices), clock, is_on
         self._origin = time.perf_counter()
         self._spans: list[Span] = []
-        self._samples: list[Sample] = []
+        self._samples: deque[Sample] = deque(maxlen=most_samples)
 
     def add(self, spans: Iterable[Span], **labels: Any) -> None:
         """Takes spans on the clock of `time.perf_counter`."""
@@ -38,13 +46,19 @@ class Recorder:
             self._samples.append(Sample(metric, time.perf_counter() - self._origin, value, device))
 
     @contextmanager
-    def sampling(self, bus_ids: Sequence[str | None]) -> Iterator[None]:
-        """Samples these GPUs, and this process's use of the CPUs, from a thread of its own."""
+    def sampling(
+        self, bus_ids: Sequence[str | None], *, whole_machine: bool = False
+    ) -> Iterator[None]:
+        """Samples these GPUs, and this process's or the machine's use of the CPUs, on a thread."""
         if not self.is_on:
             yield
             return
         stop = threading.Event()
-        thread = threading.Thread(target=self._poll, args=(bus_ids, stop), name="cuzk-nb sampler")
+        thread = threading.Thread(
+            target=self._poll,
+            args=(bus_ids, stop, machine_cpu_seconds if whole_machine else process_cpu_seconds),
+            name="cuzk-nb sampler",
+        )
         thread.start()
         try:
             yield
@@ -53,18 +67,20 @@ class Recorder:
             thread.join()
 
     def timeline(self) -> Timeline:
-        spans = sorted(self._spans, key=lambda span: (span.start, -span.end))
-        return Timeline(spans, list(self._samples), self._devices, self._clock)
+        spans = sorted(self._spans.copy(), key=lambda span: (span.start, -span.end))
+        return Timeline(spans, list(self._samples.copy()), self._devices, self._clock)
 
-    def _poll(self, bus_ids: Sequence[str | None], stop: threading.Event) -> None:
+    def _poll(
+        self, bus_ids: Sequence[str | None], stop: threading.Event, cpu_seconds: Callable[[], float]
+    ) -> None:
         meters: dict[int, Meter] = {}
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall, cpu = time.perf_counter(), cpu_seconds()
         try:
             for tick in itertools.count(1):
                 if stop.wait(_PERIOD):
                     return
-                before, wall, cpu = (wall, cpu), time.perf_counter(), time.process_time()
-                self.sample("cpu", min(1, (cpu - before[1]) / (wall - before[0]) / usable_cpus()))
+                before, wall, cpu = (wall, cpu), time.perf_counter(), cpu_seconds()
+                self.sample("cpu", min(1, (cpu - before[1]) / (wall - before[0])))
                 meters = meters or {i: Meter(bus) for i, bus in enumerate(bus_ids) if bus}
                 for device, meter in meters.items():
                     for metric, value in meter.read(pcie=tick % _PCIE_EVERY == 0):

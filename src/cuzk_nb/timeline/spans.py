@@ -70,6 +70,10 @@ class Record:
     origin: str = ""
     """The file that it was loaded from. Empty if it was measured just now."""
 
+    @property
+    def on_cpu(self) -> bool:
+        return any(device.startswith("CPU") for device in self.devices)
+
 
 @contextmanager
 def timing(spans: list[Span], name: str, kind: Kind) -> Iterator[None]:

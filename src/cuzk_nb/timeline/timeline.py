@@ -73,7 +73,8 @@ class Timeline(Record):
         if self.estimated:
             return f"From the log {self.origin}; the kernels' times are estimated"
         recorded = f"Recorded ({self.origin}) on" if self.origin else "On"
-        return f"{recorded} {devices}, timed by {self.clock}"
+        no_gpu = ". No GPU was used: the plots show the CPU as the device"
+        return f"{recorded} {devices}, timed by {self.clock}" + no_gpu * self.on_cpu
 
     @property
     def utilisations(self) -> str:
@@ -85,7 +86,10 @@ class Timeline(Record):
         return ", ".join(f"{name} {percent(share)}" for name, share in shares.items())
 
     def report(self) -> str:
-        summary, lines = self.summary(), [self.title]
+        """The figures and the diagnosis, to go under `title`."""
+        if not self.spans and not self.timings:
+            return self._sample_report()
+        summary, lines = self.summary(), []
         partitions = counted(summary["partitions"], "partition")
         if summary["span_s"] is None:
             lines.append(f"{partitions}, with no clock for the device")
@@ -96,8 +100,20 @@ class Timeline(Record):
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")
-        lines += [f"{name:>20} {ms:>12,.2f} ms" for name, ms in summary["stages_ms"].items()]
-        return "\n".join([*lines, repr(self.diagnosis)])
+        stages = (f"{name} {ms:,.1f}" for name, ms in summary["stages_ms"].items())
+        return "\n".join(
+            [*lines, f"Stages, ms a partition: {', '.join(stages)}", repr(self.diagnosis)]
+        )
+
+    def _sample_report(self) -> str:
+        values: dict[str, list[float]] = {}
+        for sample in self.samples:
+            values.setdefault(sample.metric, []).append(sample.value)
+        labels = {"nvml": "NVML", "cpu": "CPU"}
+        means = [
+            f"{x} {percent(statistics.fmean(values[m]))}" for m, x in labels.items() if m in values
+        ]
+        return f"Mean utilisation: {', '.join(means)}" if means else "Nothing has been recorded."
 
     def _identity(self, span: Span) -> object:
         """A log's job ids come again with retries, and a key is loaded for no partition."""

@@ -5,7 +5,7 @@ from html import escape
 from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
-from cuzk_nb.views.labels import COLOURS, STAGES, milliseconds
+from cuzk_nb.views.labels import STAGES, STYLES, milliseconds
 
 _SIGNALS_SHOWN = 6
 _CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
@@ -35,7 +35,9 @@ class Card:
         self._public_label = "public" if count <= 1 else "public (first proof)"
         self._stages_label = "stages" if count <= 1 else "stages (mean)"
         self._stages = timeline.stages_ms()
-        self._colours = {span.name: COLOURS[span.kind] for span in timeline.spans}
+        self._colours = {
+            span.name: STYLES[span.kind][1] for span in timeline.spans if span.kind in STYLES
+        }
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{name} {milliseconds(ms)}" for name, ms in self._stages.items())
@@ -50,14 +52,14 @@ class Card:
         signals = "<br>".join(self._signals())
         facts = {name: escape(text) for name, text in self._facts.items()} | {
             self._public_label: f'<span style="font-family:monospace">{signals}</span>',
-            self._stages_label: _table([self._stage_row(*item) for item in self._stages.items()]),
+            self._stages_label: table([self._stage_row(*item) for item in self._stages.items()]),
         }
         rows = [[f'<span style="opacity:.7">{name}</span>', html] for name, html in facts.items()]
         return (
             f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'
             'padding:4px 12px;overflow-wrap:anywhere"><div style="font-size:1.15em">'
             f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
-            f"{_table(rows)}</div>"
+            f"{table(rows)}</div>"
         )
 
     def _signals(self) -> list[str]:
@@ -75,7 +77,7 @@ class Card:
         ]
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     body = "".join(
         '<tr style="background:none">'
         + "".join(f'<td style="{_CELL};vertical-align:baseline">{cell}</td>' for cell in row)

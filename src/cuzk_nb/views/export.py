@@ -12,7 +12,7 @@ from cuzk_nb.timeline.timeline import Timeline
 
 
 def _html(timeline: Timeline) -> str:
-    from cuzk_nb.views.timeline_plot import TimelineView
+    from cuzk_nb.views.timelines import TimelineView
 
     return TimelineView({"timeline": timeline}).page()
 

@@ -3,43 +3,32 @@
 Colours are from Okabe and Ito's and Paul Tol's palettes, which colour-blind readers can tell apart.
 """
 
-from cuzk_nb.timeline.spans import Kind
-
-COLOURS: dict[Kind, str] = {
-    "synthesis": "#009e73",
-    "queue": "#dddddd",
-    "window": "#bbccee",
-    "wait": "#777777",
-    "hold": "#332288",
-    "copy": "#e69f00",
-    "kernel": "#0072b2",
-    "host": "#d55e00",
-    "finalize": "#cc79a7",
-    "load": "#999933",
+STYLES = {
+    "synthesis": ("synthesis", "#009e73"),
+    "window": ("window", "#aab4c4"),
+    "wait": ("waiting", "#555f70"),
+    "hold": ("lock", "#56b4e9"),
+    "copy": ("transfer", "#e69f00"),
+    "kernel": ("kernels", "#0072b2"),
+    "host": ("host work", "#d55e00"),
+    "finalize": ("finalizing", "#cc79a7"),
+    "load": ("done once", "#999933"),
+    "memory": ("memory", "#aa3377"),
+    "other": ("no work, or no cause", "#888888"),
 }
+"""For each kind of span, and then for idle time alone: the legend's word and the colour."""
 
-KINDS: dict[Kind, str] = {
-    "synthesis": "synthesis",
-    "queue": "queued",
-    "window": "window",
-    "wait": "wait",
-    "hold": "lock",
-    "copy": "transfer",
-    "kernel": "kernels",
-    "host": "host stage",
-    "finalize": "finalizing",
-    "load": "done once",
-}
-
-KIND_BEHIND: dict[str | None, Kind] = {
+IDLE_STYLES = {
     "synthesis": "synthesis",
     "host": "host",
     "transfer": "copy",
     "lock": "hold",
-    "memory": "wait",
-    None: "queue",
+    "memory": "memory",
+    None: "other",
 }
-"""An idle gap takes the colour of the work that its bottleneck names."""
+"""An idle gap takes the colour of the bottleneck that its cause points to."""
+
+LINE_COLOURS = ("#56b4e9", "#d55e00", "#009e73", "#cc79a7")
 
 STAGES = {
     "load": "put the key on the device, once",

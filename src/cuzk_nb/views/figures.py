@@ -1,0 +1,80 @@
+"""The two Bokeh figures, without data. `plots.js` makes as many as it needs, and fills them."""
+
+import functools
+import gzip
+import json
+from pathlib import Path
+from typing import Any
+
+import bokeh
+from bokeh.embed import json_item
+from bokeh.models import (
+    BasicTicker,
+    ColumnDataSource,
+    DataRange1d,
+    FactorRange,
+    HoverTool,
+    Range1d,
+)
+from bokeh.plotting import figure
+
+SCRIPT = Path(__file__).with_name("plots.js")
+
+
+def _figure(**options: Any) -> figure:
+    plot = figure(
+        name="plot",
+        x_range=Range1d(start=0, end=1),
+        sizing_mode="stretch_width",
+        tools="xbox_zoom,xpan,xwheel_zoom,reset",
+        active_drag="xbox_zoom",
+        min_border_left=100,
+        min_border_right=40,
+        min_border_top=6,
+        background_fill_color=None,
+        border_fill_color=None,
+        outline_line_color=None,
+        **options,
+    )
+    plot.toolbar.logo = None
+    plot.grid.grid_line_color, plot.grid.grid_line_alpha = "#888888", 0.25
+    for axis in plot.axis:
+        axis.update(axis_line_color="#888888", major_tick_line_color="#888888")
+        axis.update(minor_tick_line_color=None, axis_label_text_font_style="normal")
+    return plot
+
+
+def _source(*columns: str) -> ColumnDataSource:
+    return ColumnDataSource({column: [] for column in columns}, name="data")
+
+
+def _waterfall() -> figure:
+    plot = _figure(y_range=FactorRange(), frame_height=200)
+    sides: dict[str, Any] = {"y": "lane", "left": "start", "right": "end", "height": "height"}
+    source = _source(*sides.values(), "colour", "alpha", "what", "whose", "took")
+    plot.hbar(**sides, fill_color="colour", fill_alpha="alpha", line_color=None, source=source)
+    plot.add_tools(HoverTool(tooltips=[("what", "@what"), ("of", "@whose"), ("took", "@took")]))
+    plot.ygrid.visible = False
+    return plot
+
+
+def _counter() -> figure:
+    plot = _figure(y_range=DataRange1d(start=0), frame_height=56, toolbar_location=None)
+    source = _source("xs", "ys", "colour", "legend")
+    plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=source)
+    tips = [("line", "@legend"), ("value", "$snap_y{0,0.[00]}")]
+    plot.add_tools(HoverTool(tooltips=tips, line_policy="nearest"))
+    plot.yaxis[0].update(ticker=BasicTicker(desired_num_ticks=2, num_minor_ticks=0))
+    return plot
+
+
+@functools.cache
+def toolkit() -> bytes:
+    """BokehJS from its own wheel, and the figures. Nothing comes from a network."""
+    library = Path(bokeh.__file__).parent / "server" / "static" / "js" / "bokeh.min.js"
+    figures = {"waterfall": json_item(_waterfall()), "counter": json_item(_counter())}
+    return packed({"bokeh": library.read_text(encoding="utf-8"), **figures})
+
+
+def packed(value: Any) -> bytes:
+    return gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 3, mtime=0)

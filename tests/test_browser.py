@@ -1,0 +1,166 @@
+"""What users see, in headless Chromium: JupyterLab on loopback, and pages from files."""
+
+import base64
+import json
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from support import ROOT, unavailable
+from test_engine import until
+from test_timeline import kernel, timeline, window
+
+import cuzk_nb as cz
+
+PATIENCE_MS = 120_000
+
+CELLS = [
+    "%load_ext cuzk_nb\nimport cuzk_nb as cz",
+    "%%prove --widgets --backend cpu -o run\n"
+    "cz.Job(cz.dense(log_size=12, partitions=12), name='<img src=x onerror=alert(1)>')",
+]
+
+
+@pytest.fixture
+def page():
+    """A page that may reach only loopback and files, and that must end with no error of ours."""
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if executable is None:
+        unavailable("needs Chromium on the PATH")
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=PATIENCE_MS)
+    problems = []
+
+    def note(message):
+        # JupyterLab's own bundles log errors too. Ours run from blobs, eval or the page itself.
+        if message.type == "error" and not re.search(
+            r"/static/lab/|/api/", message.location["url"]
+        ):
+            problems.append(message.text)
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable)
+        page = browser.new_page(viewport={"width": 1200, "height": 1500})
+        page.set_default_timeout(PATIENCE_MS)
+        outside = re.compile(r"^https?://(?!127\.0\.0\.1)")
+        page.route(outside, lambda route: (problems.append(route.request.url), route.abort()))
+        page.on("console", note)
+        page.on("pageerror", lambda error: "/static/lab/" in error.stack or problems.append(error))
+        page.on(
+            "dialog",
+            lambda dialog: (dialog.type == "alert" and problems.append(dialog), dialog.accept()),
+        )
+        page.expect = expect
+        yield page
+        browser.close()
+    assert not problems
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of a JupyterLab that has CELLS open."""
+    cells = list(map(nbformat.v4.new_code_cell, CELLS))
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "test.ipynb")
+    folders = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "CUZK_NB_CACHE")
+    environment = os.environ | {name: str(tmp_path / f".{name}") for name in folders}
+    token = secrets.token_hex(16)
+    options = f"""--no-browser --allow-root --ip=127.0.0.1 --port=0 --IdentityProvider.token={token}
+        --expose-app-in-browser --LabApp.news_url=None --LabApp.extension_manager=readonly
+        --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"""
+    command = [sys.executable, "-m", "jupyterlab", *options.split()]
+    with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
+        try:
+            until(lambda: list(tmp_path.glob(".JUPYTER_RUNTIME_DIR/jpserver-*-open.html")))
+            [info] = tmp_path.glob(".JUPYTER_RUNTIME_DIR/jpserver-*.json")
+            yield f"{json.loads(info.read_text())['url']}doc/tree/test.ipynb?token={token}"
+        finally:
+            server.terminate()
+
+
+def command(page, name):
+    page.evaluate("name => jupyterapp.commands.execute(name).then(() => null)", name)
+
+
+def bars_beyond(page, count):
+    selector = "document.querySelector('.cuzk-panel')?.dataset.bars"
+    return int(page.wait_for_function(f"{selector} > {count} && {selector}").json_value())
+
+
+def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
+    page.goto(lab)
+    session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
+    command(page, "notebook:run-all-cells")
+    status, newest = page.locator(".cuzk-status"), page.locator(".cuzk-history tr").nth(1)
+
+    bars_beyond(page, bars_beyond(page, 0))
+    assert "proving on CPU" in status.inner_text()  # so the plot grew during the run
+    page.expect(newest).to_contain_text(re.compile(r"1\s*--preset fast\s*12 proofs verified"))
+
+    slider = page.locator(".widget-slider", has_text="gpu workers").locator(".noUi-handle")
+    slider.press("ArrowRight")
+    page.expect(newest).to_contain_text(
+        re.compile(r"2\s*--preset fast --gpu-workers 3\s*12 proofs verified")
+    )
+    page.expect(page.locator("code", has_text="%%prove --backend")).to_contain_text(
+        "--gpu-workers 3"
+    )
+
+    page.get_by_role("button", name="Run", exact=False).filter(has_text=re.compile("^Run$")).click()
+    page.expect(status).to_contain_text(re.compile(r": [1-9] of 12"))
+    page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
+    page.expect(status).to_contain_text(re.compile(r"stopped: \d+ proofs? verified, \d+ missing"))
+    still = page.locator("img[alt='The timeline']")
+    page.expect(still).to_be_attached()
+    page.expect(still).to_be_hidden()
+
+    command(page, "docmanager:save")
+    until(lambda: "missing" in (tmp_path / "test.ipynb").read_text())
+    page.reload()
+    bars_beyond(page, 0)
+    page.expect(newest).to_contain_text("stopped")
+    saved = (tmp_path / "test.ipynb").read_text()
+    assert (
+        len(saved) < 100_000 and "data:image/png" in saved and saved.count("<img src=x") == 1
+    )  # in its cell
+
+
+def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tmp_path):
+    command = [sys.executable, "-m", "nbconvert", "--to=html", f"--output-dir={tmp_path}"]
+    subprocess.run([*command, ROOT / "notebooks" / "01-quickstart.ipynb"], check=True)
+    html = (tmp_path / "01-quickstart.html").read_text()
+    page.set_content(re.sub(r"(?s)<script.*?</script>", "", html))  # nbconvert's own use a CDN
+    page.expect(page.get_by_text("1 proof verified").first).to_be_visible()
+    image = page.locator("img[alt='The timeline']")
+    page.expect(image).to_be_visible()
+    assert base64.b64decode(image.get_attribute("src").partition(",")[2]).startswith(b"\x89PNG")
+
+
+def test_100_000_spans_are_joined_until_zoomed_into(page, tmp_path):
+    name = "<img src=x onerror=alert(1)>"
+    spans = (
+        s._replace(job=name) for i in range(50_000) for s in (window(i, i + 1), kernel(i, i + 0.5))
+    )
+    cz.save_timeline(timeline(*spans), tmp_path / "page.html")
+    page.goto((tmp_path / "page.html").as_uri())
+    panel = page.locator(".cuzk-panel")
+    page.expect(panel).to_have_attribute("data-bars", "150000")  # with the gaps
+    page.expect(panel).to_have_attribute("data-detail", "joined")
+
+    box = page.locator(".bk-events").first.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + 16
+    for _ in range(2):  # Each box is a fiftieth of the view.
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x + 20, y + 10, steps=4)
+        page.mouse.up()
+    page.expect(panel).to_have_attribute("data-detail", "full")
+    page.mouse.move(x + 3, y)
+    page.expect(page.get_by_text(f"{name}, partition 0").first).to_be_visible()
