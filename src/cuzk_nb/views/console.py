@@ -103,7 +103,7 @@ class Console:
             result,
             speed,
             *shares,
-            summary["bottleneck"] or "–",
+            {"gpu": "device", None: "–"}.get(summary["bottleneck"], summary["bottleneck"]),
         ]
         self.history.appendleft(row)
         cells = [

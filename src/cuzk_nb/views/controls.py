@@ -46,7 +46,7 @@ class Controls:
             "description": name.replace("_", " "),
             "tooltip": _NO_EFFECT if disabled else knob.help,
             "disabled": disabled,
-            "style": {"description_width": "100px"},
+            "style": {"description_width": "115px"},
             "layout": w.Layout(width="270px" if knob.choices else "340px"),
         }
         if knob.choices:

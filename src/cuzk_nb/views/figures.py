@@ -59,7 +59,9 @@ def _waterfall() -> figure:
 
 
 def _counter() -> figure:
-    plot = _figure(y_range=DataRange1d(start=0), frame_height=56, toolbar_location=None)
+    plot = _figure(
+        y_range=DataRange1d(start=0, range_padding=0.2), frame_height=64, toolbar_location=None
+    )
     source = _source("xs", "ys", "colour", "legend")
     plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=source)
     tips = [("line", "@legend"), ("value", "$snap_y{0,0.[00]}")]

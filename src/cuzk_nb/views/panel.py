@@ -66,7 +66,7 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
     groups.sort(key=lambda item: (item[0], -item[1]["height"]))
     ends = [max(group["end"]) for _, group in groups] + [s.time for s in timeline.samples[-1:]]
     return {
-        "title": f"{label}: " * bool(label) + timeline.title,
+        "title": f"{label}: " * (label != "" and not timeline.origin) + timeline.title,
         "start": 0 if groups or not timeline.samples else timeline.samples[0].time,
         "end": max(ends, default=0),
         "lanes": list(dict.fromkeys(lane for (_, lane), _ in groups)),
@@ -154,6 +154,10 @@ def _counters(timeline: Timeline) -> dict[str, list[dict[str, Any]]]:
                     kept = np.array(sorted(points)[:: 1 + len(points) // _MOST_POINTS])
                     times, values = kept.round(7).T
                     named = label + f" {device}" * bool(device)
-                    line = {"time": times.tolist(), "value": (scale * values).round(6).tolist()}
+                    line = {"time": times.tolist(), "value": (scale * values).round(9).tolist()}
                     plots[title].append({"legend": named, "colour": colour, **line})
+    memory = plots.get("Memory, GiB", [])
+    if memory and max(max(line["value"]) for line in memory) < 0.5:
+        small = [line | {"value": [1024 * x for x in line["value"]]} for line in memory]
+        return {t.replace("GiB", "MiB"): small if x is memory else x for t, x in plots.items()}
     return plots

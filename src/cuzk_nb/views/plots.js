@@ -40,8 +40,12 @@ function exactBars(panel, from, to, add) {
     eachBarInView(group, from, to, (i) => {
       const seconds = group.end[i] - group.start[i];
       const [bytes, partition] = [group.bytes?.[i], group.partition?.[i]];
-      const rate = bytes && seconds ? `, ${(bytes / 2 ** 20).toPrecision(3)} MiB at ${(bytes / seconds / 1e9).toFixed(1)} GB/s` : "";
-      const whose = panel.jobs[group.job?.[i] ?? 0] + (partition == null ? "" : `, partition ${partition}`);
+      const rate =
+        bytes && seconds
+          ? `, ${(bytes / 2 ** 20).toPrecision(3)} MiB at ${(bytes / seconds / 1e9).toFixed(1)} GB/s`
+          : "";
+      const whose =
+        panel.jobs[group.job?.[i] ?? 0] + (partition == null ? "" : `, partition ${partition}`);
       add(group, group.start[i], group.end[i], 1, whose || "the device", duration(seconds) + rate);
     });
   }
@@ -61,7 +65,15 @@ function joinedBars(panel, from, to, add) {
     });
     covered.forEach((share, step) => {
       const start = from + step * width;
-      if (share) add(group, start, start + width, Math.min(1, share), "several; zoom in", duration(share * width));
+      if (share)
+        add(
+          group,
+          start,
+          start + width,
+          Math.min(1, share),
+          "several; zoom in",
+          duration(share * width),
+        );
     });
   }
 }
@@ -70,8 +82,15 @@ class Plot {
   static async embed(toolkit, item, parent) {
     const plot = new Plot();
     plot.box = element(parent, "div");
-    plot.caption = element(plot.box, "div", "display:flex;flex-wrap:wrap;gap:0 12px;font-size:12px;margin-top:4px");
-    plot.views = await toolkit.Bokeh.embed.embed_item(structuredClone(item), element(plot.box, "div"));
+    plot.caption = element(
+      plot.box,
+      "div",
+      "display:flex;flex-wrap:wrap;gap:0 12px;font-size:12px;margin-top:4px",
+    );
+    plot.views = await toolkit.Bokeh.embed.embed_item(
+      structuredClone(item),
+      element(plot.box, "div"),
+    );
     const doc = plot.views.roots[0].model.document;
     [plot.figure, plot.source] = ["plot", "data"].map((name) => doc.get_model_by_name(name));
     return plot;
@@ -82,7 +101,11 @@ class Plot {
     if (title) element(this.caption, "b", "", title);
     for (const [legend, colour] of new Map(entries.map((entry) => [entry.legend, entry.colour]))) {
       const item = element(this.caption, "span", "white-space:nowrap");
-      element(item, "span", `display:inline-block;width:10px;height:10px;margin-right:4px;background:${colour}`);
+      element(
+        item,
+        "span",
+        `display:inline-block;width:10px;height:10px;margin-right:4px;background:${colour}`,
+      );
       item.append(legend);
     }
   }
@@ -97,7 +120,11 @@ class Plot {
 class PanelView {
   constructor(toolkit, parent) {
     this.toolkit = toolkit;
-    this.box = element(parent, "div", "flex:1 1 440px;min-width:0");
+    this.box = element(
+      parent,
+      "div",
+      "flex:1 1 440px;min-width:0;display:flex;flex-direction:column",
+    );
     this.box.className = "cuzk-panel";
     this.title = element(this.box, "div", "font-weight:bold;overflow-wrap:anywhere");
     this.plots = new Map();
@@ -115,7 +142,8 @@ class PanelView {
   }
 
   async show(panel) {
-    const restarted = !this.panel || panel.end < this.panel.end || (panel.end < 2) !== (this.panel.end < 2);
+    const restarted =
+      !this.panel || panel.end < this.panel.end || panel.end < 2 !== this.panel.end < 2;
     this.title.textContent = panel.title;
     const scale = panel.end < 2 ? 1e3 : 1;
     const used = [];
@@ -131,7 +159,9 @@ class PanelView {
       const plot = await this.plot(title, this.toolkit.counter);
       plot.label(title, lines);
       plot.source.data = {
-        xs: lines.map((line) => line.time.flatMap((time, i) => [scale * time, scale * (line.time[i + 1] ?? time)])),
+        xs: lines.map((line) =>
+          line.time.flatMap((time, i) => [scale * time, scale * (line.time[i + 1] ?? time)]),
+        ),
         ys: lines.map((line) => line.value.flatMap((value) => [value, value])),
         colour: lines.map((line) => line.colour),
         legend: lines.map((line) => line.legend),
@@ -139,13 +169,20 @@ class PanelView {
       used.push(plot);
     }
     Object.assign(this, { panel, scale });
-    this.box.style.cssText += ";display:flex;flex-direction:column";
     for (const plot of this.plots.values()) {
-      plot.box.style.cssText = used.includes(plot) ? `order:${used.indexOf(plot) + 1}` : "display:none";
+      plot.box.style.cssText = used.includes(plot)
+        ? `order:${used.indexOf(plot) + 1}`
+        : "display:none";
       const timed = plot === used.at(-1) || plot === this.plots.get("");
-      plot.figure.below[0].setv({ visible: timed, axis_label: scale === 1 ? "seconds" : "milliseconds" });
+      plot.figure.below[0].setv({
+        visible: timed,
+        axis_label: scale === 1 ? "seconds" : "milliseconds",
+      });
     }
-    this.whole = { start: scale * panel.start, end: scale * Math.max(panel.end, panel.start + 1e-6) };
+    this.whole = {
+      start: scale * panel.start,
+      end: scale * Math.max(panel.end, panel.start + 1e-6),
+    };
     if (restarted) this.zoomed = false;
     this.view(this.zoomed ? this.range : this.whole);
     this.box.dataset.bars = panel.groups.reduce((total, group) => total + group.start.length, 0);
@@ -160,7 +197,11 @@ class PanelView {
   view(range) {
     [this.range, this.moving] = [range, true];
     for (const plot of this.plots.values()) {
-      plot.figure.x_range.setv({ ...range, reset_start: this.whole.start, reset_end: this.whole.end });
+      plot.figure.x_range.setv({
+        ...range,
+        reset_start: this.whole.start,
+        reset_end: this.whole.end,
+      });
     }
     this.moving = false;
     if (!this.panel.lanes.length) return;
@@ -168,9 +209,29 @@ class PanelView {
     const [from, to] = [range.start / this.scale, range.end / this.scale];
     let inView = 0;
     for (const group of this.panel.groups) eachBarInView(group, from, to, () => inView++);
-    const data = { lane: [], start: [], end: [], height: [], colour: [], alpha: [], what: [], whose: [], took: [] };
+    const data = {
+      lane: [],
+      start: [],
+      end: [],
+      height: [],
+      colour: [],
+      alpha: [],
+      what: [],
+      whose: [],
+      took: [],
+    };
     const add = ({ lane, height, colour, what }, start, end, alpha, whose, took) => {
-      const row = { lane, start: this.scale * start, end: this.scale * end, height, colour, alpha, what, whose, took };
+      const row = {
+        lane,
+        start: this.scale * start,
+        end: this.scale * end,
+        height,
+        colour,
+        alpha,
+        what,
+        whose,
+        took,
+      };
       for (const column in data) data[column].push(row[column]);
     };
     (inView > MOST_BARS ? joinedBars : exactBars)(this.panel, from, to, add);
@@ -184,7 +245,11 @@ export function mount(parent, packedToolkit) {
   const box = element(parent, "div", "width:100%");
   box.className = "tex2jax_ignore mathjax_ignore";
   const row = element(box, "div", "display:flex;flex-wrap:wrap;gap:12px");
-  const words = element(box, "pre", "white-space:pre-wrap;overflow-wrap:anywhere;margin:8px 0;font-size:12px;color:inherit");
+  const words = element(
+    box,
+    "pre",
+    "white-space:pre-wrap;word-break:normal;overflow-wrap:anywhere;margin:8px 0;font-size:12px;color:inherit",
+  );
   const views = [];
   const plots = () => views.flatMap((view) => [...view.plots.values()]);
   const paint = () => plots().forEach((plot) => plot.paint(getComputedStyle(box).color));

@@ -72,7 +72,7 @@ class TimelineView:
         if (png := picture(self.panels)) is not None:
             bundle["image/png"], words = _base64(png), self.words
             image = f'<img alt="The timeline" src="data:image/png;base64,{bundle["image/png"]}">'
-        pre = f'<pre style="white-space:pre-wrap">{escape(words)}</pre>'
+        pre = f'<pre style="white-space:pre-wrap;word-break:normal">{escape(words)}</pre>'
         classes = f"{css_class} tex2jax_ignore mathjax_ignore"
         return bundle | {"text/html": f'<div class="{classes}">{heading_html}{image}{pre}</div>'}
 
