@@ -131,6 +131,12 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
         len(saved) < 100_000 and "data:image/png" in saved and saved.count("<img src=x") == 1
     )  # in its cell
 
+    command(page, "kernelmenu:shutdown")
+    page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
+    page.reload()
+    page.expect(still).to_be_visible()
+    page.expect(page.get_by_text(re.compile(r"verified, \d+ missing in")).first).to_be_visible()
+
 
 def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tmp_path):
     command = [sys.executable, "-m", "nbconvert", "--to=html", f"--output-dir={tmp_path}"]

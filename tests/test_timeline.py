@@ -92,6 +92,7 @@ PINNED, PAGEABLE = (gap("upload", "copy", nbytes=10**10, pinned=x) for x in (Tru
             "lock",
             "lock narrow",
         ),
+        ([OPEN, gap("pin", "load")], "cold_start", "host", "Cold start"),
         ([OPEN, gap("plan", "load")], "cold_start", "host", "Cold start"),
         ([OPEN, gap("synthesize", "synthesis")], "unexplained", None, "Unexplained"),
     ],

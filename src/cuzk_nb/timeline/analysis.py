@@ -4,6 +4,7 @@ The spans' ends cut the clock into pieces in which nothing changes. Every questi
 over the pieces. Nothing here knows the settings of the run.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -88,9 +89,10 @@ class Analysis:
         self._starts = np.array([span.start for span in spans], np.float64)
         self._ends = np.array([span.end for span in spans], np.float64)
         self._devices = np.array([span.device for span in spans], np.intp)
-        self._rows: dict[tuple[Kind, str], list[int]] = {}
+        rows: dict[tuple[Kind, str], list[int]] = defaultdict(list)
         for row, span in enumerate(spans):
-            self._rows.setdefault((span.kind, span.name), []).append(row)
+            rows[span.kind, span.name].append(row)
+        self._rows = {key: np.array(found, np.intp) for key, found in rows.items()}
         self.devices: list[int] = np.unique(self._devices[self.rows("window")]).tolist()
 
     def rows(
@@ -210,6 +212,7 @@ class Analysis:
             ),
             ("finalizer_backlog", anywhere("wait", "finalizer backlog") & ~anywhere("queue")),
             ("host_work", host_work & window),
+            ("cold_start", window & anywhere("load", "pin")),  # It holds up other CUDA calls.
             ("handoff", anywhere("queue") & ~window),
             ("host_memory", anywhere("wait", "host memory") & ~window),
             ("synthesis", starved & ~window),

@@ -183,7 +183,7 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
     ),
     "cold_start": (
         "Cold start",
-        lambda _: "while the stages were planned, which happens once",
+        lambda _: "while stages were planned or buffers pinned, which happens once",
         "running it again",
     ),
     "handoff": (

@@ -79,4 +79,4 @@ def toolkit() -> bytes:
 
 
 def packed(value: Any) -> bytes:
-    return gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 3, mtime=0)
+    return gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 1, mtime=0)

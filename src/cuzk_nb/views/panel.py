@@ -1,5 +1,6 @@
 """Shapes a timeline into a panel: the plain data that the live plots and the still picture draw."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -15,7 +16,7 @@ from cuzk_nb.views.labels import IDLE_STYLES, LINE_COLOURS, STAGES, STYLES
 Panel = dict[str, Any]
 """`title`, `end`, `lanes`, `groups` of bars that share a lane and a look, `jobs` and `counters`."""
 
-_MOST_POINTS = 2000
+_MOST_POINTS = 1000
 _MOST_SYNTHESIS_LANES = 8
 _UTILISATION_STEPS = 60
 
@@ -88,17 +89,23 @@ def _by_role(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
     for span, lane in zip(synthesis, lanes(synthesis), strict=True):
         lane %= _MOST_SYNTHESIS_LANES
         yield ((0, lane), f"synthesis {lane}"), span
-    order = list(_DEVICE_LANES)
+    place = functools.cache(functools.partial(_place, timeline))
     for span in timeline.spans:
-        if span.kind in _DEVICE_LANES:
-            name = _on(timeline, span.device, _DEVICE_LANES[span.kind])
-            yield ((1, span.device, 1, order.index(span.kind)), name), span
-        elif span.kind == "finalize":
-            yield ((2,), "finalizing"), span
-        elif span.worker is not None:
-            yield ((1, span.device, 0, span.worker), f"worker {span.worker}"), span
-        elif span.name == "load":
-            yield ((-1,), "loading"), span
+        if found := place(span.kind, span.name, span.device, span.worker):
+            yield found, span
+
+
+def _place(
+    timeline: Timeline, kind: Kind, name: str, device: int, worker: int | None
+) -> Place | None:
+    if kind in _DEVICE_LANES:
+        rank = (1, device, 1, list(_DEVICE_LANES).index(kind))
+        return rank, _on(timeline, device, _DEVICE_LANES[kind])
+    if kind == "finalize":
+        return (2,), "finalizing"
+    if worker is not None:
+        return (1, device, 0, worker), f"worker {worker}"
+    return ((-1,), "loading") if name == "load" else None
 
 
 def _on(timeline: Timeline, device: int, lane: str) -> str:
@@ -151,7 +158,7 @@ def _counters(timeline: Timeline) -> dict[str, list[dict[str, Any]]]:
         for (label, (metric, scale)), colour in zip(lines.items(), LINE_COLOURS, strict=False):
             for (name, device), points in series.items():
                 if name == metric and points:
-                    kept = np.array(sorted(points)[:: 1 + len(points) // _MOST_POINTS])
+                    kept = np.array(sorted(points[:: 1 + len(points) // _MOST_POINTS]))
                     times, values = kept.round(7).T
                     named = label + f" {device}" * bool(device)
                     line = {"time": times.tolist(), "value": (scale * values).round(9).tolist()}

@@ -51,29 +51,32 @@ function exactBars(panel, from, to, add) {
   }
 }
 
-// One bar for each group and step of time, as opaque as the share of the step that it covers.
+// One bar for each lane, colour and step of time: the more of the step it covers, the more opaque.
 function joinedBars(panel, from, to, add) {
-  const steps = Math.max(20, Math.floor(MOST_BARS / panel.groups.length));
-  const width = (to - from) / steps;
+  const looks = new Map();
   for (const group of panel.groups) {
+    const look = group.lane + group.colour;
+    looks.set(look, [...(looks.get(look) ?? []), group]);
+  }
+  const steps = Math.max(20, Math.floor(MOST_BARS / 2 / looks.size));
+  const width = (to - from) / steps;
+  for (const groups of looks.values()) {
     const covered = new Float64Array(steps);
-    eachBarInView(group, from, to, (i) => {
-      const [first, last] = [group.start[i], group.end[i]].map((time) => (time - from) / width);
-      for (let step = Math.max(0, Math.floor(first)); step < Math.min(steps, last); step++) {
-        covered[step] += Math.min(last, step + 1) - Math.max(first, step);
-      }
-    });
+    for (const group of groups) {
+      eachBarInView(group, from, to, (i) => {
+        const [first, last] = [(group.start[i] - from) / width, (group.end[i] - from) / width];
+        for (let step = Math.max(0, Math.floor(first)); step < Math.min(steps, last); step++) {
+          covered[step] += Math.min(last, step + 1) - Math.max(first, step);
+        }
+      });
+    }
+    const look = { ...groups[0], what: groups.length > 1 ? groups[0].legend : groups[0].what };
+    // Alone in its lane a small share is made easier to see. Among others that would tint them.
+    const alone = panel.groups.every((g) => g.lane !== look.lane || g.colour === look.colour);
     covered.forEach((share, step) => {
-      const start = from + step * width;
+      const [start, alpha] = [from + step * width, Math.min(1, alone ? Math.sqrt(share) : share)];
       if (share)
-        add(
-          group,
-          start,
-          start + width,
-          Math.min(1, share),
-          "several; zoom in",
-          duration(share * width),
-        );
+        add(look, start, start + width, alpha, "several; zoom in", duration(share * width));
     });
   }
 }
@@ -131,14 +134,12 @@ class PanelView {
     this.zoomed = false;
   }
 
-  async plot(name, item) {
-    if (!this.plots.has(name)) {
-      const plot = await Plot.embed(this.toolkit, item, this.box);
-      const range = plot.figure.x_range;
-      range.change.connect(() => this.moved(range));
-      this.plots.set(name, plot);
-    }
-    return this.plots.get(name);
+  async embed(name) {
+    const item = name ? this.toolkit.counter : this.toolkit.waterfall;
+    const plot = await Plot.embed(this.toolkit, item, this.box);
+    const range = plot.figure.x_range;
+    range.change.connect(() => this.moved(range));
+    this.plots.set(name, plot);
   }
 
   async show(panel) {
@@ -146,17 +147,18 @@ class PanelView {
       !this.panel || panel.end < this.panel.end || panel.end < 2 !== this.panel.end < 2;
     this.title.textContent = panel.title;
     const scale = panel.end < 2 ? 1e3 : 1;
-    const used = [];
+    const names = [...(panel.lanes.length ? [""] : []), ...Object.keys(panel.counters)];
+    await Promise.all(names.filter((x) => !this.plots.has(x)).map((x) => this.embed(x)));
+    const used = names.map((name) => this.plots.get(name));
     if (panel.lanes.length) {
-      const plot = await this.plot("", this.toolkit.waterfall);
+      const plot = this.plots.get("");
       plot.label("", panel.groups);
       plot.source.clear();
       plot.figure.y_range.factors = [...panel.lanes].reverse();
       plot.figure.frame_height = LANE_PIXELS * panel.lanes.length;
-      used.push(plot);
     }
     for (const [title, lines] of Object.entries(panel.counters)) {
-      const plot = await this.plot(title, this.toolkit.counter);
+      const plot = this.plots.get(title);
       plot.label(title, lines);
       plot.source.data = {
         xs: lines.map((line) =>
@@ -166,7 +168,6 @@ class PanelView {
         colour: lines.map((line) => line.colour),
         legend: lines.map((line) => line.legend),
       };
-      used.push(plot);
     }
     Object.assign(this, { panel, scale });
     for (const plot of this.plots.values()) {
