@@ -8,6 +8,7 @@ import secrets
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import nbformat
 import pytest
@@ -19,10 +20,34 @@ import cuzk_nb as cz
 
 PATIENCE_MS = 120_000
 
+# A partition is synthesised only once the file `allowed` holds a number above its index. So the
+# test, and not the machine's speed, decides how far a run has come.
+GATED = """
+import time
+from pathlib import Path
+from cuzk_nb.circuits.statement import Statement
+
+class Gated(Statement):
+    def __init__(self, index, inner):
+        self.index, self.inner, self.interrupted = index, inner, False
+        self.name, self.wires, self.curve = inner.name, inner.wires, inner.curve
+        self.circuit = inner.circuit
+
+    def synthesize(self, target, curve):
+        self.interrupted = False
+        while not self.interrupted and self.index >= int(Path("allowed").read_text() or 0):
+            time.sleep(0.02)
+        return self.inner.synthesize(target, curve)
+
+    def interrupt(self):
+        self.interrupted = True
+"""
+
 CELLS = [
-    "%load_ext cuzk_nb\nimport cuzk_nb as cz",
+    "%load_ext cuzk_nb\nimport cuzk_nb as cz" + GATED,
     "%%prove --widgets --backend cpu -o run\n"
-    "cz.Job(cz.dense(log_size=12, partitions=12), name='<img src=x onerror=alert(1)>')",
+    "partitions = [Gated(*item) for item in enumerate(cz.dense(8, 12).draw())]\n"
+    "cz.Job(partitions, name='<img src=x onerror=alert(1)>')",
 ]
 
 
@@ -82,6 +107,9 @@ def lab(tmp_path):
             yield f"{json.loads(info.read_text())['url']}doc/tree/test.ipynb?token={token}"
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(10)
+            server.kill()
 
 
 def command(page, name):
@@ -94,14 +122,20 @@ def bars_beyond(page, count):
 
 
 def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
+    allow = (tmp_path / "allowed").write_text
+    allow("2")
     page.goto(lab)
     session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
     page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
     command(page, "notebook:run-all-cells")
     status, newest = page.locator(".cuzk-status"), page.locator(".cuzk-history tr").nth(1)
 
-    bars_beyond(page, bars_beyond(page, 0))
-    assert "proving on CPU" in status.inner_text()  # so the plot grew during the run
+    page.expect(status).to_contain_text(": 2 of 12")
+    bars = bars_beyond(page, 0)
+    allow("8")
+    bars_beyond(page, bars + 60)  # a partition has over ten
+    page.expect(status).to_contain_text(": 8 of 12")  # so the plot grew during the run
+    allow("12")
     page.expect(newest).to_contain_text(re.compile(r"1\s*--preset fast\s*12 proofs verified"))
 
     slider = page.locator(".widget-slider", has_text="gpu workers").locator(".noUi-handle")
@@ -113,10 +147,11 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
         "--gpu-workers 3"
     )
 
-    page.get_by_role("button", name="Run", exact=False).filter(has_text=re.compile("^Run$")).click()
-    page.expect(status).to_contain_text(re.compile(r": [1-9] of 12"))
+    allow("3")
+    page.get_by_role("button").filter(has_text=re.compile("^Run$")).click()
+    page.expect(status).to_contain_text(": 3 of 12")
     page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
-    page.expect(status).to_contain_text(re.compile(r"stopped: \d+ proofs? verified, \d+ missing"))
+    page.expect(status).to_contain_text("stopped: 3 proofs verified, 9 missing")
     still = page.locator("img[alt='The timeline']")
     page.expect(still).to_be_attached()
     page.expect(still).to_be_hidden()
@@ -135,7 +170,7 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
     page.reload()
     page.expect(still).to_be_visible()
-    page.expect(page.get_by_text(re.compile(r"verified, \d+ missing in")).first).to_be_visible()
+    page.expect(page.get_by_text("3 proofs verified, 9 missing in").first).to_be_visible()
 
 
 def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tmp_path):

@@ -50,7 +50,7 @@ def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layo
     options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
     for streamed in options if backend.has_own_memory else (False,):
         n = max(key.domain_size, key.wires)
-        points = min(1 << 22, -(-n // _STREAMED_SLICES)) if streamed else min(1 << 24, n)
+        points = min(1 << 22, -(-n // _STREAMED_SLICES)) if streamed else min(1 << 24, 2 * n)
         buckets = min(MsmLimits.bucket_bytes, max(128 * n, 1 << 26))
         for slots in range(tuning.gpu_workers, 0, -1):
             for shrink in range(12 if slots == 1 and streamed == options[-1] else 3):
