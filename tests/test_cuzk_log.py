@@ -203,3 +203,9 @@ def test_the_command_writes_each_format(run, tmp_path):
     assert json.loads(run("timeline", "t", "--json")[1])["idle_by_cause"] == pytest.approx(IDLE)
     assert "<script src=" not in (tmp_path / "h").read_text()
     assert run("timeline", "d.log", "--html", "d.log")[0] == run("timeline", "c")[0] == 2
+
+
+def test_syntheses_that_start_together_each_count(load):
+    starts = "".join(f"TIMELINE,0,SYNTH_START,j,partition={i}\n" for i in (1, 2))
+    ends = "".join(f"TIMELINE,{i}000,SYNTH_END,j,partition={i},synth_ms={i}000\n" for i in (1, 2))
+    assert load(starts + ends).summary()["stages_ms"] == {"synthesize": 1500}

@@ -16,6 +16,7 @@ from cuzk_nb.groth16.setup import NOTICE, generate_key
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.storage import cache_directory
+from cuzk_nb.timeline.words import counted
 
 _DEFAULT_CACHE_MIB = 2048
 
@@ -27,7 +28,8 @@ def setup(circuit: Any, *, backend: str | Backend = "auto") -> ProvingKey:
     Production needs a ceremony.
     """
     circuit, chosen = as_circuit(circuit), choose_backend(backend)
-    progress.report(f"setting up {circuit.name}, {circuit.constraints:,} constraints ({NOTICE})")
+    size = counted(circuit.constraints, "constraint")
+    progress.report(f"setting up {circuit.name}, {size} ({NOTICE})")
     return generate_key(circuit, chosen)
 
 

@@ -117,7 +117,7 @@ class Timeline(Record):
 
     def _identity(self, span: Span) -> object:
         """A log's job ids come again with retries, and a key is loaded for no partition."""
-        return span.start if self.estimated or not span.job else (span.job, span.partition)
+        return id(span) if self.estimated or not span.job else (span.job, span.partition)
 
     def __repr__(self) -> str:
         return f"<Timeline of {counted(len(self.spans), 'span')}: {self.utilisations}>"
