@@ -11,6 +11,7 @@ from cuzk_nb.errors import ProofError
 from cuzk_nb.kernels.scalars import elementwise_product, to_ints
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.timeline.words import counted
 
 Matrices = tuple[SparseMatrix, SparseMatrix, SparseMatrix]
 
@@ -74,9 +75,8 @@ class Circuit(ABC):
     def __repr__(self) -> str:
         shape = self.shape
         size = (
-            f"{self.name} on {self.curve}: {shape.constraints:,} "
-            f"constraint{'s' * (shape.constraints != 1)}, {shape.wires:,} wires, "
-            f"{shape.public:,} public, domain {shape.domain_size:,}"
+            f"{self.name} on {self.curve}: {counted(shape.constraints, 'constraint')}, "
+            f"{shape.wires:,} wires, {shape.public:,} public, domain {shape.domain_size:,}"
         )
         if shape.constraints > _CONSTRAINTS_SHOWN:
             return size

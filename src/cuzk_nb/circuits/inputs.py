@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.words import counted
 
 _MAX_DEPTH = 64
 _INTEGER = re.compile(
@@ -52,8 +53,7 @@ def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[in
 
 def check_size(name: str, expected: int, actual: int) -> None:
     if actual != expected:
-        values = f"{expected:,} value{'s' * (expected != 1)}"
-        raise InputError(f"input {name}: expected {values}, got {actual:,}")
+        raise InputError(f"input {name}: expected {counted(expected, 'value')}, got {actual:,}")
 
 
 def listing(kind: str, names: list[str]) -> str:

@@ -18,6 +18,7 @@ from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, SCALAR_WORDS
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.scalars import random_scalars
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.timeline.words import counted
 
 _LABEL_BITS = 254
 """Filecoin cuts SHA-256 digests to this length, so that they are field elements."""
@@ -45,7 +46,7 @@ class RandomWorkload(Workload):
         return [PythonStatement(self.circuit, words, self.circuit.name) for words in inputs]
 
     def __repr__(self) -> str:
-        return f"{self.partitions} partition{'s' * (self.partitions > 1)} of {self.circuit!r}"
+        return f"{counted(self.partitions, 'partition')} of {self.circuit!r}"
 
 
 def porep(log_size: int = 16, partitions: int = 1) -> RandomWorkload:

@@ -14,7 +14,7 @@ from cuzk_nb.curves import BLS12_381, CURVES, SNARKJS_GENERATOR, Curve, Group
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Cursor
-from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, key_rows
+from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, header_points, key_rows
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point
@@ -63,13 +63,11 @@ class _Reader(Cursor):
         return self.points(group, self.count(name), name)
 
     def verifying_key(self) -> VerifyingKey:
-        g1, g2 = self.curve.g1, self.curve.g2
-        layout = [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1)]
         alpha, _, beta, gamma, _, delta = (
             Point(group, self.points(group, 1, name).tobytes())
-            for name, group in [*layout, ("delta", g2)]
+            for name, group in header_points(self.curve)
         )
-        ic = self.counted(g1, "IC")
+        ic = self.counted(self.curve.g1, "IC")
         if not len(ic):
             raise InputError("IC: expected at least one point, got 0")
         return VerifyingKey(alpha, beta, gamma, delta, ic)

@@ -17,7 +17,7 @@ from cuzk_nb.formats.container import (
     field_header,
     write_container,
 )
-from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
+from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_points
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.scalars import RADIX, scaled
@@ -75,9 +75,7 @@ class _Zkey:
                 f"expected a domain that is a power of two up to 2^{MAX_LOG_DOMAIN}, "
                 f"got {self.domain:,}"
             )
-        g1, g2 = self.curve.g1, self.curve.g2
-        layout = [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1)]
-        self._points = [_point(header, *entry) for entry in [*layout, ("delta", g2)]]
+        self._points = [_point(header, *entry) for entry in header_points(self.curve)]
 
     def verifying_key(self) -> VerifyingKey:
         alpha_g1, _, beta_g2, gamma_g2, _, delta_g2 = self._points

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices
-from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
+from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve, Group
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
@@ -108,6 +108,12 @@ class ProvingKey:
             f"<ProvingKey: {self.curve}, {self.wires:,} wires, {self.public_count:,} public, "
             f"domain {self.domain_size:,}>"
         )
+
+
+def header_points(curve: Curve) -> list[tuple[str, Group]]:
+    """The six points that a zkey and a bellman key both start with, in their order."""
+    g1, g2 = curve.g1, curve.g2
+    return [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1), ("delta", g2)]
 
 
 def key_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix:

@@ -28,6 +28,7 @@ from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tune import TuneResult, tune
 from cuzk_nb.pipeline.tuning import Tuning, flag
 from cuzk_nb.storage import check_writable
+from cuzk_nb.timeline.compare import as_timeline
 from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
@@ -220,7 +221,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         value = self.shell.user_ns.get(name)
         value = value.run if isinstance(value, TuneResult) else value
         if isinstance(value, Run | Timeline):
-            return value.timeline if isinstance(value, Run) else value
+            return as_timeline(value)
         if name.isidentifier() and not Path(name).exists():
             raise InputError(f"{name} is neither a file nor a variable that holds a run")
         return load_timeline(name, workers_per_device=options.workers_per_device)

@@ -34,12 +34,11 @@ def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Ti
     """
     if workers_per_device is not None and workers_per_device < 1:
         raise InputError(f"workers_per_device: expected 1 or more, got {workers_per_device}")
-    resolved = _recorded(path) or as_path(path)
-    name = (
-        f"{path}, shipped with cuzk-nb".removeprefix(_RECORDED)
-        if _recorded(path)
-        else resolved.name
-    )
+    if isinstance(path, str) and path.startswith(_RECORDED):
+        resolved, name = _recorded(path), f"{path.removeprefix(_RECORDED)}, shipped with cuzk-nb"
+    else:
+        resolved = as_path(path)
+        name = resolved.name
     with naming(resolved):
         try:
             with resolved.open("rb") as file:
@@ -51,16 +50,14 @@ def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Ti
                 text = io.TextIOWrapper(stream, encoding, errors="replace")
                 if _JSON.match(head.decode(encoding, "ignore")):
                     return read_trace(parse_json_text(text.read(MAX_TRACE)), name)
-                return read_log(_lines(text), resolved.name, workers_per_device)
+                return read_log(_lines(text), name, workers_per_device)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(
                 f"cannot read it: {getattr(error, 'strerror', None) or error}"
             ) from None
 
 
-def _recorded(path: StrPath) -> Path | None:
-    if not (isinstance(path, str) and path.startswith(_RECORDED)):
-        return None
+def _recorded(path: str) -> Path:
     files = {
         _RECORDED + p.name.partition(".")[0]: p for p in Path(__file__).parent.glob("recorded/*.gz")
     }
