@@ -48,7 +48,10 @@ def _field(name: str, p: int) -> str:
         "r_squared": [radix**2 % p],
         "minus_inverse": [-pow(p, -1, radix) % radix],
     }
-    members = [f"static constexpr int BITS = {p.bit_length()}, BYTES = {8 * _words(p)};"]
+    members = [
+        f"static constexpr int BITS = {p.bit_length()}, BYTES = {8 * _words(p)};",
+        f"static constexpr u64 LOW_WORD = {p % 2**64:#x}ull;",
+    ]
     return _struct(name, members, arrays, p)
 
 

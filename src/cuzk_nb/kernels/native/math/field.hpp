@@ -9,6 +9,7 @@
 #else
 #include "math/limbs_cpu.hpp"
 #endif
+#include "math/inverse.hpp"
 
 template <class P>
 struct alignas(FIELD_ALIGNMENT) Fp {
@@ -62,37 +63,40 @@ struct alignas(FIELD_ALIGNMENT) Fp {
   CUZK_FN Fp doubled() const { return *this + *this; }
 
   CUZK_FN Fp operator*(const Fp& other) const { return product(*this, other); }
-  CUZK_FN Fp squared() const { return product(*this, *this); }
+  CUZK_FN Fp squared() const { return square(*this); }
 
   // a·b + c·d, with one reduction where the limb arithmetic can fuse them.
   static CUZK_PRODUCT Fp sum_of_products(CUZK_IN(Fp) a, CUZK_IN(Fp) b, CUZK_IN(Fp) c,
                                          CUZK_IN(Fp) d) {
 #ifdef CUZK_GPU
     Fp r;
-    limbs::montgomery<P, N, true>(r.limb, a.limb, b.limb, c.limb, d.limb);
+    limbs::montgomery_sum<P, N>(r.limb, a.limb, b.limb, c.limb, d.limb);
     return r.reduced_once();
 #else
     return a * b + c * d;
 #endif
   }
 
-  // x^(p-2), by Fermat's little theorem; zero gives zero.
-  CUZK_FN Fp inverse() const {
-    const Fp exponent = -plain(2);
-    Fp r = one();
-    CUZK_ROLLED
-    for (int i = BITS - 1; i >= 0; --i) {
-      r = r.squared();
-      if (exponent.bit(i)) r = r * *this;
-    }
-    return r;
-  }
+  // Zero gives zero.
+  CUZK_FN Fp inverse() const { return inverse_of(*this); }
 
  private:
   static CUZK_PRODUCT Fp product(CUZK_IN(Fp) a, CUZK_IN(Fp) b) {
     Fp r;
     limbs::montgomery<P, N>(r.limb, a.limb, b.limb);
     return r.reduced_once();
+  }
+
+  static CUZK_PRODUCT Fp square(CUZK_IN(Fp) a) {
+    Fp r;
+    limbs::montgomery_square<P, N>(r.limb, a.limb);
+    return r.reduced_once();
+  }
+
+  static CUZK_OUTLINE Fp inverse_of(CUZK_IN(Fp) a) {
+    Fp r;
+    divsteps::divide<P>(r.limb, P::r_squared(), a.limb);
+    return r;
   }
 
   // From [0, 2p) to [0, p).

@@ -122,6 +122,11 @@ CUZK_HOT void montgomery(u64* r, const u64* a, const u64* b) {
   }
 }
 
+template <class P, int N>
+CUZK_HOT void montgomery_square(u64* r, const u64* a) {
+  montgomery<P, N>(r, a, a);
+}
+
 #undef CUZK_HOT
 
 }  // namespace limbs
