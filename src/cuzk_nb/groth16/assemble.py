@@ -4,17 +4,14 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cuzk_nb.curves import Curve
+import numpy as np
+
+from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.errors import ProofError
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
-from cuzk_nb.kernels.points import Point, weighted_sum
+from cuzk_nb.kernels import host
+from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.kernels.steps import Words
-
-
-def assemble(vk: VerifyingKey, sums: Mapping[str, Words], public: list[int]) -> Proof:
-    a, l, h = (weighted_sum(vk.curve.g1, sums[name]) for name in "alh")
-    b = weighted_sum(vk.curve.g2, sums["b"])
-    return blind(vk, vk.alpha_g1 + a, vk.beta_g2 + b, l + h, public, Blinding.draw(vk.curve))
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,17 +25,26 @@ class Blinding:
         return cls(*(1 + secrets.randbelow(curve.r - 1) for _ in range(2)))
 
 
-def blind(
-    vk: VerifyingKey, a: Point, b: Point, c: Point, public: list[int], blinding: Blinding
+def assemble(
+    vk: VerifyingKey,
+    sums: Mapping[str, Words],
+    public: list[int],
+    blinding: Blinding | None = None,
 ) -> Proof:
-    """Turns the proof with r = s = 0 into (A/u, u·(B + v·δ), C + v·A).
+    """(A/u, u·(B + v·δ), C + v·A), from the proof with r = s = 0: A = α + a, B = β + b, C = l + h.
 
     That is distributed as a fresh proof is (Baghery, Kohlweiss, Siim, Volkhov, ePrint 2020/811),
-    and it saves the MSM of B in G1. The unblinded points must never leave the prover.
+    and it saves the MSM of B in G1. The unblinded points never leave the native call.
     """
-    if a.is_infinity:
+    curve = vk.curve
+    blinding = blinding or Blinding.draw(curve)
+    scalars = (x.to_bytes(SCALAR_BYTES, "little") for x in (blinding.u, blinding.v))
+    given = b"".join([vk.alpha_g1.data, vk.beta_g2.data, vk.delta_g2.data, *scalars])
+    partial_sums = (x for name in "ablh" for x in (sums[name], len(sums[name])))
+    plain = np.empty((8, curve.base_words), np.uint64)
+    host.call("assemble", curve, 1, plain, np.frombuffer(given, np.uint64), *partial_sums)
+    coordinates = tuple(to_ints(plain, curve.base_words))
+    a, b, c = coordinates[:2], coordinates[2:6], coordinates[6:]
+    if not any(a):
         raise ProofError("the key is degenerate: with this witness, A is the point at infinity")
-    u, v = blinding.u, blinding.v
-    points = (pow(u, -1, vk.curve.r) * a, u * (b + v * vk.delta_g2), c + v * a)
-    a_, b_, c_ = (point.coordinates() for point in points)
-    return Proof(vk.curve.name, a_, b_, c_, public)
+    return Proof(curve.name, a, b, c, public)

@@ -1,5 +1,6 @@
 // The CPU's kernels over G1 and G2.
 #include "cpu/msm.hpp"
+#include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
 #include "ops/points.hpp"
 
@@ -11,7 +12,9 @@ struct FinishMsm {
   AffineOf<G>* result;
   const XyzzOf<G>* sums;
 
-  void operator()(u64 count, unsigned) const { *result = weighted_sum(sums, count, 1).affine(); }
+  void operator()(u64 count, unsigned) const {
+    *result = weighted_sum<XyzzOf<G>>({{sums, count}}).affine();
+  }
 };
 
 // result = k·p + q.
@@ -22,7 +25,7 @@ struct MultiplyAdd {
   const AffineOf<G>*p, *q;
 
   void operator()(u64, unsigned) const {
-    XyzzOf<G> sum = multiple(*p, *k);
+    XyzzOf<G> sum = times<G>(*p, *k);
     sum += *q;
     *result = sum.affine();
   }
@@ -35,7 +38,7 @@ struct FindOutsideSubgroup {
   u64* first;
 
   void operator()(u64 i) const {
-    if (G::HAS_COFACTOR && !multiple(points[i], ScalarOf<G>::modulus()).is_infinity()) {
+    if (G::HAS_COFACTOR && !times<G>(points[i], ScalarOf<G>::modulus()).is_infinity()) {
       atomic_min(first, i);
     }
   }

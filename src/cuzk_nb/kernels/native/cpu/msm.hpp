@@ -5,25 +5,15 @@
 #include <mutex>
 #include <vector>
 
+#include "cpu/buckets.hpp"
+#include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
 #include "math/digits.hpp"
-
-// Σ 2^(shift·k)·terms[k], by Horner's rule.
-template <class Point>
-Point weighted_sum(const Point* terms, u64 count, u32 shift) {
-  Point sum = Point::infinity();
-  while (count--) {
-    for (u32 i = 0; i < shift && !sum.is_infinity(); ++i) sum = Point::twice(sum);
-    sum += terms[count];
-  }
-  return sum;
-}
 
 template <class G>
 struct Msm {
   using Point = XyzzOf<G>;
   using Scalar = ScalarOf<G>;
-  using Digits = SignedDigits<Scalar>;
 
   Point* result;
   const AffineOf<G>* points;
@@ -31,28 +21,48 @@ struct Msm {
   const u32* indices;  // point i takes scalars[indices[i]], or scalars[i] if this is null
 
   void operator()(u64 count, unsigned threads) const {
-    std::vector<u32> dense;
-    *result = add_ones(count, threads, dense);
-    if (!dense.empty()) *result += pippenger(dense, dense.size() < 32 ? 1 : threads);
+    *result = Point::infinity();
+    Terms dense;
+    for (u64 first = 0; first < count; first += SLICE) {
+      const u64 end = std::min(first + SLICE, count);
+      *result += add_ones(first, end, threads, dense);
+      if (dense.size() >= SLICE || end == count) {
+        *result += pippenger(dense, dense.size() < 32 ? 1 : threads);
+        dense.clear();
+      }
+    }
   }
 
  private:
-  const Scalar& scalar(u64 i) const { return scalars[indices ? indices[i] : i]; }
+  using Sums = Buckets<typename G::Field>;
 
-  // Sums the points whose scalar is one, and lists those whose scalar is larger.
-  Point add_ones(u64 count, unsigned threads, std::vector<u32>& dense) const {
+  // Under two slices of terms are listed at a time, whatever the count.
+  static constexpr u64 SLICE = 1 << 20;
+
+  struct Term {
+    SignedDigits<Scalar> digits;
+    u32 point;
+  };
+  using Terms = std::vector<Term>;
+
+  // Sums the points of a slice whose scalar is one, and lists those whose scalar is larger.
+  Point add_ones(u64 first, u64 end, unsigned threads, Terms& dense) const {
     Point total = Point::infinity();
     std::mutex adding;
-    parallel_for(count, 1 << 11, threads, [&](u64 first, u64 end) {
-      Point sum = Point::infinity();
-      std::vector<u32> found;
-      for (u64 i = first; i < end; ++i) {
-        if (scalar(i) == Scalar::plain(1)) {
-          sum += points[i];
-        } else if (!scalar(i).is_zero()) {
-          found.push_back(i);
+    parallel_for(end - first, 1 << 13, threads, [&](u64 from, u64 to) {
+      Sums ones(1);
+      Terms found;
+      for (u64 i = first + from; i < first + to; ++i) {
+        const Scalar& k = scalars[indices ? indices[i] : i];
+        if (k.is_zero() || points[i].is_infinity()) continue;
+        if (k == Scalar::plain(1)) {
+          ones.add(0, points[i]);
+        } else {
+          found.push_back({SignedDigits<Scalar>(k), u32(i)});
         }
       }
+      Point sum = Point::infinity();
+      ones.for_each_sum([&](u32, const AffineOf<G>& p) { sum += p; });
       const std::lock_guard<std::mutex> held(adding);
       total += sum;
       dense.insert(dense.end(), found.begin(), found.end());
@@ -60,52 +70,85 @@ struct Msm {
     return total;
   }
 
-  // A task is one window of one part of the points; parts appear when threads outnumber windows.
+  // A task takes `span` windows of c bits, of one part of the terms.
   struct Plan {
-    u32 c, windows, parts;
+    u32 c, windows, span, parts;
+
+    u32 tasks() const { return (windows + span - 1) / span * parts; }
   };
 
-  static Plan fastest_plan(u64 count, unsigned threads) {
+  static Plan fastest_plan(u64 count, u32 bits, u32 threads) {
     Plan best{};
     u64 least = ~0ull;
     for (u32 c = 2; c <= 16; ++c) {
-      const u32 windows = Digits::windows(c), parts = std::max(1u, threads / windows);
-      const u64 rounds = (windows * parts + threads - 1) / threads;
-      // Products: 10 to add a point to its bucket, 2·14 for a bucket's share of the running sums.
-      const u64 cost = rounds * (10 * (count / parts + 1) + (28ull << (c - 1)));
-      if (cost < least) least = cost, best = {c, windows, parts};
+      // Narrow windows go together, to share the inversions of their last, short batches.
+      const u32 windows = (bits + c - 1) / c;
+      const u32 span = std::clamp(2048u >> c, 1u, (windows + threads - 1) / threads);
+      for (u32 parts = 1; parts <= threads; ++parts) {
+        const Plan plan{c, windows, span, parts};
+        // In affine additions: a bucket's first point is free, its row and column take one each,
+        // and the running sums take about four for each row and each column.
+        const u64 window = count / parts + (3u << c) / 4 + (6u << c / 2);
+        const u64 cost = (plan.tasks() + threads - 1) / threads * span * window;
+        if (cost < least) least = cost, best = plan;
+      }
     }
     return best;
   }
 
-  Point pippenger(const std::vector<u32>& dense, unsigned threads) const {
-    const Plan plan = fastest_plan(dense.size(), threads);
-    std::vector<Point> sums(plan.windows, Point::infinity());
+  Point pippenger(const Terms& terms, unsigned threads) const {
+    u32 bits = 0;
+    for (const Term& term : terms) bits = std::max(bits, term.digits.windows_used(1));
+    if (!bits) return Point::infinity();
+    const Plan plan = fastest_plan(terms.size(), bits, threads);
+    const u32 c = plan.c;
+
+    std::vector<Point> sums(plan.windows * c, Point::infinity());
     std::mutex adding;
-    parallel_for(plan.windows * plan.parts, 1, threads, [&](u64 task, u64) {
-      const u64 w = task / plan.parts, part = task % plan.parts;
-      const Point sum =
-          window_sum(dense.data() + dense.size() * part / plan.parts,
-                     dense.data() + dense.size() * (part + 1) / plan.parts, w, plan.c);
+    parallel_for(plan.tasks(), 1, threads, [&](u64 task, u64) {
+      const u32 lowest = task / plan.parts * plan.span, part = task % plan.parts;
+      const u32 span = std::min(plan.span, plan.windows - lowest);
+      Sums buckets(span << (c - 1));
+      const u64 end = terms.size() * (part + 1) / plan.parts;
+      for (u64 i = terms.size() * part / plan.parts; i < end; ++i) {
+        for (u32 w = 0; w < span; ++w) {
+          const int digit = terms[i].digits.digit(lowest + w, c);
+          if (!digit) continue;
+          buckets.add((w << (c - 1)) + magnitude_of(digit) - 1,
+                      points[terms[i].point].negated_if(digit < 0));
+        }
+      }
+      const std::vector<Point> reduced = reduce(buckets, span, c);
       const std::lock_guard<std::mutex> held(adding);
-      sums[w] += sum;
+      for (u64 k = 0; k < reduced.size(); ++k) sums[lowest * c + k] += reduced[k];
     });
-    return weighted_sum(sums.data(), plan.windows, plan.c);
+    return weighted_sum<Point>({{sums.data(), sums.size()}});
   }
 
-  // Σ digit·point over the listed points, for window w.
-  Point window_sum(const u32* first, const u32* end, u32 w, u32 c) const {
-    std::vector<Point> buckets(1u << (c - 1), Point::infinity());
-    for (const u32* i = first; i < end; ++i) {
-      if ((i - first) % 4096 == 0) stop_if_cancelled();
-      const int digit = Digits(scalar(*i)).digit(w, c);
-      if (digit) buckets[magnitude_of(digit) - 1] += points[*i].negated_if(digit < 0);
+  // Partial sums for Σ 2^(c·w)·d·(window w's bucket for the digit d).
+  //
+  // With d = row·2^s + column, a window is 2^s·Σ row·(its sum) + Σ column·(its sum). The sums of
+  // rows and columns are affine too, which leaves few additions to the running sums that weight
+  // them.
+  static std::vector<Point> reduce(Sums& buckets, u32 windows, u32 c) {
+    const u32 s = c / 2, side = 1u << s;  // Rows go from 1 to at most `side`.
+    Sums lines(2 * windows * side);
+    buckets.for_each_sum([&](u32 bucket, const AffineOf<G>& p) {
+      const u32 w = bucket >> (c - 1), d = bucket - (w << (c - 1)) + 1;
+      if (const u32 column = d % side) lines.add(2 * w * side + column - 1, p);
+      if (const u32 row = d / side) lines.add((2 * w + 1) * side + row - 1, p);
+    });
+    std::vector<AffineOf<G>> line_sums(2 * windows * side);
+    lines.for_each_sum([&](u32 line, const AffineOf<G>& p) { line_sums[line] = p; });
+
+    std::vector<Point> sums(windows * c, Point::infinity());
+    for (u32 half = 0; half < 2 * windows; ++half) {
+      Point running = Point::infinity();
+      for (u32 i = side; i--;) {
+        running += line_sums[half * side + i];
+        sums[half / 2 * c + half % 2 * s] += running;
+      }
     }
-    Point running = Point::infinity(), sum = Point::infinity();
-    for (u64 d = buckets.size(); d--;) {
-      running += buckets[d];
-      sum += running;
-    }
-    return sum;
+    return sums;
   }
 };

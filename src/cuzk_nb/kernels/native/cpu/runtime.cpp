@@ -79,6 +79,7 @@ CUZK_EXPORT const Kernel* cuzk_find(const char* name, u64 argument_words) {
   std::call_once(filled, [] {
     add_scalar_kernels();
     add_group_kernels();
+    add_assembly_kernels();
     add_pairing_kernels();
     add_control_kernels();
   });

@@ -57,5 +57,6 @@ T load_unaligned(const u8* bytes) {
 
 void add_scalar_kernels();
 void add_group_kernels();
+void add_assembly_kernels();
 void add_pairing_kernels();
 void add_control_kernels();

@@ -1,0 +1,76 @@
+// From the four MSMs' partial sums to a blinded proof. `groth16/assemble.py` gives the formula.
+#include "cpu/multiples.hpp"
+#include "cpu/runtime.hpp"
+
+namespace {
+
+template <class P>
+Fp<P> plain(const Fp<P>& x) {
+  return x.from_montgomery();
+}
+
+template <class F>
+Fp2<F> plain(const Fp2<F>& x) {
+  return {plain(x.c0), plain(x.c1)};
+}
+
+template <class F>
+Affine<F> plain(const Xyzz<F>& point) {
+  const Affine<F> p = point.affine();
+  return {plain(p.x), plain(p.y)};
+}
+
+template <class Curve>
+struct Assemble {
+  using P1 = XyzzOf<G1<Curve>>;
+  using P2 = XyzzOf<G2<Curve>>;
+
+  struct Proof {
+    AffineOf<G1<Curve>> a;
+    AffineOf<G2<Curve>> b;
+    AffineOf<G1<Curve>> c;
+  };
+  struct Constants {
+    AffineOf<G1<Curve>> alpha;
+    AffineOf<G2<Curve>> beta, delta;
+    ScalarField<Curve> u, v;
+  };
+
+  Proof* proof;  // in plain coordinates
+  const Constants* given;
+  PartialSums<P1> a;
+  PartialSums<P2> b;
+  PartialSums<P1> l, h;
+
+  // The two groups take about as long as each other, and share nothing.
+  void operator()(u64, unsigned threads) const {
+    parallel_for(2, 1, threads, [this](u64 task, u64) { task ? in_g1() : in_g2(); });
+  }
+
+ private:
+  // A / u and C + v·A.
+  void in_g1() const {
+    using Times = Multiple<G1<Curve>>;
+    P1 sum = weighted_sum({a});
+    sum += given->alpha;
+    proof->a = plain(weighted_sum<P1>({Times(sum, plain(given->u.to_montgomery().inverse()))}));
+    proof->c = plain(weighted_sum<P1>({l, h, Times(sum, given->v)}));
+  }
+
+  // u·B + (u·v)·δ.
+  void in_g2() const {
+    using Times = Multiple<G2<Curve>>;
+    P2 sum = weighted_sum({b});
+    sum += given->beta;
+    const auto uv = given->u.to_montgomery() * given->v;
+    proof->b =
+        plain(weighted_sum<P2>({Times(sum, given->u), Times(from_affine(given->delta), uv)}));
+  }
+};
+
+}  // namespace
+
+void add_assembly_kernels() {
+  add_kernel<Assemble<Bn254>>("assemble", "Bn254");
+  add_kernel<Assemble<Bls12_381>>("assemble", "Bls12_381");
+}
