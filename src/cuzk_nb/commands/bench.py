@@ -1,5 +1,7 @@
 """`cuzk-nb bench`: times the kernels on fresh uniform inputs, and checks every result."""
 
+from __future__ import annotations  # Naming np.random would import it for every command.
+
 import json
 import re
 import statistics

@@ -28,7 +28,7 @@ def montgomery(curve: Curve, *values: int) -> Words:
     return to_words(value * RADIX % curve.r for value in values)
 
 
-def random_scalars(curve: Curve, count: int, rng: np.random.Generator) -> Words:
+def random_scalars(curve: Curve, count: int, rng: "np.random.Generator") -> Words:
     """Uniform to within 2^-60. For benchmarks and tests, never for secrets."""
     values = rng.integers(0, 2**64, (count, SCALAR_WORDS), np.uint64)
     values[:, -1] = rng.integers(0, curve.r >> 64 * (SCALAR_WORDS - 1), count, np.uint64)
