@@ -12,19 +12,20 @@ namespace {
 template <class Curve>
 struct MillerPair {
   using F2 = typename G2<Curve>::Field;
+  using Line = typename Fp12<Curve>::Line;
   AffineOf<G1<Curve>> p;
   Affine<F2> q;
   Xyzz<F2> t;
 
   // The tangent's slope is 3x² / 2y = 3X²·ZZ / (2Y·ZZZ).
-  Fp12<Curve> double_step() {
+  Line double_step() {
     const F2 xx = t.x.squared(), three_xx = xx.doubled() + xx, two_y = t.y.doubled();
-    const Fp12<Curve> l = line(three_xx * t.zz, two_y * t.zzz, three_xx * t.x - two_y * t.y);
+    const Line l = line(three_xx * t.zz, two_y * t.zzz, three_xx * t.x - two_y * t.y);
     t = Xyzz<F2>::twice(t);
     return l;
   }
 
-  Fp12<Curve> add_step(const Affine<F2>& s) {
+  Line add_step(const Affine<F2>& s) {
     const F2 rise = (s.y * t.zzz - t.y) * t.zz, run = (s.x * t.zz - t.x) * t.zzz;
     t += s;
     return line(rise, run, rise * s.x - run * s.y);
@@ -33,10 +34,8 @@ struct MillerPair {
  private:
   // run·y - rise·x + offset, carried from the twist by (x, y) → (x·w², y·w³), or by the inverse
   // powers for an M twist.
-  Fp12<Curve> line(const F2& rise, const F2& run, const F2& offset) const {
-    const F2 y_term = run * p.y, x_term = -(rise * p.x);
-    if (Curve::M_TWIST) return {{offset, x_term, {}}, {{}, y_term, {}}};
-    return {{y_term, {}, {}}, {x_term, offset, {}}};
+  Line line(const F2& rise, const F2& run, const F2& offset) const {
+    return {run * p.y, -(rise * p.x), offset};
   }
 };
 

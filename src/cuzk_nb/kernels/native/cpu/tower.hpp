@@ -2,6 +2,8 @@
 // Karatsuba products and complex squaring as in Devegili, Ó hÉigeartaigh, Scott and Dahab,
 // "Multiplication and squaring on pairing-friendly fields" (ePrint 2006/471).
 #pragma once
+#include <utility>
+
 #include "math/curve.hpp"
 
 template <class Curve>
@@ -29,6 +31,14 @@ struct Fp6 {
             (c0 + c2) * (o.c0 + o.c2) - v0 - v2 + v1};
   }
 
+  Fp6 operator*(const F2& k) const { return {c0 * k, c1 * k, c2 * k}; }
+
+  // The product with a + b·v.
+  CUZK_OUTLINE Fp6 times(const F2& a, const F2& b) const {
+    const F2 v0 = c0 * a, v1 = c1 * b;
+    return {v0 + times_xi(c2 * b), (c0 + c1) * (a + b) - v0 - v1, c2 * a + v1};
+  }
+
   // The adjugate over the norm.
   Fp6 inverse() const {
     const F2 a = c0.squared() - times_xi(c1 * c2), b = times_xi(c2.squared()) - c0 * c1;
@@ -54,8 +64,21 @@ struct Fp12 {
   bool operator==(const Fp12& o) const { return even == o.even && odd == o.odd; }
 
   Fp12 operator*(const Fp12& o) const {
-    const F6 low = even * o.even, high = odd * o.odd;
-    return {low + high.times_v(), (even + odd) * (o.even + o.odd) - low - high};
+    return karatsuba(even * o.even, odd * o.odd, (even + odd) * (o.even + o.odd));
+  }
+
+  // The value of a line, y + x·w + offset·w³, or offset + x·w² + y·w³ on an M twist.
+  struct Line {
+    F2 y, x, offset;
+  };
+
+  Fp12 operator*(const Line& l) const {
+    const F6 both = even + odd;
+    if (Curve::M_TWIST) {
+      return karatsuba(even.times(l.offset, l.x), (odd * l.y).times_v(),
+                       both.times(l.offset, l.x + l.y));
+    }
+    return karatsuba(even * l.y, odd.times(l.x, l.offset), both.times(l.y + l.x, l.offset));
   }
 
   Fp12 squared() const {
@@ -78,13 +101,34 @@ struct Fp12 {
             {map(odd.c0, 1), map(odd.c1, 3), map(odd.c2, 5)}};
   }
 
-  // For an exponent above zero.
+  // For an exponent above zero, after the easy part of the final exponentiation.
   Fp12 power(u64 exponent) const {
     Fp12 r = *this;
     for (int i = 62 - __builtin_clzll(exponent); i >= 0; --i) {
-      r = r.squared();
+      r = r.cyclotomic_square();
       if (exponent >> i & 1) r = r * *this;
     }
     return r;
+  }
+
+ private:
+  static Fp12 karatsuba(const F6& low, const F6& high, const F6& of_sums) {
+    return {low + high.times_v(), of_sums - low - high};
+  }
+
+  // Over Fp4 = Fp2[s] with s = w³, (a + b·w + c·w²)² = 3a² - 2a' + (3s·c² + 2b')·w + (3b² -
+  // 2c')·w², where ' negates s (Granger and Scott, ePrint 2009/565).
+  Fp12 cyclotomic_square() const {
+    const auto square = [](const F2& x, const F2& y) {
+      const F2 xx = x.squared(), yy = y.squared();
+      return std::pair{xx + F6::times_xi(yy), (x + y).squared() - xx - yy};
+    };
+    const auto minus = [](const F2& t, const F2& z) { return (t - z).doubled() + t; };  // 3t - 2z
+    const auto plus = [](const F2& t, const F2& z) { return (t + z).doubled() + t; };
+    const auto [a0, a1] = square(even.c0, odd.c1);
+    const auto [b0, b1] = square(odd.c0, even.c2);
+    const auto [c0, c1] = square(even.c1, odd.c2);
+    return {{minus(a0, even.c0), minus(b0, even.c1), minus(c0, even.c2)},
+            {plus(F6::times_xi(c1), odd.c0), plus(a1, odd.c1), plus(b1, odd.c2)}};
   }
 };
