@@ -44,6 +44,7 @@ def _field(name: str, p: int) -> str:
     radix = _radix(p)
     arrays = {
         "modulus": [p],
+        "complement": [radix - p],
         "one": [radix % p],
         "r_squared": [radix**2 % p],
         "minus_inverse": [-pow(p, -1, radix) % radix],

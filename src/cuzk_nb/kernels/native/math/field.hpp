@@ -52,11 +52,16 @@ struct alignas(FIELD_ALIGNMENT) Fp {
     return r.reduced_once();
   }
   CUZK_FN Fp operator-(const Fp& other) const {
-    Fp r, wrap;
+    Fp r;
     const Limb borrowed = limbs::subtract<N>(r.limb, limb, other.limb);
+#ifdef CUZK_GPU
+    if (borrowed) limbs::add<N>(r.limb, r.limb, P::modulus());  // predicated, not a branch
+#else
+    Fp wrap;
     CUZK_UNROLL
     for (int i = 0; i < N; ++i) wrap.limb[i] = P::modulus()[i] & borrowed;
     limbs::add<N>(r.limb, r.limb, wrap.limb);
+#endif
     return r;
   }
   CUZK_FN Fp operator-() const { return zero() - *this; }
@@ -83,6 +88,13 @@ struct alignas(FIELD_ALIGNMENT) Fp {
  private:
   static CUZK_PRODUCT Fp product(CUZK_IN(Fp) a, CUZK_IN(Fp) b) {
     Fp r;
+#ifdef CUZK_GPU
+    if constexpr (limbs::HAS_SPARSE_END<P>) {
+      Fp m;
+      limbs::montgomery_sparse<P, N>(r.limb, m.limb, a.limb, b.limb);
+      return r - m;
+    }
+#endif
     limbs::montgomery<P, N>(r.limb, a.limb, b.limb);
     return r.reduced_once();
   }
