@@ -70,16 +70,12 @@ struct alignas(FIELD_ALIGNMENT) Fp {
   CUZK_FN Fp operator*(const Fp& other) const { return product(*this, other); }
   CUZK_FN Fp squared() const { return square(*this); }
 
-  // a·b + c·d, with one reduction where the limb arithmetic can fuse them.
+  // a·b + c·d, with one reduction.
   static CUZK_PRODUCT Fp sum_of_products(CUZK_IN(Fp) a, CUZK_IN(Fp) b, CUZK_IN(Fp) c,
                                          CUZK_IN(Fp) d) {
-#ifdef CUZK_GPU
     Fp r;
     limbs::montgomery_sum<P, N>(r.limb, a.limb, b.limb, c.limb, d.limb);
     return r.reduced_once();
-#else
-    return a * b + c * d;
-#endif
   }
 
   // Zero gives zero.
@@ -115,14 +111,12 @@ struct alignas(FIELD_ALIGNMENT) Fp {
   CUZK_FN Fp reduced_once() const {
     Fp r;
     const Limb below = limbs::subtract<N>(r.limb, limb, P::modulus());
-    CUZK_UNROLL
-    for (int i = 0; i < N; ++i) {
 #ifdef CUZK_GPU
-      r.limb[i] = below ? limb[i] : r.limb[i];
+    CUZK_UNROLL
+    for (int i = 0; i < N; ++i) r.limb[i] = below ? limb[i] : r.limb[i];
 #else
-      r.limb[i] ^= (r.limb[i] ^ limb[i]) & below;  // a branch here would be a coin toss
+    limbs::replace_if<N>(below, r.limb, limb);
 #endif
-    }
     return r;
   }
 };

@@ -27,14 +27,9 @@ struct Fp2 {
   CUZK_FN Fp2 operator*(const F& k) const { return {c0 * k, c1 * k}; }
 
   CUZK_FN Fp2 operator*(const Fp2& other) const {
-    if constexpr (limbs::FUSES_PRODUCTS) {
-      // Schoolbook with two reductions has Karatsuba's 6N² limb products and fewer live values.
-      return {F::sum_of_products(c0, other.c0, -c1, other.c1),
-              F::sum_of_products(c0, other.c1, c1, other.c0)};
-    } else {
-      const F low = c0 * other.c0, high = c1 * other.c1;
-      return {low - high, (c0 + c1) * (other.c0 + other.c1) - low - high};
-    }
+    // Schoolbook with two reductions has Karatsuba's 6N² limb products and fewer live values.
+    return {F::sum_of_products(c0, other.c0, -c1, other.c1),
+            F::sum_of_products(c0, other.c1, c1, other.c0)};
   }
 
   CUZK_FN Fp2 squared() const { return {(c0 + c1) * (c0 - c1), (c0 * c1).doubled()}; }

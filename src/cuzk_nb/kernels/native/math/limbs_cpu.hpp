@@ -3,55 +3,113 @@
 #pragma once
 #include "math/platform.hpp"
 
-#ifdef __x86_64__
-#include <x86intrin.h>
-#endif
-
 namespace limbs {
 
 using u128 = unsigned __int128;
-
-constexpr bool FUSES_PRODUCTS = false;
 
 extern bool use_adx;
 
 #define CUZK_HOT inline __attribute__((always_inline))
 
-CUZK_HOT u8 add_with_carry(u8 carry, u64 a, u64 b, u64* sum) {
 #ifdef __x86_64__
-  return _addcarry_u64(carry, a, b, sum);
-#else
-  const u128 wide = u128(a) + b + carry;
-  *sum = u64(wide);
-  return u8(wide >> 64);
-#endif
+
+// Compilers break carry chains up and pass the limbs through memory, so each chain is one
+// statement: `first` on t[0] and b[0], then `rest` on each further pair of limbs.
+#define CUZK_LINK(op, i) op " %[b" #i "], %[t" #i "]\n"
+#define CUZK_LINKS_4(first, rest) \
+  CUZK_LINK(first, 0) CUZK_LINK(rest, 1) CUZK_LINK(rest, 2) CUZK_LINK(rest, 3)
+#define CUZK_LINKS_6(first, rest) CUZK_LINKS_4(first, rest) CUZK_LINK(rest, 4) CUZK_LINK(rest, 5)
+#define CUZK_T(i) [t##i] "+&r"(t[i])
+#define CUZK_B(i) [b##i] "rm"(b[i])
+#define CUZK_CHAIN(before, first, rest, after, operand)                                   \
+  static_assert(N == 4 || N == 6);                                                        \
+  if constexpr (N == 4) {                                                                 \
+    asm inline(before CUZK_LINKS_4(first, rest) after                                     \
+               : CUZK_T(0), CUZK_T(1), CUZK_T(2), CUZK_T(3) operand                       \
+               : CUZK_B(0), CUZK_B(1), CUZK_B(2), CUZK_B(3)                               \
+               : "cc");                                                                   \
+  } else {                                                                                \
+    asm inline(before CUZK_LINKS_6(first, rest) after                                     \
+               : CUZK_T(0), CUZK_T(1), CUZK_T(2), CUZK_T(3), CUZK_T(4), CUZK_T(5) operand \
+               : CUZK_B(0), CUZK_B(1), CUZK_B(2), CUZK_B(3), CUZK_B(4), CUZK_B(5)         \
+               : "cc");                                                                   \
+  }
+#define CUZK_MASK , [mask] "+&r"(mask)
+
+template <int N>
+CUZK_HOT void add_to(u64* t, const u64* b) {
+  CUZK_CHAIN("", "add", "adc", "", )
 }
 
-CUZK_HOT u8 subtract_with_borrow(u8 borrow, u64 a, u64 b, u64* difference) {
-#ifdef __x86_64__
-  return _subborrow_u64(borrow, a, b, difference);
+template <int N>
+CUZK_HOT u64 subtract_from(u64* t, const u64* b) {
+  u64 mask = 0;
+  CUZK_CHAIN("", "sub", "sbb", "sbb %[mask], %[mask]", CUZK_MASK)
+  return mask;
+}
+
+// t = b, if the mask is all ones. A branch would be a coin toss.
+template <int N>
+CUZK_HOT void replace_if(u64 mask, u64* t, const u64* b) {
+  CUZK_CHAIN("test %[mask], %[mask]\n", "cmovnz", "cmovnz", "", CUZK_MASK)
+}
+
+#undef CUZK_LINK
+#undef CUZK_LINKS_4
+#undef CUZK_LINKS_6
+#undef CUZK_T
+#undef CUZK_B
+#undef CUZK_CHAIN
+#undef CUZK_MASK
+
 #else
-  const u128 wide = u128(a) - b - borrow;
-  *difference = u64(wide);
-  return u8(wide >> 64) & 1;
+
+template <int N>
+CUZK_HOT void add_to(u64* t, const u64* b) {
+  u128 wide = 0;
+  CUZK_UNROLL
+  for (int i = 0; i < N; ++i) t[i] = u64(wide = (wide >> 64) + t[i] + b[i]);
+}
+
+template <int N>
+CUZK_HOT u64 subtract_from(u64* t, const u64* b) {
+  u128 wide = 0;
+  CUZK_UNROLL
+  for (int i = 0; i < N; ++i) t[i] = u64(wide = u128(t[i]) - b[i] - (wide >> 127));
+  return u64(wide >> 64);
+}
+
+template <int N>
+CUZK_HOT void replace_if(u64 mask, u64* t, const u64* b) {
+  CUZK_UNROLL
+  for (int i = 0; i < N; ++i) t[i] ^= (t[i] ^ b[i]) & mask;
+}
+
 #endif
+
+template <int N>
+CUZK_HOT void copy(u64* r, const u64* a) {
+  CUZK_UNROLL
+  for (int i = 0; i < N; ++i) r[i] = a[i];
 }
 
 // r = a + b mod 2^(64N).
 template <int N>
 CUZK_HOT void add(u64* r, const u64* a, const u64* b) {
-  u8 carry = 0;
-  CUZK_UNROLL
-  for (int i = 0; i < N; ++i) carry = add_with_carry(carry, a[i], b[i], r + i);
+  u64 t[N];
+  copy<N>(t, a);
+  add_to<N>(t, b);
+  copy<N>(r, t);
 }
 
 // r = a - b mod 2^(64N). Returns all ones if a < b, else zero.
 template <int N>
 CUZK_HOT u64 subtract(u64* r, const u64* a, const u64* b) {
-  u8 borrow = 0;
-  CUZK_UNROLL
-  for (int i = 0; i < N; ++i) borrow = subtract_with_borrow(borrow, a[i], b[i], r + i);
-  return -u64(borrow);
+  u64 t[N];
+  copy<N>(t, a);
+  const u64 borrowed = subtract_from<N>(t, b);
+  copy<N>(r, t);
+  return borrowed;
 }
 
 // t[0..N] += a[0..N)·b, where the sum is known to fit.
@@ -98,16 +156,18 @@ CUZK_HOT void add_product(u64* t, const u64* a, u64 b) {
   t[N] += carry;
 }
 
-template <class P, int N, bool ADX>
-CUZK_HOT void montgomery_with(u64* r, const u64* a, const u64* b) {
+// r = (a·b + c·d) / R mod p, or without c·d if SUM is false.
+template <class P, int N, bool ADX, bool SUM = false>
+CUZK_HOT void montgomery_with(u64* r, const u64* a, const u64* b, const u64* c = nullptr,
+                              const u64* d = nullptr) {
   u64 t[2 * N] = {};
   CUZK_UNROLL
   for (int i = 0; i < N; ++i) {
     add_product<N, ADX>(t + i, a, b[i]);
+    if constexpr (SUM) add_product<N, ADX>(t + i, c, d[i]);
     add_product<N, ADX>(t + i, P::modulus(), t[i] * P::minus_inverse()[0]);
   }
-  CUZK_UNROLL
-  for (int i = 0; i < N; ++i) r[i] = t[N + i];
+  copy<N>(r, t + N);
 }
 
 // r = a·b / R mod p, below 2p. Operand scanning with the reduction interleaved (Koç, Acar,
@@ -125,6 +185,17 @@ CUZK_HOT void montgomery(u64* r, const u64* a, const u64* b) {
 template <class P, int N>
 CUZK_HOT void montgomery_square(u64* r, const u64* a) {
   montgomery<P, N>(r, a, a);
+}
+
+// r = (a·b + c·d) / R mod p, below 2p. The rows need a second spare bit.
+template <class P, int N>
+CUZK_HOT void montgomery_sum(u64* r, const u64* a, const u64* b, const u64* c, const u64* d) {
+  static_assert(P::BITS + 1 < 64 * N);
+  if (use_adx) {
+    montgomery_with<P, N, true, true>(r, a, b, c, d);
+  } else {
+    montgomery_with<P, N, false, true>(r, a, b, c, d);
+  }
 }
 
 #undef CUZK_HOT

@@ -4,8 +4,6 @@
 
 namespace limbs {
 
-constexpr bool FUSES_PRODUCTS = true;
-
 // r = a + b mod 2^(32N).
 template <int N>
 CUZK_FN void add(u32* r, const u32* a, const u32* b) {
