@@ -9,10 +9,9 @@ from support import FIXTURES, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.commands import bench
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
-from cuzk_nb.kernels.points import Point
+from cuzk_nb.kernels.points import Point, ReadyMsm
 
 CASE = FIXTURES[BN254]
 KEY, WITNESS = CASE / "circuit.zkey", CASE / "witness.wtns"
@@ -98,7 +97,7 @@ def test_bench(run, backend_name):
 @pytest.mark.parametrize(
     ("row", "owner", "name", "broken"),
     [
-        ("msm-g1/bn254/4", bench.ReadyMsm, "__call__", lambda _: Point.generator(BN254.g1)),
+        ("msm-g1/bn254/4", ReadyMsm, "__call__", lambda _: Point.generator(BN254.g1)),
         ("ntt/bn254/4", Domain, "to_reversed", lambda *_: []),
         ("ntt/bn254/4", Domain, "to_natural", lambda *_, **__: []),
     ],

@@ -8,11 +8,12 @@ from support import unavailable
 
 import cuzk_nb as cz
 from cuzk_nb import progress
-from cuzk_nb.curves import BN254, MAX_LOG_DOMAIN
+from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN
 from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.kernels.backend import Msm, MsmLimits
 from cuzk_nb.kernels.cuda_modules import Module
-from cuzk_nb.kernels.cuda_msm import Chip, GpuMsm
+from cuzk_nb.kernels.cuda_msm import GpuMsm
+from cuzk_nb.kernels.cuda_windows import Chip, best_table
 
 QUICK = Module("sort.cu", BN254)
 
@@ -88,7 +89,27 @@ def test_a_compile_error_names_the_file(native):
 @pytest.mark.parametrize("dense", [0, 1 << MAX_LOG_DOMAIN])
 def test_plans_at_the_largest_domain_fit_32_bit_indices(group, dense):
     msm = Msm(group, 1 << MAX_LOG_DOMAIN, dense, dense)
-    plan = GpuMsm(msm, MsmLimits(), Chip(multiprocessors=200, l2_bytes=1 << 20))
-    assert plan.most_entries(plan.c) + 2 * plan.runs < 1 << 32
-    assert plan.slice_points * plan.windows < 1 << 32
-    assert plan.scratch_bytes < 8 << 30 and plan.sums <= plan.MOST_SUMS
+    plan = GpuMsm(msm, MsmLimits(8 << 30), Chip(multiprocessors=200, bytes_per_limb_product=0.4))
+    for one in plan.windows.passes:
+        assert 2 * plan.windows.most_padded(one) < 1 << 32
+    assert plan.scratch_bytes <= 8 << 30 and plan.sums <= plan.MOST_SUMS
+
+
+def test_plans_follow_the_devices_memory_speed():
+    msm, limits = Msm(BLS12_381.g1, *[1 << 24] * 3), MsmLimits(8 << 30)
+    fast, slow = (GpuMsm(msm, limits, Chip(128, ratio)).windows for ratio in (0.4, 0.1))
+    assert fast.rounds > 0 and slow.rounds == 0
+
+
+@pytest.mark.parametrize("count", [0, 1, 1000, 1 << 20])
+@pytest.mark.parametrize("most_copies", [1, 3, 64])
+def test_a_tables_windows_tile_each_copy_exactly(group, count, most_copies):
+    msm, limits, chip = Msm(group, count, count, count), MsmLimits(1 << 32), Chip(4, 0.4)
+    table = best_table(msm, limits, chip, most_copies)
+    assert table.copies <= most_copies
+    assert table.copies > 1 or count < 1 << 20 or most_copies < 64
+    for dense in (0, count // 100, count):
+        passes = GpuMsm(Msm(group, count, dense, dense, table), limits, chip).windows.passes
+        assert [one.first_bit for one in passes] == [0, *(one.end_bit for one in passes[:-1])]
+        assert table.copies == 1 or passes[-1].end_bit == table.bits
+        assert table.copies * passes[-1].end_bit >= group.curve.r.bit_length()

@@ -1,6 +1,7 @@
 """Bases are known multiples of the generator, so py_ecc gives each expected sum in one step."""
 
 import functools
+import itertools
 import random
 
 import numpy as np
@@ -9,11 +10,14 @@ from support import reference_point
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.kernels.backend import Msm, MsmLimits
+from cuzk_nb.kernels import cuda_msm
+from cuzk_nb.kernels.backend import Msm, MsmLimits, Table
 from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.kernels.cuda_windows import Pass, Windows
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, ReadyMsm, stack
+from cuzk_nb.kernels.points import Point, ReadyMsm, fill_table, stack
 from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words
+from cuzk_nb.kernels.steps import Buffer
 
 
 @functools.cache
@@ -96,7 +100,7 @@ def test_slices_indices_and_any_estimate(backend, rng, indexed, dense):
     msm = Msm(group, 237, dense, most_dense=sum(scalars[i] > 1 for i in indices))
     buffers = (points, backend.upload(to_words(scalars)), listed)
     expected = sum(k * scalars[i] for k, i in zip(logarithms, indices, strict=True))
-    result = run_twice(backend, msm, *buffers, MsmLimits(slice_points=97))
+    result = run_twice(backend, msm, *buffers, MsmLimits(1 << 30, slice_points=97))
     assert result == expected * Point.generator(group)
 
 
@@ -115,6 +119,55 @@ def test_many_points(backend, group, kind):
     points = FixedBase(backend, g, count).times(backend.upload(logarithms))
     result = run_twice(backend, Msm(group, count, count, count), points, backend.upload(scalars))
     assert result == inner_product(group.curve, logarithms, scalars) * g
+
+
+def planned(monkeypatch, passes, rounds=0):
+    """Makes every MSM take these passes, given as (c, windows), whatever they cost."""
+
+    def windows(msm, limits, chip):
+        starts = itertools.accumulate((c * count for c, count in passes), initial=0)
+        cut = tuple(Pass(bit, *shape) for bit, shape in zip(starts, passes, strict=False))
+        points = min(msm.count, limits.slice_points or msm.count)
+        halves = rounds and msm.group != BN254.g1
+        return Windows(msm, chip, points, cut, *((rounds, 16) if halves else ()))
+
+    monkeypatch.setattr(cuda_msm, "best_windows", windows)
+
+
+@pytest.mark.parametrize("rounds", [1, 3])
+def test_affine_rounds_with_equal_opposite_and_infinite_points(
+    gpu, group, rng, monkeypatch, rounds
+):
+    planned(monkeypatch, [(5, 51)], rounds)
+    logarithms = [rng.choice([0, 3, 3, -3, 6, k, k]) for k in distinct(90)]
+    some = [rng.randrange(1 << 20) for _ in logarithms]
+    for scalars in (some, [1] * 90, [group.curve.r - 77] * 90):
+        check(gpu, group, logarithms, scalars)
+
+
+@pytest.mark.parametrize(
+    ("table", "passes", "rounds", "slice_points"),
+    [
+        (Table(), [(9, 3), (8, 20), (7, 10)], 0, None),
+        (Table(), [(6, 43)], 2, 100),
+        (Table(37, 7), [(7, 1)], 2, None),
+        (Table(14, 19), [(7, 1), (6, 2)], 1, None),
+    ],
+)
+def test_tables_passes_and_slices(gpu, rng, monkeypatch, table, passes, rounds, slice_points):
+    planned(monkeypatch, passes, rounds)
+    group, logarithms = BLS12_381.g1, [0, *distinct(236)]
+    kinds = [SCALARS["edges"], SCALARS["small"], lambda rng, r: rng.randrange(r)]
+    scalars = [rng.choice(kinds)(rng, group.curve.r) for _ in logarithms]
+    bases = Buffer.of(stack([multiple(group, k) for k in logarithms]))
+    points = gpu.empty(table.copies * bases.nbytes)
+    gpu.copy(points.part(0, bases.nbytes), bases)
+    fill_table(gpu, group, table, points)
+    msm = Msm(group, 237, 0, 237, table)  # An estimate of 0 overfills the sort's blocks.
+    buffers = (points, gpu.upload(to_words(scalars)), None)
+    result = run_twice(gpu, msm, *buffers, MsmLimits(1 << 30, slice_points))
+    expected = reference_point(group, sum(map(int.__mul__, logarithms, scalars)))
+    assert list(result.coordinates()) == expected
 
 
 def test_more_threads_than_windows(rng):

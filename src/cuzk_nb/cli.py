@@ -11,7 +11,7 @@ from typing import Any
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.commands import bench, doctor
+from cuzk_nb.commands import doctor
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
@@ -116,7 +116,10 @@ def _timeline(options: argparse.Namespace) -> None:
 
 
 def _bench(options: argparse.Namespace) -> None:
-    bench.main(options.rows, options.backend, options.repeats, as_json=options.json)
+    from cuzk_nb.commands import bench  # Its workloads would slow every other command's start.
+
+    tables = not options.no_tables
+    bench.main(options.rows, options.backend, options.repeats, tables=tables, as_json=options.json)
 
 
 def _doctor(_: argparse.Namespace) -> int:
@@ -175,8 +178,9 @@ def _parser() -> argparse.ArgumentParser:
     add = command("demo", _demo, "prove an example and draw its timeline", proves=True)
     add("--output", default="demo-output", metavar="FOLDER", help="default: %(default)s")
 
-    add = command("bench", _bench, "time the kernels, checking every result", proves=True)
-    add("rows", nargs="*", metavar="ROW", help=f"{bench.ROW_SYNTAX}; default: a standard set")
+    add = command("bench", _bench, "time kernels and proofs, checking every result", proves=True)
+    add("rows", nargs="*", metavar="ROW", help="as in msm-g1/bn254/20; default: a standard set")
+    add("--no-tables", action="store_true", help="do without precomputed tables")
     add("--repeats", type=int, default=5, metavar="N", help="timed runs a row (default: 5)")
     add("--json", action="store_true", help="print JSON instead of a table")
 

@@ -84,6 +84,11 @@ class Group:
         return 8 * self.words
 
     @property
+    def limb_products(self) -> int:
+        """The 32-bit products in one product of coordinates."""
+        return 2 * (2 * self.curve.base_words) ** 2 * (1 if self.degree == 1 else 3)
+
+    @property
     def xyzz_bytes(self) -> int:
         """Bytes of a point in the coordinates that sums are kept in."""
         return 2 * self.point_bytes

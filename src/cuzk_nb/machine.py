@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import re
+import resource
 import sys
 import time
 from contextlib import suppress
@@ -52,6 +53,12 @@ def available_memory() -> int:
         free = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
     in_cgroup = cgroup_memory(_CGROUP)
     return free if in_cgroup is None else min(free, in_cgroup)
+
+
+def peak_memory() -> int:
+    """The most that this process has had resident, in bytes."""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
 
 
 def cgroup_memory(root: Path) -> int | None:

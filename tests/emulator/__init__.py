@@ -12,12 +12,15 @@ import numpy as np
 
 from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.kernels.cpu import CpuBackend
-from cuzk_nb.kernels.cuda_msm import Chip, GpuMsm
+from cuzk_nb.kernels.cuda_msm import GpuMsm
+from cuzk_nb.kernels.cuda_windows import Chip, best_table
 from cuzk_nb.kernels.script import copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 
 HERE = Path(__file__).parent
 POISON = 0xDEADBEEFDEADBEEF
+CHIP = Chip(multiprocessors=1, bytes_per_limb_product=2, log_bins=4)
+"""Tiny, so that small inputs meet three levels of the sort and runs of many entries."""
 
 
 _libraries = {}
@@ -26,7 +29,7 @@ _building = threading.Lock()
 
 class EmulatedGpu(CpuBackend):
     name = "emulated"
-    tile_lanes = cuda_modules.SCALAR_BLOCK
+    tile_lanes = cuda_modules.NTT_BLOCK
     has_own_memory = True
 
     def __init__(self, build_folder, memory=1 << 30):
@@ -52,8 +55,10 @@ class EmulatedGpu(CpuBackend):
         return buffer
 
     def plan_msm(self, msm, limits):
-        # A tiny chip, so that small inputs meet several sweeps and runs of many entries.
-        return GpuMsm(msm, limits, Chip(multiprocessors=1, l2_bytes=1 << 13))
+        return GpuMsm(msm, limits, CHIP)
+
+    def choose_table(self, msm, limits, most_copies):
+        return best_table(msm, limits, CHIP, most_copies)
 
     def compile(self, steps):
         modules = {cuda_modules.module_of(step) for step in steps if isinstance(step, Launch)}

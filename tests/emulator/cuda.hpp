@@ -99,24 +99,9 @@ inline unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
   return emulator::exchange(value, [&](const unsigned* lanes) { return lanes[lane]; });
 }
 
-inline unsigned __match_any_sync(unsigned, unsigned value) {
-  return emulator::exchange(value, [&](const unsigned* lanes) {
-    unsigned peers = 0;
-    for (int lane = 0; lane < 32; ++lane) peers |= unsigned(lanes[lane] == value) << lane;
-    return peers;
-  });
-}
-
-inline bool __any_sync(unsigned mask, bool value) {
-  return __match_any_sync(mask, value) != mask || value;
-}
-
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
-inline int __ffs(unsigned x) { return __builtin_ffs(x); }
-inline int __popc(unsigned x) { return __builtin_popcount(x); }
 
 inline unsigned atomicAdd(unsigned* target, unsigned value) { return (*target += value) - value; }
-inline unsigned atomicSub(unsigned* target, unsigned value) { return atomicAdd(target, -value); }
 inline void atomicMin(unsigned long long* target, unsigned long long value) {
   if (value < *target) *target = value;
 }

@@ -21,6 +21,8 @@ class Statement(ABC):
     curve: Curve | None
     """None if the source does not say."""
     circuit: Circuit | None = None
+    always_ends = True
+    """Whether synthesis takes a time that its size bounds."""
 
     @abstractmethod
     def synthesize(self, target: Words, curve: Curve) -> int:

@@ -102,7 +102,7 @@ def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, A
 class WasmStatement(Statement):
     def __init__(self, source: WasmCircuit, inputs: dict[str, Words], name: str) -> None:
         self.name, self.curve, self.wires = name, source.curve, source.wires
-        self._generator, self._inputs = source.generator, inputs
+        self._generator, self._inputs, self.always_ends = source.generator, inputs, False
 
     def interrupt(self) -> None:
         self._generator.interrupt()

@@ -16,9 +16,10 @@ from typing import Any
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.groth16.host_stages import Prepared, evaluation
 from cuzk_nb.groth16.layout import Layout
-from cuzk_nb.kernels.backend import MsmBuffers, MsmPlan
+from cuzk_nb.kernels.backend import Backend, MsmBuffers, MsmPlan, Table
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.pages import on_pages
+from cuzk_nb.kernels.points import Bases, fill_table
 from cuzk_nb.kernels.script import Gate, Mark, Script
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step, Words
 
@@ -28,13 +29,21 @@ class DeviceKey:
         key, backend = layout.key, layout.backend
         self.domain = Domain(backend, key.curve, key.domain_size, key.g)
         self.rows = [] if "evaluate" in layout.host_stages else key.rows.upload(backend)
-        self.points, self.indices = {}, {}
+        self.points, self.indices, self.table_seconds = {}, {}, 0.0
         for name, bases in layout.queries.items():
             if layout.streamed:
                 self.points[name] = backend.pin(on_pages(bases.points))
+            elif table := layout.tables.get(name):
+                self.points[name] = self._tabulated(backend, bases, table)
             else:
                 self.points[name] = backend.upload(bases.points)
             self.indices[name] = None if bases.indices is None else backend.upload(bases.indices)
+
+    def _tabulated(self, backend: Backend, bases: Bases, table: Table) -> Buffer:
+        points = backend.empty(table.copies * bases.points.nbytes)
+        backend.copy(points.part(0, bases.points.nbytes), Buffer.of(bases.points))
+        self.table_seconds += fill_table(backend, bases.group, table, points)
+        return points
 
 
 class Workspace:

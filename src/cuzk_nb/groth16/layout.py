@@ -1,11 +1,12 @@
 """Where the parts of a proof live, and how much of a device's memory that takes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.groth16.keys import ProvingKey
-from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan
+from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan, Table
 from cuzk_nb.kernels.points import Bases
 
 
@@ -22,6 +23,8 @@ class Layout:
     slots: int
     shared_workspace: bool
     """Under a lock only one proof's kernels run at a time, so one workspace serves every slot."""
+    tables: Mapping[str, Table] = field(default_factory=dict)
+    """Of the queries that have more than their own bases."""
 
     @cached_property
     def queries(self) -> dict[str, Bases]:
@@ -32,18 +35,21 @@ class Layout:
             name: q for name, q in queries.items() if name != "b" or "g2" not in self.host_stages
         }
 
-    def plan(self, name: str, dense: int) -> MsmPlan:
+    def msm(self, name: str, dense: int) -> Msm:
         """For a witness with at most `dense` values above one. H's scalars are always dense."""
-        bases = self.queries[name]
-        count = len(bases.points)
-        share = count if name == "h" else count * dense // self.key.wires
-        msm = Msm(bases.group, count, share, count if name == "h" else dense)
-        return self.backend.plan_msm(msm, replace(self.limits, scratch_bytes=self.msm_bytes))
+        bases, wires = self.queries[name], self.key.wires
+        count, dense = len(bases.points), wires if name == "h" else dense
+        most = count if name == "h" else min(dense, count)
+        return Msm(bases.group, count, count * dense // wires, most, self.tables.get(name, Table()))
+
+    def plan(self, name: str, dense: int) -> MsmPlan:
+        limits = replace(self.limits, scratch_bytes=self.msm_bytes)
+        return self.backend.plan_msm(self.msm(name, dense), limits)
 
     @cached_property
     def _densest_plans(self) -> list[MsmPlan]:
-        sizes = ((bases.group, len(bases.points)) for bases in self.queries.values())
-        return [self.backend.plan_msm(Msm(group, n, n, n), self.limits) for group, n in sizes]
+        densest = (self.msm(name, self.key.wires) for name in self.queries)
+        return [self.backend.plan_msm(msm, self.limits) for msm in densest]
 
     @property
     def msm_bytes(self) -> int:
@@ -89,6 +95,10 @@ class Layout:
         return sum(MsmPlan.MOST_SUMS * q.group.xyzz_bytes for q in self.queries.values())
 
     @property
+    def table_bytes(self) -> int:
+        return sum((t.copies - 1) * self.queries[x].points.nbytes for x, t in self.tables.items())
+
+    @property
     def key_bytes(self) -> int:
         if not self.backend.has_own_memory:
             return self.vector_bytes // 2
@@ -98,6 +108,7 @@ class Layout:
             + self.key.rows.nbytes * ("evaluate" not in self.host_stages)
             + sum(q.indices.nbytes for q in queries if q.indices is not None)
             + sum(q.points.nbytes for q in queries if not self.streamed)
+            + self.table_bytes
         )
 
     @property

@@ -1,9 +1,9 @@
 """What a backend offers: memory, MSM plans, and scripts that run lists of steps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -34,6 +34,16 @@ class Mirror:
 
 
 @dataclass(frozen=True)
+class Table:
+    """Copies of an MSM's bases, end to end, each 2^bits times the one before."""
+
+    copies: int = 1
+    bits: int = 0
+    payback: int = field(default=0, compare=False)
+    """After about this many MSMs it has saved what it cost to build."""
+
+
+@dataclass(frozen=True)
 class Msm:
     """The sizes of an MSM, which is all that planning one needs."""
 
@@ -43,16 +53,17 @@ class Msm:
     """About how many of the scalars are above one. It steers the plan, never the result."""
     most_dense: int
     """At most how many are. Scratch memory is sized by it."""
+    table: Table = Table()
 
 
 @dataclass(frozen=True)
 class MsmLimits:
     """What trades an MSM's speed against its memory."""
 
-    slice_points: int = 1 << 24
-    """G1 bases are taken this many at a time, and G2 bases half as many."""
-    bucket_bytes: int = 5 << 30
-    scratch_bytes: int | None = None
+    scratch_bytes: int
+    """A plan that cannot keep to this takes the least that it can."""
+    slice_points: int | None = None
+    """G1 bases are taken this many at a time, and G2 bases half as many. That rules out a table."""
 
 
 @dataclass(frozen=True)
@@ -73,10 +84,12 @@ class MsmPlan(ABC):
     slice_points: int
     scratch_bytes: int
     sums: int
+    products: float | None = None
+    """About how many products of the coordinates' field its additions make, if it can tell."""
 
     @abstractmethod
     def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        """Adds `points`, the slice that starts at base `first`. The last slice also finishes."""
+        """Adds the slice at `points`, which starts with base `first`. The last also finishes."""
 
     def slices(self) -> list[tuple[int, int, int]]:
         """Each slice's first base, and its offset and size in bytes. There is at least one."""
@@ -85,7 +98,8 @@ class MsmPlan(ABC):
         return [(i, i * size, min(self.slice_points, count - i) * size) for i in firsts]
 
     def all_steps(self, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        parts = ((first, points.part(offset, nbytes)) for first, offset, nbytes in self.slices())
+        """`points` is the whole table, if there is one."""
+        parts = ((first, points.rest(offset)) for first, offset, _ in self.slices())
         return [step for first, part in parts for step in self.steps(first, part, buffers)]
 
 
@@ -136,6 +150,10 @@ class Backend(ABC):
     @abstractmethod
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan: ...
 
+    def choose_table(self, msm: Msm, limits: MsmLimits, most_copies: int) -> Table:
+        """The table that suits `msm`, which may be no more than its bases."""
+        return Table()
+
     @abstractmethod
     def compile(self, steps: Sequence[Step]) -> Any:
         """Makes steps ready for `Script.kernels`, any number of times."""
@@ -154,13 +172,12 @@ class Backend(ABC):
         words = pages((rows, columns), np.uint64)
         return Mirror(words, self.empty(words.nbytes), self.pin(words))
 
+    def replay(self, steps: Sequence[Step]) -> Callable[[], object]:
+        """A function that runs the steps and waits for them."""
+        script = self.lane().script(timed=False)
+        script.kernels("run", self.compile(steps))
+        script.sync()
+        return script.run
+
     def run(self, steps: Sequence[Step]) -> None:
-        """Runs steps once, and waits for them."""
-        run_compiled(self.lane(), self.compile(steps))
-
-
-def run_compiled(lane: Lane, compiled: Any) -> None:
-    script = lane.script(timed=False)
-    script.kernels("run", compiled)
-    script.sync()
-    script.run()
+        self.replay(steps)()

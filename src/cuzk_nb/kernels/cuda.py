@@ -15,15 +15,17 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import BackendError
 from cuzk_nb.kernels import cuda_modules
-from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmLimits, MsmPlan
+from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmLimits, MsmPlan, Table
 from cuzk_nb.kernels.cuda_modules import Module, module_of
-from cuzk_nb.kernels.cuda_msm import Chip, GpuMsm
+from cuzk_nb.kernels.cuda_msm import GpuMsm
 from cuzk_nb.kernels.cuda_script import CudaLane
+from cuzk_nb.kernels.cuda_windows import Chip, best_table
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
 
 OLDEST_ARCH = 75
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _PORTABLE = 1  # cudaHostRegisterPortable
+_SLOW_MEMORY = 0.1  # bytes a limb product, for a device that does not give its clocks
 
 
 class _Allocation:
@@ -61,10 +63,24 @@ class _Compiled:
     """They keep their buffers alive."""
 
 
+def _chip(index: int, multiprocessors: int) -> Chip:
+    """A multiprocessor makes 32 limb products a clock, and memory transfers twice a clock."""
+    clock, memory_clock, bus_bits = (
+        runtime.deviceGetAttribute(attribute, index)
+        for attribute in (
+            runtime.cudaDevAttrClockRate,
+            runtime.cudaDevAttrMemoryClockRate,
+            runtime.cudaDevAttrGlobalMemoryBusWidth,
+        )
+    )
+    ratio = 2 * memory_clock * bus_bits / 8 / (32 * multiprocessors * clock or 1)
+    return Chip(multiprocessors, ratio or _SLOW_MEMORY)
+
+
 class CudaBackend(Backend):
     name = "cuda"
     clock = "CUDA events"
-    tile_lanes = cuda_modules.SCALAR_BLOCK
+    tile_lanes = cuda_modules.NTT_BLOCK
     has_own_memory = True
 
     def __init__(self, index: int) -> None:
@@ -75,7 +91,7 @@ class CudaBackend(Backend):
         self.arch = 10 * properties["major"] + properties["minor"]
         if self.arch < OLDEST_ARCH:
             raise BackendError(f"{self.device} is sm_{self.arch}; the kernels need sm_75 or newer")
-        self.chip = Chip(properties["multiProcessorCount"], properties["l2CacheSize"])
+        self.chip = _chip(index, properties["multiProcessorCount"])
         self.bus_id = runtime.deviceGetPCIBusId(index)
         with self.active():
             self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -140,6 +156,9 @@ class CudaBackend(Backend):
 
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan:
         return GpuMsm(msm, limits, self.chip)
+
+    def choose_table(self, msm: Msm, limits: MsmLimits, most_copies: int) -> Table:
+        return best_table(msm, limits, self.chip, most_copies)
 
     def compile(self, steps: Sequence[Step]) -> _Compiled:
         self._load(list(dict.fromkeys(module_of(s) for s in steps if isinstance(s, Launch))))

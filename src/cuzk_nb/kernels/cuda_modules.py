@@ -21,6 +21,7 @@ from cuzk_nb.storage import cache_directory, write_files
 NATIVE = Path(__file__).with_name("native")
 
 SCALAR_BLOCK = 256
+NTT_BLOCK = 128
 GROUP_BLOCK = 128
 
 _CACHE_FORMAT = b"cuzk-nb cubin 1\n"
@@ -36,18 +37,28 @@ class Module:
 
     @property
     def block(self) -> int:
+        if self.source == "ntt.cu":
+            return NTT_BLOCK
         return GROUP_BLOCK if isinstance(self.over, Group) else SCALAR_BLOCK
 
+    @property
+    def resident_blocks(self) -> int:
+        """To a multiprocessor. Asking for them caps a thread's registers."""
+        if self.source == "batch_add.cu" and isinstance(self.over, Group):
+            return 4 if self.over.degree == 1 else 2
+        return 5 if self.source == "ntt.cu" else 4 if self.source == "sort.cu" else 1
+
     def defines(self) -> list[str]:
-        inline, min_blocks = self.source == "scalars.cu", 1
-        if self.source == "batch_add.cu" and isinstance(self.over, Group) and self.over.degree == 1:
-            # Asking for resident blocks caps a thread's registers: 168 for three, 128 for four.
-            inline, min_blocks = True, 3 if self.over.curve.base_words > 4 else 4
+        # Larger products, inlined, overflow the instruction cache.
+        is_small = isinstance(self.over, Group) and self.over.point_bytes <= 64
+        inline = self.source in ("ntt.cu", "scalars.cu") or (
+            self.source == "batch_add.cu" and is_small
+        )
         return [
             "-DCUZK_GPU",
             f"-DCUZK_OVER={self.over.tag}",
             f"-DCUZK_BLOCK={self.block}",
-            f"-DCUZK_MIN_BLOCKS={min_blocks}",
+            f"-DCUZK_MIN_BLOCKS={self.resident_blocks}",
             *["-DCUZK_INLINE_PRODUCTS"] * inline,
         ]
 
@@ -59,7 +70,7 @@ def proof_modules(curve: Curve) -> list[Module]:
     """What a proof needs, the slowest to compile first."""
     names = ("batch_add.cu", "buckets.cu")
     over_groups = [Module(name, group) for name in names for group in (curve.g1, curve.g2)]
-    return [*over_groups, Module("scalars.cu", curve), Module("sort.cu", curve)]
+    return [*over_groups, *(Module(name, curve) for name in ("ntt.cu", "scalars.cu", "sort.cu"))]
 
 
 @functools.cache
@@ -136,7 +147,7 @@ def cache_path(module: Module, arch: int) -> Path:
 
 
 def _options(module: Module, arch: int) -> list[str]:
-    return [f"--gpu-architecture=sm_{arch}", "--std=c++17", *module.defines()]
+    return [f"--gpu-architecture=sm_{arch}", "--std=c++17", "-default-device", *module.defines()]
 
 
 def _sealed(cubin: bytes) -> bytes:

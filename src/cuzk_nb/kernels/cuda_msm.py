@@ -1,145 +1,116 @@
-"""Plans an MSM for a GPU: the window, the scratch memory and the launches.
+"""The launches of an MSM on a GPU.
 
 The kernels are in `native/gpu`: `sort.cu`, `batch_add.cu` and `buckets.cu`, in that order. No
 launch depends on a value that the device computes, so a plan can be captured as a graph.
 """
 
-from dataclasses import dataclass
-
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits, MsmPlan
 from cuzk_nb.kernels.cuda_modules import SCALAR_BLOCK
-from cuzk_nb.kernels.steps import Buffer, Launch, Step
+from cuzk_nb.kernels.cuda_windows import SHORTEST_RUN, Chip, Pass, best_windows
+from cuzk_nb.kernels.steps import Argument, Buffer, Launch, Step
 
-_SHORTEST_RUN = 4
-_RUNS_PER_MULTIPROCESSOR = 1536
-"""A whole number of waves, whether 256, 384 or 512 threads are resident."""
-
-_ENTRY_BYTES = 8
-_SECTOR_BYTES = 32
-
-# What choosing a window weighs, in field products.
-_ENTRY_COST = 11
-"""A mixed addition, and sorting its entry."""
-_BUCKET_COST = 34
-"""Two full additions, and clearing and moving the bucket."""
-
-
-@dataclass(frozen=True)
-class Chip:
-    multiprocessors: int
-    l2_bytes: int
+_STAGED = 4096
+"""The entries that a block of the sort has room for."""
 
 
 class GpuMsm(MsmPlan):
     def __init__(self, msm: Msm, limits: MsmLimits, chip: Chip) -> None:
-        self.msm, self._chip = msm, chip
-        self.slice_points = min(msm.count, max(1, limits.slice_points // msm.group.degree))
-        self.c = next(c for c in sorted(range(2, 25), key=self._cost) if self._fits(c, limits))
-        self.windows = self._windows(self.c)
-        self.sums = self.windows * self.c
-        self.runs = self._runs(self.c)
-        self._parts = self._scratch(self.c)
-        self.scratch_bytes = sum(self._parts.values())
+        self.msm, self.windows = msm, best_windows(msm, limits, chip)
+        self.slice_points = self.windows.slice_points
+        self.scratch_bytes = self.windows.scratch_bytes
+        self.sums = self.windows.passes[-1].end_bit
+        self.products = self.windows.products
 
     def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        parts, offset = {}, 0
-        for name, nbytes in self._parts.items():
-            parts[name] = buffers.scratch.part(offset, nbytes)
-            offset += nbytes
-        group, buckets = self.msm.group, parts["buckets"]
-
-        steps: list[Step] = [] if first else [self._clear(buckets)]
-        if points.nbytes:
-            steps += self._add_slice(first, points, buffers.scalars, buffers.indices, **parts)
-        if first + self.slice_points >= self.msm.count:
-            for log_half in reversed(range(self.c - 1)):
-                items = self.windows * (self.c - 1 - log_half) << log_half
-                steps.append(Launch("fold_buckets", group, items, buckets, self.c, log_half))
-            steps.append(Launch("gather_sums", group, self.sums, buffers.sums, buckets, self.c))
+        count = min(self.slice_points, self.msm.count - first)
+        steps: list[Step] = []
+        for one in self.windows.passes:
+            parts = {x: buffers.scratch.part(*at) for x, at in self.windows.scratch(one).items()}
+            has_entries = self.windows.most_entries(one) > 0
+            if has_entries:
+                steps += self._sort(one, first, count, buffers, parts)
+            if first == 0:
+                steps.append(self._clear(parts["buckets"]))
+            if has_entries:
+                steps += self._add(one, count, points, parts)
+            if first + count == self.msm.count:
+                steps += self._fold(one, parts["buckets"], buffers.sums)
         return steps
 
-    def _add_slice(
-        self,
-        first: int,
-        points: Buffer,
-        scalars: Buffer,
-        indices: Buffer | None,
-        *,
-        buckets: Buffer,
-        heads: Buffer,
-        counters: Buffer,
-        entries: Buffer,
-    ) -> list[Step]:
-        group, curve = self.msm.group, self.msm.group.curve
-        count = points.nbytes // group.point_bytes
+    def _sort(
+        self, one: Pass, first: int, count: int, buffers: MsmBuffers, parts: dict[str, Buffer]
+    ) -> list[Launch]:
+        scalars, indices = buffers.scalars, buffers.indices
         if indices is None:
             scalars = scalars.part(first * SCALAR_BYTES, count * SCALAR_BYTES)
         else:
             indices = indices.part(4 * first, 4 * count)
-        cursors, total = (
-            counters.part(0, counters.nbytes - 16),
-            counters.part(counters.nbytes - 16, 4),
-        )
+        curve, table, shifts = self.msm.group.curve, self.msm.table, self.windows.shifts(one)
 
-        def visit_digits(kernel: str, bytes_per_bucket: int) -> Launch:
-            in_cache = self._chip.l2_bytes // 2 // (bytes_per_bucket << self.c - 1)
-            per_sweep = max(1, min(in_cache, self.windows))
-            width = _round_up(count, SCALAR_BLOCK)
-            items = width * -(-self.windows // per_sweep)
-            layout = (count, width, self.c, per_sweep)
-            return Launch(kernel, curve, items, scalars, indices, *layout, cursors, entries)
+        expected = self.msm.count + self.msm.dense * (self.windows.digits(one) - 1)
+        share = max(1, _STAGED * self.msm.count // expected // SCALAR_BLOCK) * SCALAR_BLOCK
+        shape = (one.first_bit, one.c, one.windows, table.copies, table.bits)
+        source: tuple[Argument, ...] = (scalars, indices, count, share, *shape)
+        name, blocks, launches = "digits", -(-count // share), []
+        for level, shift in enumerate(shifts):
+            counters = parts[f"bins {shift}"]
+            bins, total = _bins_and_total(counters)
+            out = parts["entries" if (len(shifts) - level) % 2 else "spare"]
+            padding = 0 if shift else self.windows.rounds
+            items, arguments = blocks * SCALAR_BLOCK, (*source, shift, bins, out)
+            launches += [
+                self._clear(counters),
+                Launch(f"count_{name}", curve, items, *arguments),
+                Launch("place_bins", curve, bins.nbytes // 4, bins, total, out, padding),
+                Launch(f"scatter_{name}", curve, items, *arguments),
+            ]
+            name, blocks = "ranges", -(-self.windows.most_entries(one) // _STAGED)
+            source = (out, bins, total, shift)
+        return launches
 
-        runs = (entries, cursors, total, self.runs, _SHORTEST_RUN)
-        deepest_rank = min(self.runs - 1, -(-count // _SHORTEST_RUN))  # all points in one bucket
+    def _add(self, one: Pass, count: int, points: Buffer, parts: dict[str, Buffer]) -> list[Launch]:
+        group, most = self.msm.group, self.windows.runs(one)
+        starts, total = _bins_and_total(parts["bins 0"])
+        claimed = parts["bins 0"].rest(starts.nbytes + total.nbytes)
+        runs = (parts["entries"], starts, total, most, SHORTEST_RUN, self.windows.rounds)
+        bases = count * self.msm.table.copies
+        scratch = (parts["pairs"], self.windows.slots)
+        sums = (parts["buckets"], parts["heads"])
+        deepest_rank = min(most - 1, -(-bases // SHORTEST_RUN))  # with all in one bucket
         return [
-            self._clear(counters),
-            visit_digits("count_digits", 4),
-            Launch("place_buckets", curve, cursors.nbytes // 16, cursors, total),
-            visit_digits("scatter_digits", 4 + _SECTOR_BYTES),
-            Launch("batch_add", group, self.runs, *runs, points, buckets, heads),
+            Launch(
+                "batch_add",
+                group,
+                self.windows.threads(one),
+                *runs,
+                claimed,
+                points,
+                *sums,
+                *scratch,
+            ),
             *(
-                Launch("merge_heads", group, self.runs, *runs, buckets, heads, 1 << level)
+                Launch("merge_heads", group, most, *runs, *sums, 1 << level)
                 for level in range(deepest_rank.bit_length())
             ),
+        ]
+
+    def _fold(self, one: Pass, buckets: Buffer, sums: Buffer) -> list[Launch]:
+        group, c = self.msm.group, one.c
+        sums = sums.rest(one.first_bit * group.xyzz_bytes)
+        return [
+            *(
+                Launch(
+                    "fold_buckets", group, one.windows * (c - 1 - half) << half, buckets, c, half
+                )
+                for half in reversed(range(c - 1))
+            ),
+            Launch("gather_sums", group, one.windows * c, sums, buckets, c),
         ]
 
     def _clear(self, buffer: Buffer) -> Launch:
         return Launch("clear", self.msm.group.curve, buffer.nbytes // 16, buffer)
 
-    def _windows(self, c: int) -> int:
-        return -(-self.msm.group.curve.r.bit_length() // c)
 
-    def _buckets(self, c: int) -> int:
-        return self._windows(c) << c - 1
-
-    def most_entries(self, c: int) -> int:
-        """In one slice. A scalar of one has a single digit."""
-        dense = min(self.msm.most_dense, self.slice_points)
-        return self.slice_points + dense * (self._windows(c) - 1)
-
-    def _runs(self, c: int) -> int:
-        most = self._chip.multiprocessors * _RUNS_PER_MULTIPROCESSOR
-        return min(most, -(-self.most_entries(c) // _SHORTEST_RUN))
-
-    def _scratch(self, c: int) -> dict[str, int]:
-        cursors = _round_up(self._buckets(c), 4 * SCALAR_BLOCK)  # place_buckets takes four each
-        return {
-            "buckets": self._buckets(c) * self.msm.group.xyzz_bytes,
-            "heads": self._runs(c) * self.msm.group.xyzz_bytes,
-            "counters": 4 * cursors + 16,
-            "entries": self.most_entries(c) * _ENTRY_BYTES,
-        }
-
-    def _fits(self, c: int, limits: MsmLimits) -> bool:
-        parts = self._scratch(c)
-        if limits.scratch_bytes is not None:
-            return sum(parts.values()) <= limits.scratch_bytes
-        return c == 2 or parts["buckets"] <= limits.bucket_bytes
-
-    def _cost(self, c: int) -> int:
-        return _ENTRY_COST * self.msm.dense * self._windows(c) + _BUCKET_COST * self._buckets(c)
-
-
-def _round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+def _bins_and_total(counters: Buffer) -> tuple[Buffer, Buffer]:
+    return counters.part(0, counters.nbytes - 32), counters.part(counters.nbytes - 32, 4)

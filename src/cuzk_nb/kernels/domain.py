@@ -6,6 +6,7 @@ from cuzk_nb.kernels.scalars import montgomery, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
 _MAX_LOG_TILE = 10
+_MOST_STAGES = 10
 
 
 class Domain:
@@ -70,7 +71,7 @@ class Domain:
         """The fewest passes, as even as they can be, from the lowest index bits up."""
         log_tile = min(self.log_size, _MAX_LOG_TILE)
         items = (values.nbytes // SCALAR_BYTES >> log_tile) * self.backend.tile_lanes
-        count = -(-self.log_size // _MAX_LOG_TILE)
+        count = -(-self.log_size // _MOST_STAGES)
         steps: list[Step] = []
         low = 0
         for index in range(count):

@@ -3,8 +3,10 @@
 A stored point is affine, in Montgomery form, and all zeros at infinity: a zkey's own layout.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,10 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import Group
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, run_compiled
+from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, Table
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints, to_words
-from cuzk_nb.kernels.steps import Buffer, Words
+from cuzk_nb.kernels.steps import Buffer, Launch, Words
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,6 +104,19 @@ def weighted_sum(group: Group, sums: Words) -> Point:
     return Point(group, result.tobytes())
 
 
+def fill_table(backend: Backend, group: Group, table: Table, points: Buffer) -> float:
+    """Makes the further copies from the bases at the start of `points`. Returns the seconds."""
+    count = points.nbytes // table.copies // group.point_bytes
+    shifts = [
+        backend.replay([Launch("shift_points", group, count, target, source, table.bits)])
+        for source, target in pairwise(points.split(table.copies))
+    ]
+    start = time.perf_counter()
+    for shift in shifts:  # One at a time, so that an interrupt is heard.
+        shift()
+    return time.perf_counter() - start
+
+
 class ReadyMsm:
     """An MSM of buffers on a backend, with scratch memory of its own, to run again and again."""
 
@@ -114,16 +129,16 @@ class ReadyMsm:
         indices: Buffer | None = None,
         limits: MsmLimits | None = None,
     ) -> None:
-        limits = limits or MsmLimits(bucket_bytes=backend.free_bytes() // 8)
-        plan = backend.plan_msm(msm, limits)
-        self._group, self._lane = msm.group, backend.lane()
+        limits = limits or MsmLimits(backend.free_bytes() // 2)
+        self.plan = plan = backend.plan_msm(msm, limits)
         self._sums = backend.mirror(plan.sums, 2 * msm.group.words)
         buffers = MsmBuffers(scalars, indices, backend.empty(plan.scratch_bytes), self._sums.device)
-        self._compiled = backend.compile([*plan.all_steps(points, buffers), self._sums.download])
+        steps = [*plan.all_steps(points, buffers), self._sums.download]
+        self._run = backend.replay(steps)
 
     def __call__(self) -> Point:
-        run_compiled(self._lane, self._compiled)
-        return weighted_sum(self._group, self._sums.host)
+        self._run()
+        return weighted_sum(self.plan.msm.group, self._sums.host)
 
 
 def linear_combination(group: Group, points: Words, scalars: Words) -> Point:

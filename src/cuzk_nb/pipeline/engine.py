@@ -9,9 +9,10 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any, TypeVar
 
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.errors import BackendError, CuzkError
@@ -19,9 +20,9 @@ from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.checks import check_fits, explain_failure
 from cuzk_nb.groth16.verify import objection
+from cuzk_nb.kernels import host
 from cuzk_nb.kernels.host import Cancellation, Stopped
 from cuzk_nb.kernels.scalars import to_ints
-from cuzk_nb.kernels.script import Script
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import HostBuffer, Residence
@@ -32,7 +33,30 @@ from cuzk_nb.pipeline.worker import Device, Task
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span, timing
 
+T = TypeVar("T")
+
 _MOST_FINALIZERS = 4
+_BRIEF_DOMAIN = 1 << 22
+
+
+def is_brief(residence: Residence, tuning: Tuning, partitions: Sequence[Partition]) -> bool:
+    """Whether this is one small proof on a GPU. Threads would then add milliseconds, with nothing
+    to overlap and no time for an interrupt to matter."""
+    source = partitions[0].source
+    return (
+        len(partitions) == 1
+        and residence.backend.name == "cuda"
+        and residence.key.domain_size <= _BRIEF_DOMAIN
+        and not tuning.host_stages
+        and (not isinstance(source, Statement) or source.always_ends)
+    )
+
+
+class _ThisThread(Executor):
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = Future[T]()
+        future.set_result(fn(*args, **kwargs))
+        return future
 
 
 class Engine:
@@ -45,8 +69,11 @@ class Engine:
         *,
         verify: bool,
         buffer_wait: str,
+        brief: bool,
     ) -> None:
-        """`buffer_wait` names a wait for a buffer, after what limits their number."""
+        """`buffer_wait` names a wait for a buffer, after what limits their number. A `brief` run
+        takes its steps one after another on the calling thread."""
+        self._brief = brief
         self._key, self._backend = residences[0].key, residences[0].backend
         self._tuning, self._recorder, self._verify = tuning, recorder, verify
         self._buffers, self._buffer_wait = Pool(buffers), buffer_wait
@@ -102,8 +129,9 @@ class Engine:
                     pool.shutdown()
                     break
 
-    @staticmethod
-    def _pool(name: str, threads: int) -> ThreadPoolExecutor:
+    def _pool(self, name: str, threads: int) -> Executor:
+        if self._brief:
+            return _ThisThread()
         return ThreadPoolExecutor(threads, thread_name_prefix=f"cuzk-nb {name}")
 
     def _submit(self, pool: str, work: Callable[[], None]) -> Future[None]:
@@ -179,9 +207,7 @@ class Engine:
                 del self._synthesising[id(inputs)]
         if "evaluate" in tuning.host_stages:
             with timing(spans, "evaluate", "synthesis"):
-                script = Script(tuning.threads, timed=False)
-                script.on_host("evaluate", host_stages.evaluate(key, inputs.words))
-                script.run()
+                host.run(host_stages.evaluate(key, inputs.words), tuning.threads)
         if tuning.prestage != "off" and self._backend.has_own_memory and not inputs.is_pinned():
             with timing(spans, "pin", "load"):
                 inputs.pin(self._backend)

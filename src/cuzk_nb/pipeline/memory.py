@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cuzk_nb import progress
-from cuzk_nb.curves import SCALAR_WORDS
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS
 from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.device import DeviceKey, Slot, Workspace
 from cuzk_nb.groth16.keys import ProvingKey
@@ -16,6 +16,7 @@ from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.backend import Backend, MsmLimits
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.steps import Buffer, Words
+from cuzk_nb.pipeline.tables import Demand, with_tables
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
@@ -24,6 +25,8 @@ _LEFT_FREE = 0.03
 
 _STREAMED_SLICES = 4
 """At least this many to a query, so that copies can overlap kernels."""
+
+_MOST_SCRATCH = 16 << 30
 
 _residences: "weakref.WeakSet[Residence]" = weakref.WeakSet()
 _arranging = threading.RLock()
@@ -50,13 +53,17 @@ def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layo
     options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
     for streamed in options if backend.has_own_memory else (False,):
         n = max(key.domain_size, key.wires)
-        points = min(1 << 22, -(-n // _STREAMED_SLICES)) if streamed else min(1 << 24, 2 * n)
-        buckets = min(MsmLimits.bucket_bytes, max(128 * n, 1 << 26))
+        points = min(1 << 22, -(-n // _STREAMED_SLICES))
         for slots in range(tuning.gpu_workers, 0, -1):
-            for shrink in range(12 if slots == 1 and streamed == options[-1] else 3):
-                limits = MsmLimits(max(points >> shrink, 64), buckets >> shrink)
+            is_last = slots == 1 and streamed == options[-1]
+            scratch, shrink = min(_MOST_SCRATCH, max(4096 * n, 1 << 26)), 0
+            # The memory of b and c is there anyway, so less scratch than that seldom helps.
+            while scratch >= (n if is_last else min(2 * SCALAR_BYTES * n, _MOST_SCRATCH)):
+                limits = MsmLimits(scratch, max(points >> shrink, 64) if streamed else None)
                 shared = tuning.lock != "none"
                 yield Layout(key, backend, tuning.host_stages, streamed, limits, slots, shared)
+                scratch //= 2
+                shrink += scratch < 1024 * points
 
 
 class Residence:
@@ -66,7 +73,8 @@ class Residence:
         self.key, self.backend = key, backend
         self.layout: Layout | None = None
         self.slots: list[Slot] = []
-        self._device_key: DeviceKey | None = None
+        self.device_key: DeviceKey | None = None
+        self.demand = Demand()
         self._asked: object = None
         self._in_use, self._last_used = False, 0.0
         with _arranging:
@@ -76,26 +84,30 @@ class Residence:
     def nbytes(self) -> int:
         return 0 if self.layout is None else self.layout.total_bytes
 
-    def acquire(self, tuning: Tuning) -> bool:
-        """Makes it ready for `tuning`, and safe from eviction. True if that took any loading."""
-        asked = (tuning.host_stages, tuning.residency, tuning.lock == "none", tuning.device_memory)
+    def acquire(self, tuning: Tuning, partitions: int) -> bool:
+        """Makes it ready for a run, and safe from eviction. True if that took any loading."""
+        self.demand.proofs += partitions
+        knobs = ("host_stages", "residency", "device_memory", "gpu_workers", "tables")
+        asked = [getattr(tuning, knob) for knob in knobs]
+        asked += [tuning.lock == "none", self.demand.stage(self.key, tuning)]
         with _arranging:
             self._in_use = True
-            if self._asked == (asked, tuning.gpu_workers):
+            if self._asked == asked:
                 return False
+            before = self.layout
             try:
                 self._arrange(tuning)
             except BaseException:
                 self.unload()
                 raise
-            self._asked = (asked, tuning.gpu_workers)
-            return True
+            self._asked = asked
+            return self.layout is not before
 
     def release(self) -> None:
         self._in_use, self._last_used = False, time.monotonic()
 
     def unload(self) -> None:
-        self.layout = self._device_key = self._asked = None
+        self.layout = self.device_key = self._asked = None
         self.slots = []
 
     def _arrange(self, tuning: Tuning) -> None:
@@ -106,22 +118,23 @@ class Residence:
         capacity = min(capacity, tuning.device_memory or capacity)
         busy = sum(r.nbytes for r in others if r._in_use)
         layout, before = choose_layout(self.key, self.backend, tuning, capacity - busy), self.layout
+        idle_bytes = sum(r.nbytes for r in idle)  # A table is not worth another key's place.
+        layout = with_tables(layout, tuning, self.demand, capacity - busy - idle_bytes, before)
         if layout == before:
             return
         self.slots = []
-        if before is None or (before.streamed, before.host_stages) != (
-            layout.streamed,
-            layout.host_stages,
-        ):
-            self._device_key = None
+        parts = ("streamed", "host_stages", "tables")
+        if before is None or any(getattr(before, x) != getattr(layout, x) for x in parts):
+            self.device_key = None
         for other in idle:
             if layout.total_bytes + sum(r.nbytes for r in others) > capacity:
                 other.unload()
-        progress.tick(f"loading {self.key.name} onto {self.backend.device}")
-        self._device_key = self._device_key or DeviceKey(layout)
+        building = ", and building its tables" * bool(layout.tables)
+        progress.tick(f"loading {self.key.name} onto {self.backend.device}{building}")
+        self.device_key = self.device_key or DeviceKey(layout)
         shared = Workspace(layout) if layout.shared_workspace else None
         for _ in range(layout.slots):
-            self.slots.append(Slot(layout, self._device_key, shared or Workspace(layout)))
+            self.slots.append(Slot(layout, self.device_key, shared or Workspace(layout)))
         self.layout = layout
 
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backends
 from cuzk_nb.machine import available_memory, usable_cpus
-from cuzk_nb.pipeline.engine import Engine
+from cuzk_nb.pipeline.engine import Engine, is_brief
 from cuzk_nb.pipeline.jobs import JobResult, Partition, split
 from cuzk_nb.pipeline.memory import HostBuffer, Residence
 from cuzk_nb.pipeline.run import Run
@@ -128,22 +128,27 @@ class Prover:
             for index, residence in enumerate(residences):
                 stack.callback(residence.release)
                 start = time.perf_counter()
-                if residence.acquire(tuning):
+                if residence.acquire(tuning, -(-len(partitions) // len(residences))):
                     recorder.add([Span("load", "load", start, time.perf_counter())], device=index)
                 recorder.sample("reserved_bytes", residence.nbytes, index)
             wait = self._fit_buffers(tuning, len(residences))
-            start = time.perf_counter()
+            brief = is_brief(residences[0], tuning, partitions)
+            engine = Engine(
+                residences,
+                self._buffers,
+                tuning,
+                recorder,
+                verify=verify,
+                buffer_wait=wait,
+                brief=brief,
+            )
+            start, fatal = time.perf_counter(), None
             try:
-                with recorder.sampling([backend.bus_id for backend in backends]):
-                    engine = Engine(
-                        residences, self._buffers, tuning, recorder, verify=verify, buffer_wait=wait
-                    )
+                with nullcontext() if brief else recorder.sampling([b.bus_id for b in backends]):
                     engine.run(partitions, watch)
             except BackendError as error:
                 self._unload()
-                fatal: CuzkError | None = error
-            else:
-                fatal = None
+                fatal = error
             finally:
                 seconds, timeline = time.perf_counter() - start, recorder.timeline()
                 run = Run(jobs, timeline, asked, self.backend, self.key, seconds, verify, notes)

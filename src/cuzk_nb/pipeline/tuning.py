@@ -18,6 +18,7 @@ _FAST: dict[str, Any] = {
     "prestage": "async",
     "lock": "narrow",
     "residency": "auto",
+    "tables": "auto",
     "msm_sync": "deferred",
     "host_stages": (),
     "finalizer": "background",
@@ -104,6 +105,11 @@ class Tuning:
     )
     residency: str = _knob(
         "whether the key stays on the GPU", ("auto", "streamed", "resident"), gpu_only=True
+    )
+    tables: str = _knob(
+        "whether a resident key gets precomputed tables; auto waits until they pay",
+        ("auto", "always", "never"),
+        gpu_only=True,
     )
     msm_sync: str = _knob(
         "whether the host waits after each batch of a streamed key",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -59,12 +60,13 @@ class Device:
     ) -> None:
         self._key, self._tuning, self._timed = residence.key, tuning, timed
         self._submit_prep, self._submit_g2 = prep, g2
-        self.backend = residence.backend
+        self.backend, self._demand = residence.backend, residence.demand
         self.slots = Pool(residence.slots)
         self._compute_lock, self._memory_lock = Gate("compute lock"), Gate("memory lock")
 
     def prove(self, task: Task) -> None:
         tuning, spans = self._tuning, task.spans
+        self._demand.dense = max(self._demand.dense, task.dense)
         two_locks, coarse = tuning.lock == "two-lock", tuning.lock == "coarse"
         with ExitStack() as whole_proof:
             with ExitStack() as in_slot:
@@ -73,12 +75,12 @@ class Device:
                     in_slot.callback(self.slots.give, slot)
                     if two_locks and tuning.prestage != "async":
                         self._upload(slot, task)
-                if tuning.prestage == "async":
-                    self._upload(slot, task)
                 if coarse:
+                    if tuning.prestage == "async":
+                        self._upload(slot, task)
                     whole_proof.enter_context(self._compute_lock.held(spans))
                 lock = self._compute_lock if tuning.lock == "narrow" or two_locks else None
-                self._compute(slot, task, lock, upload=not two_locks and tuning.prestage != "async")
+                self._compute(slot, task, lock)
             if coarse or tuning.finalizer == "inline":
                 task.finish(self._key)
 
@@ -95,17 +97,19 @@ class Device:
         script.sync()
         task.spans += script.run()
 
-    def _compute(self, slot: Slot, task: Task, lock: Gate | None, *, upload: bool) -> None:
+    def _compute(self, slot: Slot, task: Task, lock: Gate | None) -> None:
         if not slot.is_planned(task.dense):
             with timing(task.spans, "plan", "load"):
                 slot.program(task.dense)
         barrier = Gate("prep barrier", closed=True)
         script = slot.lane.script(self._tuning.threads, timed=self._timed)
+        upload = partial(slot.upload, script, task.inputs.buffer(), pinned=task.inputs.is_pinned())
+        is_async = self._tuning.prestage == "async"
+        if is_async and self._tuning.lock != "coarse":
+            upload()
+            script.sync()
         with script.holding(lock):
-            inputs = task.inputs
-            uploads = (
-                slot.upload(script, inputs.buffer(), pinned=inputs.is_pinned()) if upload else []
-            )
+            uploads = [] if is_async or self._tuning.lock == "two-lock" else upload()
             per_batch = self._tuning.msm_sync == "per-batch"
             slot.compute(script, task.dense, uploads, barrier, sync_batches=per_batch)
 

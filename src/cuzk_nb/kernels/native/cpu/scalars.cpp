@@ -141,6 +141,7 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<ScaledProduct<Fr>>("scaled_product", curve, PRODUCTS_PER_PIECE);
   add_kernel<ProductMinus<Fr>>("product_minus", curve, PRODUCTS_PER_PIECE / 2);
   add_kernel<FindUnreduced<Fr>>("find_unreduced", curve, 1 << 16);
+  add_kernel<RepeatProducts<Fp<typename Curve::Fq>>>("repeat_products", curve);
   add_kernel<CopyScalars<Fr>>("copy_scalars", curve);
   add_kernel<ClassifyScalars<Fr>>("classify_scalars", curve);
   add_kernel<GatherPlaces>("gather_places", curve, 1 << 16);

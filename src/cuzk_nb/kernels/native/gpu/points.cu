@@ -1,8 +1,9 @@
-// The kernels over a group that the CPU backend shares. A proof needs none of them.
+// The kernels that make points, for a setup or a table. A proof needs none of them.
 #include "gpu/kernel.cuh"
 #include "ops/points.hpp"
 
 CUZK_KERNEL(import_points, ImportPoints<Over>)
 CUZK_KERNEL(fill_base_table, FillBaseTable<Over>)
 CUZK_KERNEL(multiply_base, MultiplyBase<Over>)
+CUZK_KERNEL(shift_points, ShiftPoints<Over>)
 CUZK_KERNEL(normalize, Normalize<Over>)

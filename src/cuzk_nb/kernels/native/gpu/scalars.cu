@@ -1,4 +1,4 @@
-// The kernels over the scalar field that the CPU backend shares.
+// The kernels over a field that the CPU backend shares.
 #include "gpu/kernel.cuh"
 #include "ops/ntt.hpp"
 #include "ops/pointwise.hpp"
@@ -7,8 +7,6 @@
 using Fr = ScalarField<Over>;
 
 CUZK_KERNEL(fill_products, FillProducts<Fr>)
-CUZK_KERNEL(ntt_to_reversed, NttPass<Fr, true>)
-CUZK_KERNEL(ntt_to_natural, NttPass<Fr, false>)
 CUZK_KERNEL(shift_to_coset, ShiftToCoset<Fr>)
 CUZK_KERNEL(bit_reverse, BitReverse<Fr>)
 CUZK_KERNEL(sum_chunks, SumChunks<Fr>)
@@ -16,3 +14,4 @@ CUZK_KERNEL(sum_rows, SumRows<Fr>)
 CUZK_KERNEL(scaled_product, ScaledProduct<Fr>)
 CUZK_KERNEL(product_minus, ProductMinus<Fr>)
 CUZK_KERNEL(find_unreduced, FindUnreduced<Fr>)
+CUZK_KERNEL(repeat_products, RepeatProducts<G1<Over>::Field>)

@@ -19,6 +19,9 @@ struct Xyzz {
   F x, y, zz, zzz;
 
   static CUZK_FN Xyzz infinity() { return {}; }
+  static CUZK_FN Xyzz from_affine(const Affine<F>& p) {
+    return p.is_infinity() ? infinity() : Xyzz{p.x, p.y, F::one(), F::one()};
+  }
   CUZK_FN bool is_infinity() const { return zz.is_zero(); }
 
   // dbl-2008-s-1, with a = 0: 6M + 3S.
@@ -33,7 +36,7 @@ struct Xyzz {
   CUZK_FN void operator+=(const Affine<F>& other) {
     if (other.is_infinity()) return;
     if (is_infinity()) {
-      *this = {other.x, other.y, F::one(), F::one()};
+      *this = from_affine(other);
       return;
     }
     add_difference(other.x * zz - x, other.y * zzz - y);

@@ -16,19 +16,23 @@ class SignedDigits {
 
   static CUZK_FN u32 windows(u32 c) { return (Scalar::BITS + c - 1) / c; }
 
-  // Digits from this window up are zero.
-  CUZK_FN u32 windows_used(u32 c) const {
-    u32 bits = 0;
+  // Windows that start at this bit or above have the digit zero.
+  CUZK_FN u32 end() const {
+    u32 top = 0, bits = 0;
     CUZK_UNROLL
     for (u32 i = 0; i < WORDS; ++i) {
-      if (word(i)) bits = 32 * (i + 1) - leading_zeros(word(i));
+      if (word(i)) top = word(i), bits = 32 * (i + 1);
     }
-    return bits ? bits / c + 1 : 0;
+    return top ? bits - leading_zeros(top) + 1 : 0;
   }
 
-  // The window's own bits, plus the bit below it, less 2^c if its top bit is set.
-  CUZK_FN int digit(u32 w, u32 c) const {
-    const u32 bits = (w ? bits_from(w * c - 1) : word(0) << 1) & ((2u << c) - 1);
+  CUZK_FN u32 windows_used(u32 c) const { return (end() + c - 1) / c; }
+  CUZK_FN int digit(u32 w, u32 c) const { return digit_at(w * c, c); }
+
+  // The window's own bits, plus the bit below it, less 2^c if its top bit is set. Windows may
+  // differ in width, as long as each starts where the one below it ends.
+  CUZK_FN int digit_at(u32 low, u32 c) const {
+    const u32 bits = (low ? bits_from(low - 1) : word(0) << 1) & ((2u << c) - 1);
     const int value = int((bits + 1) >> 1) - int(bits >> c << c);
     return negative ? -value : value;
   }
@@ -40,15 +44,18 @@ class SignedDigits {
     return u32(magnitude.limb[i / WORDS_PER_LIMB] >> 32 * (i % WORDS_PER_LIMB));
   }
 
-  // Masks instead of indexing, which would move a GPU thread's scalar out of its registers.
+  // Selects instead of indexing, which would move a GPU thread's scalar out of its registers.
   CUZK_FN u32 bits_from(u32 position) const {
-    u32 low = 0, high = 0;
+    u32 words[WORDS + 1] = {};
     CUZK_UNROLL
-    for (u32 i = 0; i < WORDS; ++i) {
-      low |= word(i) & -u32(i == position / 32);
-      high |= word(i) & -u32(i == position / 32 + 1);
+    for (u32 i = 0; i < WORDS; ++i) words[i] = word(i);
+    CUZK_UNROLL
+    for (u32 half = WORDS / 2; half; half /= 2) {
+      const u32 above = -u32(position / 32 & half ? 1 : 0);
+      CUZK_UNROLL
+      for (u32 i = 0; i <= half; ++i) words[i] ^= (words[i] ^ words[i + half]) & above;
     }
-    return u32((u64(high) << 32 | low) >> position % 32);
+    return u32((u64(words[1]) << 32 | words[0]) >> position % 32);
   }
 
   Scalar magnitude;

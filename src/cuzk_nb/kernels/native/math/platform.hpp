@@ -28,6 +28,8 @@ CUZK_FN void atomic_min(u64* target, u64 value) { atomicMin(target, value); }
 
 #else
 
+#include <string.h>
+
 using Limb = u64;
 #define CUZK_LIMBS(word) word
 #define CUZK_FN inline
@@ -64,4 +66,21 @@ constexpr int LIMB_BITS = 8 * sizeof(Limb);
 template <class T>
 CUZK_FN T lesser(T a, T b) {
   return a < b ? a : b;
+}
+
+// The most that a GPU thread moves with one instruction.
+struct alignas(16) Piece {
+  Limb limb[16 / sizeof(Limb)];
+};
+
+template <class T>
+CUZK_FN Piece piece_of(const T& value, u32 k) {
+  Piece piece;
+  memcpy(&piece, reinterpret_cast<const u8*>(&value) + k * sizeof piece, sizeof piece);
+  return piece;
+}
+
+template <class T>
+CUZK_FN void set_piece(T& value, u32 k, Piece piece) {
+  memcpy(reinterpret_cast<u8*>(&value) + k * sizeof piece, &piece, sizeof piece);
 }

@@ -11,7 +11,9 @@
 // top.
 template <class Fr>
 CUZK_FN Fr inverse_twiddle(const Fr* twiddles, u32 k) {
-  return -twiddles[k ^ (0x7fffffffu >> leading_zeros(k))];
+  Fr opposite = twiddles[k ^ (0x7fffffffu >> leading_zeros(k))];
+  limbs::subtract<Fr::N>(opposite.limb, Fr::modulus().limb, opposite.limb);
+  return opposite;
 }
 
 constexpr u32 MAX_LOG_TILE = 10;
@@ -23,29 +25,20 @@ class Tile {
   CUZK_FN Fr get(u32 j) const {
     Fr value;
     CUZK_UNROLL
-    for (int p = 0; p < PLANES; ++p) {
-      const Piece piece = planes[p][j];
-      CUZK_UNROLL
-      for (int i = 0; i < WIDTH; ++i) value.limb[p * WIDTH + i] = piece.limb[i];
-    }
+    for (int p = 0; p < PLANES; ++p) set_piece(value, p, planes[p][place_of(j)]);
     return value;
   }
 
   CUZK_FN void set(u32 j, const Fr& value) {
     CUZK_UNROLL
-    for (int p = 0; p < PLANES; ++p) {
-      Piece piece;
-      CUZK_UNROLL
-      for (int i = 0; i < WIDTH; ++i) piece.limb[i] = value.limb[p * WIDTH + i];
-      planes[p][j] = piece;
-    }
+    for (int p = 0; p < PLANES; ++p) planes[p][place_of(j)] = piece_of(value, p);
   }
 
  private:
-  static constexpr int WIDTH = 16 / sizeof(Limb), PLANES = Fr::N / WIDTH;
-  struct alignas(16) Piece {
-    Limb limb[WIDTH];
-  };
+  // Spreads eight lanes over the banks also when their elements are 2, 4 or 8 apart.
+  static CUZK_FN u32 place_of(u32 j) { return j ^ (0x2570 >> (j >> 1 & 12) & 7); }
+
+  static constexpr int PLANES = sizeof(Fr) / sizeof(Piece);
   Piece planes[PLANES][1 << MAX_LOG_TILE];
 };
 
@@ -62,28 +55,58 @@ struct NttPass {
 
   CUZK_FN void operator()(u64 item) const {
     CUZK_SHARED Tile<Fr> tile;
-    const u32 lane = item % LANES, size = 1u << log_tile;
     const u64 origin = origin_of(item / LANES);
-    const u32 origin_in_transform = origin & ((1u << log_n) - 1);
-
-    for (u32 j = lane; j < size; j += LANES) tile.set(j, Fr(values[origin + offset_of(j)]));
     CUZK_ROLLED
-    for (u32 step = 0; step < u32(stages); ++step) {
-      const u32 stage = TO_REVERSED ? u32(stages) - 1 - step : step;
-      const u32 half = 1u << (u32(log_columns) + stage);
-      sync_lanes();
-      CUZK_ROLLED
-      for (u32 pair = lane; pair < size / 2; pair += LANES) {
-        const u32 j = 2 * pair - (pair & (half - 1));
-        const u32 block = (origin_in_transform + offset_of(j)) >> (u32(low) + stage + 1);
-        butterfly(tile, j, j + half, block);
-      }
+    for (u32 done = 0, now; done < u32(stages); done += now) {
+      now = done == 0 && stages % 2 ? 1 : 2;
+      const u32 stage = TO_REVERSED ? u32(stages) - done - now : done;
+      const Round round = {origin, u32(item % LANES), stage, done == 0, done + now == u32(stages)};
+      if (done) sync_lanes();
+      now == 1 ? butterflies<1>(tile, round) : butterflies<2>(tile, round);
     }
-    sync_lanes();
-    for (u32 j = lane; j < size; j += LANES) values[origin + offset_of(j)] = tile.get(j);
   }
 
  private:
+  // One or two stages from `stage` up. The first round reads `values`, and the last writes them.
+  struct Round {
+    u64 origin;
+    u32 lane, stage;
+    bool first, last;
+  };
+
+  template <int STAGES>
+  CUZK_FN void butterflies(Tile<Fr>& tile, const Round& round) const {
+    constexpr u32 RADIX = 1 << STAGES;
+    const u32 step = 1u << (u32(log_columns) + round.stage), far = u32(low) + round.stage;
+    CUZK_ROLLED
+    for (u32 group = round.lane; group < 1u << (u32(log_tile) - STAGES); group += LANES) {
+      const u32 j = RADIX * group - (RADIX - 1) * (group & (step - 1));
+      const u64 place = round.origin + offset_of(j);
+      const u32 block = (u32(place) & ((1u << log_n) - 1)) >> (far + STAGES);
+      Fr x[RADIX];
+      CUZK_UNROLL
+      for (u32 k = 0; k < RADIX; ++k) {
+        x[k] = round.first ? Fr(values[place + (k << far)]) : tile.get(j + k * step);
+      }
+      if constexpr (STAGES == 1) {
+        stage<1>(x, block);
+      } else {
+        if (TO_REVERSED) stage<2>(x, block);
+        stage<1>(x, 2 * block);
+        stage<1>(x + 2, 2 * block + 1);
+        if (!TO_REVERSED) stage<2>(x, block);
+      }
+      CUZK_UNROLL
+      for (u32 k = 0; k < RADIX; ++k) {
+        if (round.last) {
+          values[place + (k << far)] = x[k];
+        } else {
+          tile.set(j + k * step, x[k]);
+        }
+      }
+    }
+  }
+
   CUZK_FN u64 origin_of(u64 tile) const {
     const u32 between = low - log_columns;
     return (tile >> between << (between + log_tile)) | (tile & ((1u << between) - 1))
@@ -94,20 +117,25 @@ struct NttPass {
     return (j >> u32(log_columns) << u32(low)) | (j & ((1u << u32(log_columns)) - 1));
   }
 
-  CUZK_FN Fr twiddled(const Fr& value, u32 block) const {
-    if (block == 0) return value;
-    return value * (inverse ? inverse_twiddle(twiddles, block) : twiddles[block]);
+  // The butterflies of x[k] and x[k + HALF]: Cooley and Tukey's, or Gentleman and Sande's.
+  template <int HALF>
+  CUZK_FN void stage(Fr* x, u32 block) const {
+    if (!TO_REVERSED) add_and_subtract<HALF>(x);
+    if (block) {
+      const Fr twiddle = inverse ? inverse_twiddle(twiddles, block) : Fr(twiddles[block]);
+      CUZK_UNROLL
+      for (int k = HALF; k < 2 * HALF; ++k) x[k] = x[k] * twiddle;
+    }
+    if (TO_REVERSED) add_and_subtract<HALF>(x);
   }
 
-  CUZK_FN void butterfly(Tile<Fr>& tile, u32 i, u32 j, u32 block) const {
-    if constexpr (TO_REVERSED) {  // Cooley and Tukey
-      const Fr y = twiddled(tile.get(j), block), x = tile.get(i);
-      tile.set(i, x + y);
-      tile.set(j, x - y);
-    } else {  // Gentleman and Sande
-      const Fr x = tile.get(i), y = tile.get(j);
-      tile.set(i, x + y);
-      tile.set(j, twiddled(x - y, block));
+  template <int HALF>
+  static CUZK_FN void add_and_subtract(Fr* x) {
+    CUZK_UNROLL
+    for (int k = 0; k < HALF; ++k) {
+      const Fr sum = x[k] + x[k + HALF];
+      x[k + HALF] = x[k] - x[k + HALF];
+      x[k] = sum;
     }
   }
 };

@@ -1,4 +1,5 @@
-// Making arrays of points: from a user's coordinates, and as multiples of one fixed base.
+// Making arrays of points: from a user's coordinates, as multiples of one fixed base, and for
+// tables.
 #pragma once
 #include "math/curve.hpp"
 #include "math/digits.hpp"
@@ -50,6 +51,21 @@ struct MultiplyBase {
       if (digit) sum += table[(w << (c - 1)) + magnitude_of(digit) - 1].negated_if(digit < 0);
     }
     multiples[i] = sum;
+  }
+};
+
+// target[i] = 2^bits·source[i]: the next copy of the bases in an MSM's table.
+template <class G>
+struct ShiftPoints {
+  AffineOf<G>* target;
+  const AffineOf<G>* source;
+  u64 bits;
+
+  CUZK_FN void operator()(u64 i) const {
+    XyzzOf<G> p = XyzzOf<G>::from_affine(source[i]);
+    CUZK_ROLLED
+    for (u32 k = 0; k < bits; ++k) p = XyzzOf<G>::twice(p);
+    target[i] = p.affine();
   }
 };
 

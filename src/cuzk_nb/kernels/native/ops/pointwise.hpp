@@ -47,3 +47,18 @@ struct FindUnreduced {
     if (!Fr(values[i]).is_reduced()) atomic_min(first, i);
   }
 };
+
+// x[i] = x[i]^(count + 1): nothing but products, to measure their rate.
+template <class F>
+struct RepeatProducts {
+  F* x;
+  u64 count;
+
+  CUZK_FN void operator()(u64 i) const {
+    const F factor = x[i];
+    F product = factor;
+    CUZK_ROLLED
+    for (u32 k = 0; k < u32(count); ++k) product = product * factor;
+    x[i] = product;
+  }
+};
