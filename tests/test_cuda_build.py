@@ -1,5 +1,6 @@
 """Compiling and caching the CUDA sources. NVRTC needs no GPU."""
 
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,11 +12,14 @@ from cuzk_nb import progress
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN
 from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.kernels.backend import Msm, MsmLimits
+from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cuda_modules import Module
 from cuzk_nb.kernels.cuda_msm import GpuMsm
 from cuzk_nb.kernels.cuda_windows import Chip, best_table
+from cuzk_nb.timeline import nvml
 
 QUICK = Module("sort.cu", BN254)
+ARCHS = [int(arch) for arch in os.environ.get("CUZK_NB_TEST_ARCHS", "75 90").split()]
 
 
 @pytest.fixture
@@ -46,14 +50,40 @@ def load():
     return cubin, messages
 
 
-@pytest.mark.parametrize("arch", [75, 90])
+@pytest.mark.parametrize("arch", ARCHS)
 def test_every_source_compiles(nvrtc, curve, arch):
+    cuda_modules.check_arch("the GPU", arch)
     modules = cuda_modules.proof_modules(curve)
     modules += [Module("points.cu", group) for group in (curve.g1, curve.g2)]
     assert {m.source for m in modules} == {p.name for p in cuda_modules.NATIVE.rglob("*.cu")}
     with ThreadPoolExecutor(2) as pool:
         for cubin in pool.map(lambda module: cuda_modules.compile_module(module, arch), modules):
             assert cubin.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("version", "arch", "advice"),
+    [
+        ((12, 9), 70, "need sm_75 or newer"),
+        ((12, 6), 990, r'NVRTC 12\.6 cannot.*--upgrade "cuda-toolkit\[cudart,nvrtc\]==12\.\*"'),
+        ((12, 9), 990, r'uninstall cupy-cuda12x.*install "\.\[cuda13\]"'),
+        ((13, 0), 990, r"--upgrade .*==13\.\*"),
+    ],
+)
+def test_a_gpu_that_cannot_be_compiled_for_is_refused_with_advice(
+    nvrtc, monkeypatch, version, arch, advice
+):
+    from cupy.cuda import runtime
+
+    properties = {"name": b"Some GPU", "major": arch // 10, "minor": arch % 10}
+    monkeypatch.setattr(runtime, "getDevice", lambda: 99)
+    monkeypatch.setattr(runtime, "getDeviceProperties", lambda _: properties)
+    monkeypatch.setattr(cuda_modules.nvrtc(), "getVersion", lambda: version)
+    monkeypatch.setattr(nvml, "find_driver", lambda: nvml.Driver("580.1", 13, ("Some GPU",)))
+    with pytest.raises(cz.CuzkError, match=f"^Some GPU is sm_{arch}.*{advice}"):
+        choose_backend("cuda")
+    with pytest.warns(RuntimeWarning, match=f"using the CPU backend.*{advice}"):
+        assert choose_backend("auto").name == "cpu"
 
 
 def test_the_cache_serves_until_a_header_changes(native):

@@ -22,7 +22,6 @@ from cuzk_nb.kernels.cuda_script import CudaLane
 from cuzk_nb.kernels.cuda_windows import Chip, best_table
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
 
-OLDEST_ARCH = 75
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _PORTABLE = 1  # cudaHostRegisterPortable
 _SLOW_MEMORY = 0.1  # bytes a limb product, for a device that does not give its clocks
@@ -89,8 +88,7 @@ class CudaBackend(Backend):
         properties = runtime.getDeviceProperties(index)
         self.device = properties["name"].decode()
         self.arch = 10 * properties["major"] + properties["minor"]
-        if self.arch < OLDEST_ARCH:
-            raise BackendError(f"{self.device} is sm_{self.arch}; the kernels need sm_75 or newer")
+        cuda_modules.check_arch(self.device, self.arch)
         self.chip = _chip(index, properties["multiProcessorCount"])
         self.bus_id = runtime.deviceGetPCIBusId(index)
         with self.active():

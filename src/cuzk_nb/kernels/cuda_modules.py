@@ -20,6 +20,9 @@ from cuzk_nb.storage import cache_directory, write_files
 
 NATIVE = Path(__file__).with_name("native")
 
+_OLDEST_ARCH = 75
+_LAST_NVRTC_12 = (12, 9)
+
 SCALAR_BLOCK = 256
 NTT_BLOCK = 128
 GROUP_BLOCK = 128
@@ -97,6 +100,25 @@ def nvrtc() -> Any:
     from cupy.cuda import nvrtc
 
     return nvrtc
+
+
+def check_arch(device: str, arch: int) -> None:
+    """Refuses a GPU that is too old for the kernels, or too new for the installed NVRTC."""
+    if arch < _OLDEST_ARCH:
+        raise BackendError(f"{device} is sm_{arch}; the kernels need sm_{_OLDEST_ARCH} or newer")
+    if arch in nvrtc().getSupportedArchs():
+        return
+    major, minor = nvrtc().getVersion()
+    advice = f'`pip install --upgrade "cuda-toolkit[cudart,nvrtc]=={major}.*"`'
+    if (major, minor) == _LAST_NVRTC_12:
+        advice = (
+            '`pip uninstall cupy-cuda12x`, then `pip install ".[cuda13]"` '
+            "in cuzk-nb's source folder,"
+        )
+    raise BackendError(
+        f"{device} is sm_{arch}, which NVRTC {major}.{minor} cannot compile for: "
+        f"run {advice} and restart Python"
+    )
 
 
 def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes]]:
