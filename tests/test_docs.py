@@ -1,20 +1,52 @@
+"""Each page's `python` blocks, run in order as the cells of one notebook."""
+
 import re
 import shutil
+import threading
 
 import pytest
-from support import FIXTURES, ROOT
+from IPython.core.interactiveshell import InteractiveShell
+from support import FIXTURES, ROOT, TESTS
+from traitlets.config import Config
 
 from cuzk_nb.curves import BN254
 
-EXAMPLES = [
-    pytest.param(code, id=f"{page.stem}-{index}")
-    for page in sorted((ROOT / "docs").glob("*.md"))
-    for index, code in enumerate(re.findall(r"```python\n(import .*?)```", page.read_text(), re.S))
-]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs_and_its_assertions_hold(code, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(FIXTURES[BN254], tmp_path / "work"))
-    assert "assert" in code
-    exec(code, {})
+def cells(page):
+    return re.findall(r"^```i?python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+@pytest.fixture
+def notebook(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path / "cache"))
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.kernel = None  # The magics take a shell that has one for a notebook.
+    shell.run_line_magic("load_ext", "cuzk_nb")
+    yield shell
+    shell.run_line_magic("unload_ext", "cuzk_nb")
+    InteractiveShell.clear_instance()
+
+
+@pytest.mark.parametrize("page", list(filter(cells, PAGES)), ids=lambda page: page.stem)
+def test_the_examples_run_and_their_proofs_verify(page, notebook, tmp_path, monkeypatch):
+    files = TESTS / "fixtures" / "product" if page == README else FIXTURES[BN254]
+    monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    magics = notebook.magics_manager.registry["ProverMagics"]
+    for cell in cells(page):
+        before = magics._last_run
+        notebook.run_cell(cell).raise_error()
+        if cell.startswith("%%prove"):
+            for thread in threading.enumerate():
+                if thread.name == "cuzk-nb rerun":  # --widgets proves in the background
+                    thread.join()
+            assert magics._last_run is not before and magics._last_run.verified, cell
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_no_python_example_is_in_a_block_that_is_not_run(page):
+    python = re.compile(r"^ *(?:import |from \S+ import |%%prove|%load_ext).*", re.M)
+    assert python.findall(page.read_text(encoding="utf-8")) == python.findall("".join(cells(page)))
