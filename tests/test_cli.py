@@ -9,6 +9,7 @@ from support import FIXTURES, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.commands import bench
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.points import Point, ReadyMsm
@@ -88,10 +89,36 @@ def test_doctor(run):
 
 def test_bench(run, backend_name):
     rows = ["msm-g1/bn254/6", "msm-g2/bls12-381/0", "ntt/bls12-381/11", "ntt/bn254/0"]
+    rows += [
+        "msm-g1/bn254/6/equal",
+        "msm-g1/bn254/6/small",
+        "msm-g1/bn254/6/sparse",
+        "dense/bn254/4",
+    ]
     status, out, _ = run("bench", *rows, "--json", "--repeats=2", "--backend", backend_name)
     report = json.loads(out)
     assert status == 0 and list(report["results"]) == rows
     assert report["hardware"]["backend"] == backend_name
+    for figures in report["details"].values():
+        assert 0 < figures["least_ms"] <= figures["median_ms"] <= figures["most_ms"]
+
+
+def test_bench_of_porep_prints_a_table(run, backend_name, monkeypatch):
+    small = (lambda _: cz.dense(5), BLS12_381, 16)  # The smallest porep would take half a minute.
+    for kind in ("porep-steady", "porep-single"):
+        monkeypatch.setitem(bench._WORKLOADS, kind, small)
+    rows = ["porep-steady/bls12-381/16", "porep-single/bls12-381/16"]
+    status, out, err = run("bench", *rows, "--repeats=1", "--backend", backend_name)
+    assert status == 0 and [line.split()[0] for line in out.splitlines()[3:]] == rows
+    assert err.count("setting up") == 1
+
+
+@pytest.mark.parametrize(
+    "row", ["dense/bls12-381/9", "porep-single/bls12-381/4", "ntt/bn254/4/equal"]
+)
+def test_bench_names_a_row_that_it_has_not(run, row):
+    status, out, err = run("bench", row, "--backend=cpu")
+    assert (status, out) == (2, "") and f"{row}: expected" in err
 
 
 @pytest.mark.parametrize(
@@ -99,6 +126,7 @@ def test_bench(run, backend_name):
     [
         ("msm-g1/bn254/4", ReadyMsm, "__call__", lambda _: Point.generator(BN254.g1)),
         ("ntt/bn254/4", Domain, "to_reversed", lambda *_: []),
+        ("dense/bn254/4", Domain, "to_coset", lambda _, values: Domain.to_natural(_, values)),
         ("ntt/bn254/4", Domain, "to_natural", lambda *_, **__: []),
     ],
 )

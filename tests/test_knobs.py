@@ -9,7 +9,8 @@ from emulator import EmulatedGpu
 from test_engine import spans_of
 
 import cuzk_nb as cz
-from cuzk_nb.pipeline.memory import choose_layout
+from cuzk_nb.kernels.backend import Table
+from cuzk_nb.pipeline.memory import Residence, choose_layout
 from cuzk_nb.pipeline.tune import Trial, judge
 from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, PRESETS
 
@@ -131,6 +132,41 @@ def test_keys_stay_loaded_until_another_needs_the_room(emulated_gpu):
     provers = {name: cz.Prover(key, gpu) for name in "abc"}
     loads = [bool(spans_of(provers[x].run(statement), "load", "load")) for x in "abacab"]
     assert loads == [True, True, False, True, False, True]
+
+
+@pytest.fixture
+def table_after_40(gpu, monkeypatch):
+    """A small key gains nothing from a table, so offer it one anyway."""
+    monkeypatch.setattr(gpu, "choose_table", lambda *_: Table(4, 64, payback=40))
+
+
+def test_tables_when_asked_and_only_then(gpu, table_after_40):
+    key, [statement, *_] = workload(6)
+    with cz.Prover(key, gpu) as prover:
+        [residence] = prover._site.residences
+        residence.demand.dense = key.wires
+        for tables, built in [("auto", ""), ("always", "habl"), ("auto", "habl"), ("never", "")]:
+            assert prover.run(statement, cz.Tuning(tables=tables)).verified
+            assert list(residence.layout.tables) == list(built)
+
+
+def test_auto_builds_tables_once_they_would_have_paid(gpu, table_after_40):
+    key, _ = workload(6)
+    residence = Residence(key, gpu)
+
+    def built(partitions, **knobs):
+        residence.acquire(cz.Tuning(**knobs), partitions)
+        residence.release()
+        return "".join(residence.layout.tables)
+
+    assert [built(1), built(35), built(30), built(1)] == ["", "", "h", "h"]
+    least = choose_layout(key, gpu, cz.Tuning(), 1 << 40).total_bytes
+    residence.demand.dense = key.wires
+    assert [built(1), built(1, residency="streamed"), built(1, device_memory=least)] == [
+        "habl",
+        "",
+        "",
+    ]
 
 
 def test_a_gpu_knob_on_the_cpu_is_accepted_and_says_so():

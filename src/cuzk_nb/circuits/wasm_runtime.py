@@ -35,7 +35,7 @@ class Generator:
     """A compiled module. Each thread that uses it gets a machine of its own."""
 
     def __init__(self, code: bytes) -> None:
-        config = wasmtime.Config()
+        self.code, config = code, wasmtime.Config()
         config.epoch_interruption = True
         self._engine = engine = wasmtime.Engine(config)
         try:

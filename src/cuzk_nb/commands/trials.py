@@ -23,6 +23,7 @@ from cuzk_nb.kernels.scalars import (
 )
 from cuzk_nb.kernels.steps import Launch, Words
 from cuzk_nb.machine import usable_cpus
+from cuzk_nb.pipeline.local import Local
 from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.setup import setup
 from cuzk_nb.pipeline.tuning import Tuning
@@ -190,7 +191,9 @@ class Proofs:
             yield self._trial(seconds, all(verify(prover.key, proof) for proof in run.proofs))
 
     def _trial(self, seconds: float, is_right: bool) -> Trial:
-        [residence] = self._prover._residences
+        site = self._prover._site
+        assert isinstance(site, Local)
+        [residence] = site.residences
         layout, device_key = residence.layout, residence.device_key
         assert layout is not None and device_key is not None
         dense = max(self._witness.dense.values())

@@ -1,6 +1,7 @@
 """Loading and saving keys, in whichever format a file has."""
 
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from cuzk_nb.circuits.circuit import Circuit
@@ -8,6 +9,7 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.files import reading
 from cuzk_nb.formats import bellman, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
+from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
 from cuzk_nb.storage import StrPath, write_files
 
@@ -29,7 +31,8 @@ def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> Proving
         else:
             key = bellman.read_key(data, curve, resolved.name, circuit)
     _warn_if_forgeable(key.vk, resolved)
-    return key
+    beside = [circuit.path] if key.h_is_monomial and isinstance(circuit, R1csFile) else []
+    return replace(key, paths=(resolved.absolute(), *beside))
 
 
 def load_vk(path: StrPath) -> VerifyingKey:

@@ -30,7 +30,8 @@ class R1csFile(Circuit):
     def __init__(self, path: Path, shape: Shape, matrices: Matrices) -> None:
         self.name, self.curve = path.name, matrices[0].curve
         self._shape, self._matrices = shape, matrices
-        self._symbols = path.absolute().with_suffix(".sym")
+        self.path = path.absolute()
+        self._symbols = self.path.with_suffix(".sym")
 
     @property
     def shape(self) -> Shape:

@@ -5,6 +5,7 @@ and [x]₁, [x]₂ are x times the generators of G1 and G2.
 """
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -78,6 +79,8 @@ class ProvingKey:
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
     """Kept only by keys from our own setup, so that they can be saved."""
+    paths: tuple[Path, ...] = ()
+    """The file that it came from, and the constraints' file if it needed one."""
 
     @property
     def nbytes(self) -> int:

@@ -66,6 +66,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     @argument("--wasm", help="circom's witness generator; the body then gives its inputs")
     @argument("--r1cs", help="the constraints: for a .params, for setup, or to explain a failure")
     @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
+    @argument("--cluster", metavar="NAME", help="prove on the workers of this distributed.Client")
     @argument("--jobs", type=int, default=1, metavar="N", help="prove it N times")
     @argument("--no-verify", action="store_true", help="skip checking each proof")
     @argument("--widgets", action="store_true", help="show knobs that prove again, and live plots")
@@ -101,13 +102,15 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 raise InputError(f"--jobs: expected 1 or more, got {options.jobs}")
             if options.widgets and (options.tune is not None or not has_widgets(self.shell)):
                 raise InputError("--widgets needs a notebook, and does not go with --tune")
-            tuning = tuning_of(options, self)
+            tuning, cluster = tuning_of(options, self), self.shell.user_ns.get(options.cluster)
+            if options.cluster and cluster is None:
+                raise InputError(f"--cluster: there is no variable named {options.cluster}")
             self._stop("console")  # Its run would keep this one waiting.
             jobs = as_list_of_work(evaluate(self.shell, cell))
             with status_line(self.shell):
                 if options.wasm:
                     jobs = [_through(self.keys.wasm(options.wasm), job) for job in jobs]
-                prover = self.keys.prover(self._key(options, jobs), options.backend)
+                prover = self.keys.prover(self._key(options, jobs), options.backend, cluster)
                 progress.tick(f"proving on {prover.device}")
                 if options.widgets:
                     self._console(prover, jobs * options.jobs, tuning, options)
@@ -170,7 +173,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         )
         if not isinstance(circuit, Circuit):
             raise InputError("this needs a key: give --key, or --r1cs to have one set up")
-        return self.keys.set_up(circuit, options.backend)
+        return self.keys.set_up(circuit, "auto" if options.cluster else options.backend)
 
     @magic_arguments()
     @argument(
@@ -235,7 +238,7 @@ def _through(generator: Callable[[Any], Any], job: Any) -> Any:
 
 def _command(options: argparse.Namespace) -> str:
     """The line that runs the cell plainly, without its knobs."""
-    given = {flag(name): getattr(options, name) for name in ("key", "wasm", "r1cs")}
+    given = {flag(name): getattr(options, name) for name in ("key", "wasm", "r1cs", "cluster")}
     given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
     given["--jobs"] = options.jobs > 1 and str(options.jobs)
     words = (word for item in given.items() if item[1] for word in item)

@@ -7,7 +7,6 @@ interrupt, cancels the run; either way every thread has ended before `run` retur
 
 import time
 import traceback
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -19,6 +18,7 @@ from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.checks import check_fits, explain_failure
+from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.host import Cancellation, Stopped
@@ -26,7 +26,7 @@ from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import HostBuffer, Residence
-from cuzk_nb.pipeline.queues import Pool, ReadyQueue
+from cuzk_nb.pipeline.queues import Feed, Pool, ReadyQueue
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.pipeline.watch import Watch
 from cuzk_nb.pipeline.worker import Device, Task
@@ -39,16 +39,16 @@ _MOST_FINALIZERS = 4
 _BRIEF_DOMAIN = 1 << 22
 
 
-def is_brief(residence: Residence, tuning: Tuning, partitions: Sequence[Partition]) -> bool:
+def is_brief(residence: Residence, tuning: Tuning, feed: Feed[Partition]) -> bool:
     """Whether this is one small proof on a GPU. Threads would then add milliseconds, with nothing
     to overlap and no time for an interrupt to matter."""
-    source = partitions[0].source
     return (
-        len(partitions) == 1
+        feed.has_ended
+        and feed.given == 1
         and residence.backend.name == "cuda"
         and residence.key.domain_size <= _BRIEF_DOMAIN
         and not tuning.host_stages
-        and (not isinstance(source, Statement) or source.always_ends)
+        and getattr(feed.waiting[0].source, "always_ends", True)
     )
 
 
@@ -80,7 +80,7 @@ class Engine:
         self._cancellation = Cancellation()
         self._fatal: list[BaseException] = []
         self._synthesising: dict[int, Statement] = {}
-        self._pending: deque[Partition] = deque()
+        self._feed = Feed[Partition]()
         self._producers = tuning.concurrency or 1
         self._queue = ReadyQueue[Task](tuning.queue_depth, self._producers)
 
@@ -95,21 +95,20 @@ class Engine:
         prep, g2 = (partial(self._submit, name) for name in ("prep", "g2"))
         self._devices = [Device(r, tuning, prep, g2, timed=recorder.is_on) for r in residences]
 
-    def run(self, partitions: Sequence[Partition], watch: Watch) -> None:
+    def run(self, feed: Feed[Partition], watch: Watch) -> None:
         """Proves the partitions into their jobs."""
-        self._pending.extend(partitions)
+        self._feed = feed
         try:
             loops: list[Callable[[], None]] = [self._synthesis_loop] * self._producers
             for worker in range(self._tuning.gpu_workers):
                 loops += [partial(self._worker_loop, d, worker) for d in range(len(self._devices))]
             running = [self._submit("stage", partial(self._guarded, loop)) for loop in loops]
-            jobs = {partition.job for partition in partitions}
             for futures in (running, self._submitted["finalize"]):
                 while wait(futures, timeout=0.1).not_done:
-                    done = sum(len(job.finished) for job in jobs)
                     if watch.stopped:
                         self._cancel()
-                    watch.tick(f"proving on {self._backend.device}: {done} of {len(partitions)}")
+                    done = f"{feed.finished} of {feed.given}"
+                    watch.tick(f"proving on {self._backend.device}: {done}")
         except BaseException:
             self._cancel()
             raise
@@ -152,6 +151,7 @@ class Engine:
 
     def _cancel(self) -> None:
         self._cancellation.cancel()
+        self._feed.end()
         self._queue.close()
         self._buffers.close()
         for device in list(self._devices):
@@ -172,14 +172,12 @@ class Engine:
 
     def _synthesis_loop(self) -> None:
         try:
-            while self._pending:
+            while self._feed.has_more():
                 start = time.perf_counter()
                 inputs, waited = self._buffers.take()
-                try:
-                    partition = self._pending.popleft()
-                except IndexError:  # Another thread took the last one.
+                if (partition := self._feed.take()) is None:
                     self._buffers.give(inputs)
-                    return
+                    continue
                 self._note_buffers(inputs)
                 spans = [Span(self._buffer_wait, "wait", start, time.perf_counter())] * waited
                 task = None
@@ -188,6 +186,7 @@ class Engine:
                         task = self._synthesize(partition, inputs, spans)
                 if task is None:
                     self._give_back(inputs)
+                    self._feed.done(partition)
                 else:
                     entering = partial(self._enter_queue, task, time.perf_counter())
                     self._queue.put(partition.rank, task, entering)
@@ -254,15 +253,18 @@ class Engine:
         partition = task.partition
         task.window_ended.wait()
         with self._failing_only(partition), self._recording(task.spans, partition, **place):
-            if partition.job.error is not None:
-                return
-            proof = task.finish(self._key)
-            if self._verify:
-                with self._backend.annotate("verify"), timing(task.spans, "verify", "finalize"):
-                    valid = objection(self._key.vk, proof) is None
-                if not valid:
-                    raise explain_failure(self._key, task.statement)
-            partition.job.finished[partition.index] = proof
+            if partition.job.error is None:
+                partition.job.finished[partition.index] = self._checked_proof(task)
+        self._feed.done(partition)
+
+    def _checked_proof(self, task: Task) -> Proof:
+        proof = task.finish(self._key)
+        if self._verify:
+            with self._backend.annotate("verify"), timing(task.spans, "verify", "finalize"):
+                valid = objection(self._key.vk, proof) is None
+            if not valid:
+                raise explain_failure(self._key, task.statement)
+        return proof
 
     def _give_back(self, inputs: HostBuffer) -> None:
         self._buffers.give(inputs)

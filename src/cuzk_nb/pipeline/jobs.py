@@ -38,6 +38,7 @@ class JobResult:
     partitions: int
     error: CuzkError | None = None
     finished: dict[int, Proof] = field(default_factory=dict, repr=False)
+    is_named: bool = field(default=False, repr=False)
 
     @property
     def proofs(self) -> list[Proof]:
@@ -68,7 +69,8 @@ def split(given: Any) -> tuple[list[JobResult], list[Partition]]:
             raise InputError(f"there is nothing to prove in job {job.name or age + 1}")
         name = f"job {age + 1}{_label(sources[0])}" if job.name is None else str(job.name)
         seen[name] += 1
-        results.append(JobResult(name + f" #{seen[name]}" * (seen[name] > 1), len(sources)))
+        name += f" #{seen[name]}" * (seen[name] > 1)
+        results.append(JobResult(name, len(sources), is_named=job.name is not None))
         for index, source in enumerate(sources):
             partitions.append(Partition((-job.priority, age, index), results[-1], source))
     if not results:

@@ -77,8 +77,9 @@ class KeyCache:
 
         return self._keys.get(circuit.digest, make)
 
-    def prover(self, key: ProvingKey, backend: str) -> Prover:
-        return self._provers.get((key, backend), lambda: Prover(key, backend))
+    def prover(self, key: ProvingKey, backend: str, cluster: object = None) -> Prover:
+        identity = (key, backend, id(cluster))  # The prover keeps its cluster, and so its id.
+        return self._provers.get(identity, lambda: Prover(key, backend, cluster=cluster))
 
     def clear(self) -> None:
         for recent in (self._provers, self._keys, self._circuits, self._generators):

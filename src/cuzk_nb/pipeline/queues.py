@@ -2,12 +2,52 @@
 
 import heapq
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from cuzk_nb.kernels.host import Stopped
 
 T = TypeVar("T")
+
+
+class Feed(Generic[T]):
+    """The items of a run. Unless they are all given at once, more may come until `end`."""
+
+    def __init__(
+        self, items: Iterable[T] | None = None, on_done: Callable[[T], None] = lambda _: None
+    ) -> None:
+        self.waiting, self.has_ended = deque(items or ()), items is not None
+        self.given, self.finished = len(self.waiting), 0
+        self._on_done = on_done
+        self._changed = threading.Condition()
+
+    def put(self, item: T) -> None:
+        with self._changed:
+            self.waiting.append(item)
+            self.given += 1
+            self._changed.notify_all()
+
+    def has_more(self) -> bool:
+        """Waits until that is known."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.waiting or self.has_ended)
+            return bool(self.waiting)
+
+    def take(self) -> T | None:
+        """None if another thread was quicker."""
+        with self._changed:
+            return self.waiting.popleft() if self.waiting else None
+
+    def done(self, item: T) -> None:
+        with self._changed:
+            self.finished += 1
+        self._on_done(item)
+
+    def end(self) -> None:
+        with self._changed:
+            self.has_ended = True
+            self._changed.notify_all()
 
 
 class ReadyQueue(Generic[T]):

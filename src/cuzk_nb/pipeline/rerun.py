@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuzk_nb.errors import CuzkError
-from cuzk_nb.pipeline.prover import Prover
+from cuzk_nb.pipeline.prover import Prover, run_request
+from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.pipeline.watch import Watch
@@ -79,7 +80,7 @@ class Rerunner:
     def _prove(self, tuning: Tuning, watch: Watch) -> Outcome:
         run, message = None, ""
         try:
-            run = self._prover.watched_run(self._jobs, tuning, watch, verify=self._verify)
+            run = run_request(self._prover, self._jobs, Request(tuning, self._verify, watch=watch))
         except CuzkError as error:
             run, message = error.run, str(error)
         except Exception as error:  # A thread's traceback would reach no cell.

@@ -11,7 +11,8 @@ from cuzk_nb import progress
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.jobs import as_list_of_work
-from cuzk_nb.pipeline.prover import Prover
+from cuzk_nb.pipeline.prover import Prover, run_request
+from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import KNOBS, Tuning
 
@@ -119,7 +120,7 @@ class _Search:
             raise TimeoutError
         progress.tick(f"trying {tuning.flags()}")
         with progress.reporting_to(lambda _: None):
-            run = self._prover.run(self._jobs, tuning)
+            run = run_request(self._prover, self._jobs, Request(tuning, earns_tables=False))
         self._last_seconds = run.seconds
         return run
 

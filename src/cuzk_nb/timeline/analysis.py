@@ -182,13 +182,14 @@ class Analysis:
     def _explain(self, device: int) -> list[Idle]:
         sync_losses = self._sync_losses(device)
         cuts = np.unique(np.concatenate([self._starts, self._ends, sync_losses.ends]))
-        middles = (cuts[:-1] + cuts[1:]) / 2
+        middles, is_remote = (cuts[:-1] + cuts[1:]) / 2, bool(self.record.workers)
 
         def here(kind: Kind, name: str | None = None) -> Mask:
             return self.of(kind, name, device).count_at(middles) > 0
 
         def anywhere(kind: Kind, name: str | None = None) -> Mask:
-            return self.of(kind, name).count_at(middles) > 0
+            """On this device's host."""
+            return self.of(kind, name, device if is_remote else None).count_at(middles) > 0
 
         def pieces(mask: Mask) -> Intervals:
             return Intervals(cuts[:-1][mask], cuts[1:][mask]).merged()
@@ -204,7 +205,7 @@ class Analysis:
             ("pageable_upload", self._at(pageable).count_at(middles) > 0),
             ("transfer", copying & (locked | ~here("wait", "device memory"))),
             ("prep_barrier", here("wait", "prep barrier")),
-            ("cold_start", here("load", "plan")),
+            ("cold_start", here("load", "plan") | here("load", "load")),
             ("device_memory", here("wait", "device memory")),
             (
                 "lock",
@@ -216,7 +217,7 @@ class Analysis:
             ("handoff", anywhere("queue") & ~window),
             ("host_memory", anywhere("wait", "host memory") & ~window),
             ("synthesis", starved & ~window),
-            ("no_work", ~window & self.record.estimated),
+            ("no_work", ~window & (self.record.estimated or is_remote)),
         ]
         left = (self.extents.count_at(middles) > 0) & ~(
             window if self.busy is None else here("kernel")

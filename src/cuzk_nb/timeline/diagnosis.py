@@ -2,8 +2,8 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,6 +58,17 @@ def diagnose(analysis: Analysis) -> Diagnosis:
         named.setdefault(finding.name, finding)
     leading_first = sorted(named.values(), key=lambda finding: finding.bottleneck != bottleneck)
     return Diagnosis(bottleneck, leading_first)
+
+
+def diagnose_cluster(analysis: Analysis, workers: Mapping[str, Diagnosis]) -> Diagnosis:
+    """Each worker's findings, since one's syntheses and queue say nothing about another's."""
+    findings = [
+        replace(finding, evidence=f"on worker {name}, {finding.evidence}")
+        for name, diagnosis in workers.items()
+        for finding in diagnosis.findings
+    ]
+    bottleneck = _bottleneck(analysis, [])
+    return Diagnosis(bottleneck, sorted(findings, key=lambda x: x.bottleneck != bottleneck))
 
 
 def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:

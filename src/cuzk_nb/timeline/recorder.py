@@ -29,6 +29,7 @@ class Recorder:
         most_samples: int | None = None,
     ) -> None:
         self._devices, self._clock, self.is_on = tuple(devices), clock, is_on
+        self.workers: tuple[str, ...] = ()
         self._origin = time.perf_counter()
         self._spans: list[Span] = []
         self._samples: deque[Sample] = deque(maxlen=most_samples)
@@ -66,9 +67,31 @@ class Recorder:
             stop.set()
             thread.join()
 
+    def drain(self) -> tuple[list[Span], list[Sample]]:
+        """Removes what has been recorded, and gives it on the clock of `time.perf_counter`."""
+        spans, zero = self._spans[:], self._origin
+        del self._spans[: len(spans)]
+        samples = [self._samples.popleft() for _ in range(len(self._samples))]
+        return (
+            [span._replace(start=span.start + zero, end=span.end + zero) for span in spans],
+            [sample._replace(time=sample.time + zero) for sample in samples],
+        )
+
+    def add_samples(self, samples: Iterable[Sample], device: int) -> None:
+        """Takes samples on the clock of `time.perf_counter`."""
+        self._samples += (s._replace(time=s.time - self._origin, device=device) for s in samples)
+
+    def add_worker(self, name: str, device: str, clock: str) -> int:
+        """A cluster's worker joins the run. Returns the number of its device."""
+        self.workers += (name,)
+        self._devices += (device,)
+        self._clock += " and " * bool(self._clock) + clock if clock not in self._clock else ""
+        return len(self._devices) - 1
+
     def timeline(self) -> Timeline:
         spans = sorted(self._spans.copy(), key=lambda span: (span.start, -span.end))
-        return Timeline(spans, list(self._samples.copy()), self._devices, self._clock)
+        samples = sorted(self._samples.copy(), key=lambda sample: sample.time)
+        return Timeline(spans, samples, self._devices, self._clock, workers=self.workers)
 
     def _poll(
         self, bus_ids: Sequence[str | None], stop: threading.Event, cpu_seconds: Callable[[], float]

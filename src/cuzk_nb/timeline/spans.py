@@ -69,10 +69,12 @@ class Record:
     """Skipped lines, unpaired events and the like."""
     origin: str = ""
     """The file that it was loaded from. Empty if it was measured just now."""
+    workers: Sequence[str] = ()
+    """On a cluster, the worker that holds each device. Each has its own synthesis and queue."""
 
     @property
     def on_cpu(self) -> bool:
-        return any(device.startswith("CPU") for device in self.devices)
+        return bool(self.devices) and all(device.startswith("CPU") for device in self.devices)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typing import Any
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.analysis import Analysis
-from cuzk_nb.timeline.diagnosis import Diagnosis, diagnose
+from cuzk_nb.timeline.diagnosis import Diagnosis, diagnose, diagnose_cluster
 from cuzk_nb.timeline.spans import WORK, Record, Span
-from cuzk_nb.timeline.words import counted, duration, percent
+from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
 
 class Timeline(Record):
@@ -19,7 +19,24 @@ class Timeline(Record):
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """The bottleneck in plain words, with its evidence and the knob to try."""
+        if self.workers:
+            parts = {name: part.diagnosis for name, part in self.by_worker.items()}
+            return diagnose_cluster(self.analysis, parts)
         return diagnose(self.analysis)
+
+    @cached_property
+    def by_worker(self) -> dict[str, "Timeline"]:
+        """On a cluster, each worker's own timeline, and so its own figures and diagnosis."""
+        return {
+            name: Timeline(
+                [span._replace(device=0) for span in self.spans if span.device == index],
+                [sample._replace(device=0) for sample in self.samples if sample.device == index],
+                self.devices[index : index + 1],
+                self.clock,
+                origin=self.origin,
+            )
+            for index, name in enumerate(self.workers)
+        }
 
     def summary(self) -> dict[str, Any]:
         """Plain values, None where the source cannot tell. `docs/timeline.md` defines them."""
@@ -43,6 +60,7 @@ class Timeline(Record):
             "stages_ms": self.stages_ms(),
             "restarts": len(self.restarts),
             "skipped_lines": self.counts.get("skipped_lines"),
+            "workers": {name: part.summary() for name, part in self.by_worker.items()},
         }
 
     def stages_ms(self) -> dict[str, float]:
@@ -68,13 +86,16 @@ class Timeline(Record):
         return frame
 
     @property
+    def hardware(self) -> str:
+        return hardware_text(self.devices, bool(self.workers))
+
+    @property
     def title(self) -> str:
-        devices = ", ".join(self.devices)
         if self.estimated:
             return f"From the log {self.origin}; the kernels' times are estimated"
         recorded = f"Recorded ({self.origin}) on" if self.origin else "On"
         no_gpu = ". No GPU was used: the plots show the CPU as the device"
-        return f"{recorded} {devices}, timed by {self.clock}" + no_gpu * self.on_cpu
+        return f"{recorded} {self.hardware}, timed by {self.clock}" + no_gpu * self.on_cpu
 
     @property
     def utilisations(self) -> str:
@@ -97,6 +118,12 @@ class Timeline(Record):
             lines.append(f"{partitions} in {duration(summary['span_s'])}: {self.utilisations}")
             idle = sorted(summary["idle_by_cause"].items(), key=lambda item: -item[1])
             lines.append("Idle: " + ", ".join(f"{cause} {duration(s)}" for cause, s in idle))
+        for name, part in self.by_worker.items():
+            proved = counted(summary["workers"][name]["partitions"], "partition")
+            verdict = f": {part.utilisations}. {part.diagnosis.headline}." * bool(
+                part.analysis.span
+            )
+            lines.append(f"Worker {name} ({part.devices[0]}), {proved}{verdict}")
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")

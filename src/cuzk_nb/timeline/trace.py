@@ -41,6 +41,7 @@ def trace_text(timeline: Timeline) -> str:
         "restarts": timeline.restarts,
         "timings": timeline.timings,
         "counts": timeline.counts,
+        "workers": timeline.workers,
         "spans": list(map(rounded, timeline.spans)),
         "samples": list(map(rounded, timeline.samples)),
     }
@@ -57,8 +58,10 @@ def read_trace(document: Any, name: str) -> Timeline:
         )
     try:
         spans = [Span(*_checked(row, _SPAN_TYPES)) for row in document["spans"]]
-        if any(
-            span.kind not in KINDS or span.end < span.start or not 0 <= span.device < 1024
+        workers = _all(document.get("workers", []), str)
+        most = len(workers) or 1024
+        if (workers and len(workers) != len(document["devices"])) or any(
+            span.kind not in KINDS or span.end < span.start or not 0 <= span.device < most
             for span in spans
         ):
             raise ValueError
@@ -72,6 +75,7 @@ def read_trace(document: Any, name: str) -> Timeline:
             {key: _all(values, _NUMBER) for key, values in document["timings"].items()},
             {key: _all([count], int)[0] for key, count in document["counts"].items()},
             name,
+            workers,
         )
     except (KeyError, TypeError, ValueError, AttributeError):
         raise InputError("the trace is damaged: a part is missing or of the wrong kind") from None

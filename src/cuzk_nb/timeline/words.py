@@ -1,5 +1,8 @@
 """Quantities as text."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
@@ -18,3 +21,10 @@ def duration(seconds: float) -> str:
 
 def percent(share: float | None) -> str:
     return "unknown" if share is None else f"{share:.1%}"
+
+
+def hardware_text(devices: Sequence[str], of_workers: bool) -> str:
+    if not of_workers:
+        return ", ".join(devices)
+    kinds = Counter(devices).items()
+    return "; ".join(f"{counted(count, 'worker')} with {device}" for device, count in kinds)

@@ -18,7 +18,7 @@ class Card:
         self._headline = f"{run.verdict} in {milliseconds(1e3 * run.seconds)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
-            "backend": f"{run.backend} ({', '.join(timeline.devices)})",
+            "backend": f"{run.backend} ({timeline.hardware})",
         }
         if run.tuning != Tuning():
             self._facts["tuning"] = run.tuning.flags()

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as w
 
 from cuzk_nb.errors import CuzkError
-from cuzk_nb.pipeline.prover import Prover
+from cuzk_nb.pipeline.prover import Prover, automatic_counts
 from cuzk_nb.pipeline.rerun import Outcome, Rerunner
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
@@ -39,7 +39,9 @@ class Console:
         self.history: deque[list[str]] = deque(maxlen=_HISTORY_ROWS)
         self._count = 0
         self.rerunner = Rerunner(prover, jobs, self._tick, self._done, verify=verify)
-        self.controls = Controls(tuning, prover.automatic(), prover.backend == "cpu", self.start)
+        self.controls = Controls(
+            tuning, automatic_counts(prover), prover.backend == "cpu", self.start
+        )
         self.plots, self.status, self._line, self._table = Plots(), w.HTML(), w.HTML(), w.HTML()
         self.run_button = w.Button(description="Run", icon="play", button_style="primary")
         self.stop_button = w.Button(description="Stop", icon="stop", disabled=True)

@@ -85,10 +85,14 @@ def _by_stage(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
 
 
 def _by_role(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
-    synthesis = [s for s in timeline.spans if s.kind == "synthesis" or s.name == "pin"]
-    for span, lane in zip(synthesis, lanes(synthesis), strict=True):
-        lane %= _MOST_SYNTHESIS_LANES
-        yield ((0, lane), f"synthesis {lane}"), span
+    hosts: dict[int, list[Span]] = defaultdict(list)
+    for span in timeline.spans:
+        if span.kind == "synthesis" or span.name == "pin":
+            hosts[span.device if timeline.workers else 0].append(span)
+    for device, synthesis in hosts.items():
+        for span, lane in zip(synthesis, lanes(synthesis), strict=True):
+            lane %= _MOST_SYNTHESIS_LANES
+            yield _on_host(timeline, device, (0, lane), f"synthesis {lane}"), span
     place = functools.cache(functools.partial(_place, timeline))
     for span in timeline.spans:
         if found := place(span.kind, span.name, span.device, span.worker):
@@ -102,14 +106,25 @@ def _place(
         rank = (1, device, 1, list(_DEVICE_LANES).index(kind))
         return rank, _on(timeline, device, _DEVICE_LANES[kind])
     if kind == "finalize":
-        return (2,), "finalizing"
+        return _on_host(timeline, device, (3,), "finalizing")
     if worker is not None:
-        return (1, device, 0, worker), f"worker {worker}"
-    return ((-1,), "loading") if name == "load" else None
+        lane = f"worker {worker}"
+        return (1, device, 0, worker), _on(timeline, device, lane) if timeline.workers else lane
+    return _on_host(timeline, device, (-1,), "loading") if name == "load" else None
 
 
 def _on(timeline: Timeline, device: int, lane: str) -> str:
+    if timeline.workers:
+        return f"[{timeline.workers[device]}] {lane}"
     return f"{lane} {device}" if len(timeline.devices) > 1 else lane
+
+
+def _on_host(timeline: Timeline, device: int, rank: tuple[int, ...], lane: str) -> Place:
+    """One host serves all of its devices, but each worker of a cluster has its own such lanes."""
+    if not timeline.workers:
+        return rank, lane
+    is_above = rank[0] <= 0
+    return (1, device, rank[0] - is_above, *rank[1:]), _on(timeline, device, lane)
 
 
 def _meaning(kind: Kind, name: str) -> str:
@@ -161,6 +176,8 @@ def _counters(timeline: Timeline) -> dict[str, list[dict[str, Any]]]:
                     kept = np.array(sorted(points[:: 1 + len(points) // _MOST_POINTS]))
                     times, values = kept.round(7).T
                     named = label + f" {device}" * bool(device)
+                    if timeline.workers and metric != "queue":
+                        named = _on(timeline, device, label)
                     line = {"time": times.tolist(), "value": (scale * values).round(9).tolist()}
                     plots[title].append({"legend": named, "colour": colour, **line})
     memory = plots.get("Memory, GiB", [])

@@ -1,0 +1,203 @@
+"""The functions that a client has Dask call on a worker, and what the worker keeps between them."""
+
+import asyncio
+import pickle
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from distributed import Reschedule, get_worker, secede
+
+from cuzk_nb.errors import BackendError, CuzkError
+from cuzk_nb.formats.keys import load_key
+from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.kernels.pages import pages
+from cuzk_nb.pipeline.cluster.session import Report, Session
+from cuzk_nb.pipeline.cluster.shipping import Order, SameFile, parcel_of, unpacked
+from cuzk_nb.pipeline.jobs import JobResult, Partition
+from cuzk_nb.pipeline.local import Local
+from cuzk_nb.pipeline.request import Request
+from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.timeline.words import size_text
+
+T = TypeVar("T")
+
+_MOST_KEPT = {"keys": 4, "parts": 16, "sites": 4}
+_PAUSES_AT = 0.8
+"""Dask stops giving work to a worker that holds this share of its memory limit."""
+
+
+@dataclass(frozen=True)
+class Description:
+    name: str
+    host: str
+    backend: str
+    device: str
+    clock: str
+    bus_id: str | None
+
+
+@dataclass(frozen=True)
+class Opening:
+    """A run, as each worker is told of it."""
+
+    prover: str
+    key: str
+    backend: str
+    tuning: Tuning
+    verify: bool
+    record: bool
+    earns_tables: bool
+    partitions: int
+    hosts: list[str]
+    """Of all the cluster's workers."""
+
+
+@dataclass
+class _Run:
+    parts: dict[str, Any] = field(default_factory=dict)
+    arriving: list[Any] = field(default_factory=list)
+    session: Session | None = None
+    opened: threading.Event = field(default_factory=threading.Event)
+
+
+class Host:
+    """Its methods are the client's requests."""
+
+    def __init__(self, worker: Any) -> None:
+        self._worker = worker
+        self._kept: dict[str, dict[str, Any]] = {shelf: {} for shelf in _MOST_KEPT}
+        self._runs: dict[str, _Run] = {}
+        self._lock = threading.Lock()
+
+    def describe(self, backend: str) -> Description:
+        chosen = self._backend(backend)
+        name, host = str(self._worker.name), self._worker.ip
+        return Description(name, host, chosen.name, chosen.device, chosen.clock, chosen.bus_id)
+
+    def clock(self) -> float:
+        return time.perf_counter()
+
+    def find_key(self, run: str, digest: str, nbytes: int, paths: tuple[Path, ...]) -> bool:
+        """Whether it has the key, or can read it from a file with the same contents."""
+        if self._recall(run, "keys", digest):
+            return True
+        if (limit := self._worker.memory_manager.memory_limit) and nbytes > _PAUSES_AT * limit:
+            raise BackendError(
+                f"the key takes {size_text(nbytes)}, but its memory_limit is {size_text(limit)}"
+            )
+        with suppress(CuzkError), warnings.catch_warnings(action="ignore"):
+            if paths and paths[0].is_file():
+                key = load_key(paths[0], r1cs=paths[1] if paths[1:] else None)
+                if parcel_of(key).digest == digest:
+                    self._keep(run, "keys", digest, key)
+                    return True
+        return False
+
+    def find_part(self, run: str, digest: str) -> bool:
+        return self._recall(run, "parts", digest)
+
+    def expect(self, run: str, sizes: list[int]) -> None:
+        self._runs[run].arriving = [pages((size,), np.uint8) for size in sizes]
+
+    def receive(self, run: str, parts: list[tuple[int, int, bytes]]) -> None:
+        for index, offset, data in parts:
+            self._runs[run].arriving[index][offset : offset + len(data)] = memoryview(data)
+
+    def unpack(self, run: str, shelf: str, digest: str, header: bytes) -> None:
+        buffers, self._runs[run].arriving = self._runs[run].arriving, []
+        self._keep(run, shelf, digest, pickle.loads(header, buffers=buffers))
+
+    def open(self, run: str, opening: Opening) -> tuple[int, list[str], dict[str, int]]:
+        """Loads the key onto the device. Gives the partitions that it can have in hand, its notes,
+        and the counts that it works out itself."""
+        state, tuning = self._runs[run], opening.tuning
+        backend = self._backend(opening.backend)
+        local = self._kept["sites"].get(opening.prover)
+        if local is None:
+            neighbours = max(1, opening.hosts.count(self._worker.ip))
+            local = Local(state.parts[opening.key], [backend], neighbours)
+        self._keep(run, "sites", opening.prover, local)
+        counts = local.automatic()
+        if isinstance(backend, CpuBackend):
+            counts["threads"] = backend.threads
+        tuning = replace(tuning, threads=tuning.threads or counts["threads"])
+        request = Request(tuning, opening.verify, opening.record, earns_tables=opening.earns_tables)
+        state.session = session = Session(local, request, opening.partitions)
+        session.start()
+        state.opened.set()
+        return session.capacity + self._worker.state.nthreads, session.request.notes, counts
+
+    def close(self, run: str) -> Report | None:
+        state = self._runs.pop(run, None)
+        if state is None or state.session is None:
+            return None
+        state.session.close()
+        return state.session.report(self._worker.address)
+
+    def unload(self, prover: str) -> None:
+        """Frees the device. The key stays in the host's memory until newer ones push it out."""
+        with self._lock:
+            local = self._kept["sites"].pop(prover, None)
+        if local is not None:
+            local.unload()
+
+    def prove(self, order: Order) -> Report:
+        state, address = self._runs.get(order.run) or _Run(), self._worker.address
+        if not state.opened.wait(0.5) or state.session is None:
+            raise Reschedule  # It has joined in mid-run, and the client has yet to reach it.
+        source = unpacked(order.source, state.parts)
+        if isinstance(source, SameFile):
+            if not source.is_here():
+                return Report(address, needs_contents=True)
+            source = source.path
+        job = JobResult(order.job, 1)
+        try:
+            state.session.prove(Partition(order.rank, job, source), secede)
+        except BackendError as error:
+            job.error = error
+        proof = next(iter(job.finished.values()), None)
+        return state.session.report(address, proof=proof, error=job.error)
+
+    def _backend(self, name: str) -> Any:
+        backend = choose_backend(name)
+        return CpuBackend(self._worker.state.nthreads) if backend.name == "cpu" else backend
+
+    def _recall(self, run: str, shelf: str, digest: str) -> bool:
+        self._runs.setdefault(run, _Run())
+        if (value := self._kept[shelf].get(digest)) is not None:
+            self._keep(run, shelf, digest, value)
+        return value is not None
+
+    def _keep(self, run: str, shelf: str, name: str, value: Any) -> None:
+        with self._lock:
+            kept = self._kept[shelf]
+            kept.pop(name, None)
+            kept[name] = self._runs[run].parts[name] = value
+            if len(kept) > _MOST_KEPT[shelf]:
+                del kept[next(iter(kept))]
+
+
+def _host(worker: Any) -> Host:
+    host: Host = vars(worker).setdefault("cuzk_nb_host", Host(worker))
+    return host
+
+
+async def ask(method: Callable[..., T], *arguments: Any, dask_worker: Any) -> T | CuzkError:
+    """For `Client.run`, which would otherwise hold up the worker's heartbeats."""
+    try:
+        return await asyncio.to_thread(method, _host(dask_worker), *arguments)
+    except CuzkError as error:
+        return error
+
+
+def prove(order: Order) -> Report:
+    """The task for one partition. A job's error is its result, so Dask does not try it again."""
+    return _host(get_worker()).prove(order)
