@@ -18,7 +18,7 @@ empty :=
 install = $(BIN)/python -m pip install --disable-pip-version-check --quiet --editable \
 	".$(if $(strip $1),[$(subst $(empty) $(empty),$(comma),$(strip $1))])"
 
-.PHONY: demo test lint lab
+.PHONY: demo test lint lab dist oldest targets
 
 demo: $(VENV)/.demo
 	$(BIN)/cuzk-nb demo
@@ -29,10 +29,15 @@ test: lint tests/node_modules/.snarkjs
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter-lab notebooks
+
+# Checks for a release, too slow for CI. Each makes clean environments of its own.
+dist oldest targets:
+	PYTHON=$(PYTHON) tests/release/check.sh $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Checks for a release, each in clean environments outside the checkout. They need Linux.
+#   dist      builds dist/, and tries the wheel, the sdist and `pip install git+file://…` of HEAD
+#   oldest    runs the tests with exactly the lower bounds that pyproject.toml declares
+#   targets   compiles the CUDA sources for every GPU, with the newest NVRTC 12 and 13
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+export CUZK_NB_CACHE=$work/cache
+python=$work/venv/bin/python
+
+# Replaces the environment with one that has only these.
+install() {
+  "${PYTHON:-python3}" -m venv --clear "$work/venv"
+  "$python" -m pip install --disable-pip-version-check --quiet "$@"
+}
+
+try_installed() { (cd "$work" && "$@" "$python" -I "$root/tests/release/installed.py"); }
+
+run_tests() { (cd "$root" && CI=true "$python" -m pytest "$@"); }
+
+dist() {
+  install build
+  rm -rf "$root/dist"
+  "$python" -m build "$root"
+  for source in "$root"/dist/*.tar.gz "git+file://$root" "$root"/dist/*.whl; do
+    echo "== $source"
+    install "cuzk-nb[cuda13] @ $([[ $source == git+* ]] || echo file://)$source"
+    try_installed
+  done
+  if [[ $(uname -m) == x86_64 ]] && command -v qemu-x86_64 >/dev/null; then
+    echo "== the wheel, on the oldest CPU that NumPy runs on: no AVX, MULX or ADX"
+    try_installed qemu-x86_64 -cpu Nehalem
+  else
+    echo "Not tried on an old x86-64: that takes qemu-x86_64, from the qemu-user package."
+  fi
+}
+
+oldest() {
+  "${PYTHON:-python3}" "$root/tests/release/lower_bounds.py" | tee "$work/bounds.txt"
+  install --constraint "$work/bounds.txt" "$root[dev,cuda12]"
+  run_tests --nbval -k "not emulated"
+}
+
+targets() {
+  for extra in cuda12 cuda13; do
+    install "$root[dev,$extra]"
+    CUZK_NB_TEST_ARCHS="75 80 86 89 90 100 120" run_tests tests/test_cuda_build.py
+  done
+}
+
+"$1"
