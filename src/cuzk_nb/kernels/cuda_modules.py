@@ -48,7 +48,7 @@ class Module:
     def resident_blocks(self) -> int:
         """To a multiprocessor. Asking for them caps a thread's registers."""
         if self.source == "batch_add.cu" and isinstance(self.over, Group):
-            return 4 if self.over.degree == 1 else 2
+            return 2 if self.over.degree == 2 else 3 if self.over.curve.base_words > 4 else 4
         return 5 if self.source == "ntt.cu" else 4 if self.source == "sort.cu" else 1
 
     def defines(self) -> list[str]:

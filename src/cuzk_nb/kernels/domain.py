@@ -6,7 +6,8 @@ from cuzk_nb.kernels.scalars import montgomery, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
 _MAX_LOG_TILE = 10
-_MOST_STAGES = 10
+_FEWEST_TILES = 4096
+"""With fewer, a GPU's last wave of them is part empty, and tiles half the size do better."""
 
 
 class Domain:
@@ -69,9 +70,11 @@ class Domain:
 
     def _passes(self, kernel: str, values: Buffer, inverse: bool) -> list[Step]:
         """The fewest passes, as even as they can be, from the lowest index bits up."""
-        log_tile = min(self.log_size, _MAX_LOG_TILE)
-        items = (values.nbytes // SCALAR_BYTES >> log_tile) * self.backend.tile_lanes
-        count = -(-self.log_size // _MOST_STAGES)
+        elements = values.nbytes // SCALAR_BYTES
+        are_few = self.backend.has_own_memory and elements >> _MAX_LOG_TILE < _FEWEST_TILES
+        log_tile = min(self.log_size, _MAX_LOG_TILE - are_few)
+        items = (elements >> log_tile) * self.backend.tile_lanes
+        count = -(-self.log_size // (log_tile or 1))
         steps: list[Step] = []
         low = 0
         for index in range(count):
