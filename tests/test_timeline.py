@@ -229,6 +229,13 @@ def test_a_panel_holds_the_spans_the_idle_causes_and_the_utilisations():
     assert list(made["counters"]) == ["Utilisation, %"]
 
 
+@pytest.mark.parametrize(("nbytes", "title"), [(3 << 20, "Memory, MiB"), (3 << 30, "Memory, GiB")])
+def test_the_memory_reserved_at_the_start_is_a_line_to_the_end(nbytes, title):
+    made = panel(Timeline([window(0, 6), window(6, 7)], [Sample("reserved_bytes", 0, nbytes)]))
+    [line] = made["counters"][title]
+    assert line["time"] == [0, 7] and line["value"] == pytest.approx([3, 3])
+
+
 def test_the_still_copy_is_a_small_picture_and_escaped_text():
     made = timeline(*(s for i in range(9000) for s in (window(i, i + 1), kernel(i, i + 0.5))))
     still = TimelineView({"<b>": made, "b": made}).still("hidden")

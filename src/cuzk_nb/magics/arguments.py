@@ -1,18 +1,14 @@
-"""Reading a magic's line, completing its flags, and turning our errors into short messages."""
+"""Reading a magic's line, and completing its flags."""
 
 import argparse
 import keyword
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
-from IPython.core.error import UsageError
 
-from cuzk_nb.errors import CircuitError, CuzkError, InputError
-from cuzk_nb.magics.cell import users_line
+from cuzk_nb.errors import InputError
 
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)#.*""")
 
@@ -51,17 +47,3 @@ def flag_matcher(name: str, magic: Any) -> Any:
         }
 
     return context_matcher(identifier=f"cuzk_nb {name}", priority=100)(match)
-
-
-@contextmanager
-def as_usage_error() -> Iterator[None]:
-    """IPython shows a UsageError as its message alone, without a traceback."""
-    try:
-        yield
-    except CircuitError as error:
-        located = "\n  in " in str(error)
-        raise UsageError(
-            "\n  ".join([str(error), *([] if located else users_line(error))])
-        ) from error
-    except CuzkError as error:
-        raise UsageError(str(error)) from error

@@ -3,12 +3,10 @@
 import ast
 import os
 import re
-import traceback
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from cuzk_nb.circuits.tracer import LIBRARIES
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import parse_json_text
 
@@ -42,10 +40,3 @@ def evaluate(shell: InteractiveShell, body: str) -> Any:
         if os.path.isfile(body.strip()):  # noqa: PTH113
             raise InputError(f'a path needs quotes: "{body.strip()}"') from None
         raise
-
-
-def users_line(error: Exception) -> list[str]:
-    """The innermost line of the user's own code that led to `error`, if any did."""
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if not f.filename.startswith(LIBRARIES)]
-    return [f"in {f.name}, line {f.lineno}: {f.line}" for f in theirs[-1:]]

@@ -17,10 +17,11 @@ from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.magics.arguments import as_usage_error, flag_matcher, parse
+from cuzk_nb.magics.arguments import flag_matcher, parse
 from cuzk_nb.magics.cell import evaluate
+from cuzk_nb.magics.errors import as_usage_error
 from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
-from cuzk_nb.magics.status import has_widgets, status_line
+from cuzk_nb.magics.status import empty_output, has_widgets, status_line
 from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.key_cache import KeyCache
 from cuzk_nb.pipeline.prover import Prover
@@ -152,7 +153,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         display(
             bundle(console.box, "(knobs and live plots, which need a running kernel)"), raw=True
         )
-        handle = display({"text/plain": ""}, raw=True, display_id=True)
+        handle = empty_output()
         self._stoppers["console"] = console.rerunner.stop
         console.start()
 

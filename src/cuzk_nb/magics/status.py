@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
@@ -14,13 +15,18 @@ def has_widgets(shell: InteractiveShell) -> bool:
     return hasattr(shell, "kernel")
 
 
+def empty_output() -> Any:
+    """A place in the cell's output, which its `update` fills later."""
+    return display({"text/plain": ""}, raw=True, display_id=True)
+
+
 @contextmanager
 def status_line(shell: InteractiveShell) -> Iterator[None]:
     if not has_widgets(shell):  # A terminal cannot take a line back.
         yield
         return
     # It starts and ends empty, so a saved notebook is the same whether or not anything compiled.
-    handle = display({"text/plain": ""}, raw=True, display_id=True)
+    handle = empty_output()
     try:
         with progress.reporting_to(lambda text: handle.update({"text/plain": text}, raw=True)):
             yield

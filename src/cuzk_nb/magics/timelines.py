@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-from cuzk_nb.magics.status import has_widgets
+from cuzk_nb.magics.status import empty_output, has_widgets
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.live import Plots, bundle
 from cuzk_nb.views.monitor import Monitor
@@ -34,7 +34,7 @@ def monitor(
     live, handle = Monitor(), None
     if has_widgets(shell):
         display(bundle(live.box, "(live plots, which need a running kernel)"), raw=True)
-        handle = display({"text/plain": ""}, raw=True, display_id=True)
+        handle = empty_output()
 
     def done(timeline: Timeline) -> None:
         view = TimelineView({"": timeline})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.errors import InputError
-from cuzk_nb.timeline.signatures import CONTENTION, Finding, contention
+from cuzk_nb.timeline.signatures import Finding, contention
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import percent
 
@@ -65,5 +65,4 @@ def _contention(timelines: list[Timeline]) -> list[Finding]:
     if not measured:
         return []
     (few, alone), (many, crowded) = min(measured), max(measured)
-    contended = many >= 1.5 * few and crowded >= CONTENTION * alone
-    return [contention(alone, few, crowded, many)] * contended
+    return list(contention(alone, few, crowded, many))

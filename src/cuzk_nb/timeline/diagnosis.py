@@ -8,14 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cuzk_nb.timeline import signatures
-from cuzk_nb.timeline.analysis import CAUSES, Analysis, Intervals
+from cuzk_nb.timeline.analysis import CAUSES, Analysis
+from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.signatures import Finding
 from cuzk_nb.timeline.words import duration, percent, size_text
 
 _GPU_BOUND = 0.85
 """With kernels running for this share of the time that there was work, the GPU is the limit."""
-
-_WORTH_NAMING = 0.03
 
 _CPUS_FULL = 0.9
 
@@ -92,7 +91,7 @@ def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:
 
 def _idle_findings(analysis: Analysis) -> Iterator[Finding]:
     for cause, seconds in sorted(analysis.idle_by_cause.items(), key=lambda item: -item[1]):
-        if analysis.span and seconds >= _WORTH_NAMING * analysis.device_seconds:
+        if analysis.span and seconds >= signatures.WORTH_NAMING * analysis.device_seconds:
             name, evidence, advice = _EXPLANATIONS[cause]
             share = percent(seconds / analysis.device_seconds)
             idle = f"no kernel ran for {duration(seconds)} ({share} of the span)"

@@ -12,7 +12,10 @@ from cuzk_nb.timeline.words import counted, duration
 DECISIVE = ("Pageable uploads", "Prep-bound")
 """Findings from a log's durations that name the bottleneck even without a clock."""
 
-CONTENTION = 1.25
+WORTH_NAMING = 0.03
+"""The least share of the span that a cause of idle time must have, to be a finding."""
+
+_CONTENTION = 1.25
 """Work that slows by this factor when more of it runs at once is contended."""
 
 _PILE = 8
@@ -69,21 +72,13 @@ def from_spans(analysis: Analysis) -> Iterator[Finding]:
         _plateau,
         _backlog,
         _faults,
+        _short_of_room,
     ):
         yield from signature(analysis)
-    waits = analysis.of("wait", "device memory")
-    if len(waits):
-        evidence = (
-            f"a worker waited for room on the device {counted(len(waits), 'time')}, "
-            f"{duration(waits.lengths.sum())} in all"
-        )
-        yield Finding(
-            "Device memory shortage", None, evidence, "more device_memory, or fewer gpu_workers"
-        )
 
 
 def _is_starved(analysis: Analysis) -> bool:
-    return analysis.idle_by_cause.get("synthesis", 0) > 0.03 * analysis.device_seconds > 0
+    return analysis.idle_by_cause.get("synthesis", 0) > WORTH_NAMING * analysis.device_seconds > 0
 
 
 def _herding(analysis: Analysis) -> Iterator[Finding]:
@@ -112,18 +107,18 @@ def _contention(analysis: Analysis) -> Iterator[Finding]:
     few, many = order[: max(2, len(order) // 5)], order[-max(2, len(order) // 5) :]
     alone, crowded = (float(np.median(synthesis.lengths[rows])) for rows in (few, many))
     low, high = (float(np.median(np.take(company, rows))) for rows in (few, many))
-    if high >= 1.5 * low and crowded >= CONTENTION * alone:
-        yield contention(alone, low, crowded, high)
+    yield from contention(alone, low, crowded, high)
 
 
-def contention(alone: float, few: float, crowded: float, many: float) -> Finding:
-    evidence = (
-        f"synthesis takes {duration(alone)} with {few:.0f} running and {duration(crowded)} with "
-        f"{many:.0f}, so they compete for memory bandwidth or for cores"
-    )
-    return Finding(
-        "Memory-bandwidth contention", None, evidence, "a lower concurrency, or fewer threads"
-    )
+def contention(alone: float, few: float, crowded: float, many: float) -> Iterator[Finding]:
+    """From the seconds that a synthesis takes with `few` running at once, and with `many`."""
+    if many >= 1.5 * few and crowded >= _CONTENTION * alone:
+        evidence = (
+            f"synthesis takes {duration(alone)} with {few:.0f} running and {duration(crowded)} "
+            f"with {many:.0f}, so they compete for memory bandwidth or for cores"
+        )
+        advice = "a lower concurrency, or fewer threads"
+        yield Finding("Memory-bandwidth contention", None, evidence, advice)
 
 
 def _surplus_workers(analysis: Analysis) -> Iterator[Finding]:
@@ -173,3 +168,15 @@ def _faults(analysis: Analysis) -> Iterator[Finding]:
     if analysis.overfull:
         evidence = "the log has more kernel time than one GPU could have run"
         yield Finding("Several GPUs", None, evidence, "giving workers_per_device")
+
+
+def _short_of_room(analysis: Analysis) -> Iterator[Finding]:
+    waits = analysis.of("wait", "device memory")
+    if len(waits):
+        evidence = (
+            f"a worker waited for room on the device {counted(len(waits), 'time')}, "
+            f"{duration(waits.lengths.sum())} in all"
+        )
+        yield Finding(
+            "Device memory shortage", None, evidence, "more device_memory, or fewer gpu_workers"
+        )

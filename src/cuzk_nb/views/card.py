@@ -5,17 +5,17 @@ from html import escape
 from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
-from cuzk_nb.views.labels import STAGES, STYLES, milliseconds
+from cuzk_nb.views.labels import STAGES, STYLES
+from cuzk_nb.views.markup import NO_MATHS, table
 
 _SIGNALS_SHOWN = 6
-_CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
 
 
 class Card:
     def __init__(self, run: Run) -> None:
         self._run, key = run, run.key
         timeline, count = run.timeline, len(run.proofs)
-        self._headline = f"{run.verdict} in {milliseconds(1e3 * run.seconds)}"
+        self._headline = f"{run.verdict} in {_milliseconds(1e3 * run.seconds)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
             "backend": f"{run.backend} ({timeline.hardware})",
@@ -40,7 +40,7 @@ class Card:
         }
 
     def __repr__(self) -> str:
-        stages = ", ".join(f"{name} {milliseconds(ms)}" for name, ms in self._stages.items())
+        stages = ", ".join(f"{name} {_milliseconds(ms)}" for name, ms in self._stages.items())
         facts = self._facts | {
             self._public_label: ", ".join(self._signals()),
             self._stages_label: stages,
@@ -56,7 +56,7 @@ class Card:
         }
         rows = [[f'<span style="opacity:.7">{name}</span>', html] for name, html in facts.items()]
         return (
-            f'<div class="tex2jax_ignore mathjax_ignore" style="border-left:4px solid {colour};'
+            f'<div class="{NO_MATHS}" style="border-left:4px solid {colour};'
             'padding:4px 12px;overflow-wrap:anywhere"><div style="font-size:1.15em">'
             f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
             f"{table(rows)}</div>"
@@ -71,17 +71,11 @@ class Card:
         width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))
         return [
             escape(name),
-            f'<div style="text-align:right">{milliseconds(ms)}</div>',
+            f'<div style="text-align:right">{_milliseconds(ms)}</div>',
             f'<div style="width:{width}px;height:10px;background:{self._colours[name]}"></div>',
             f'<span style="opacity:.7">{STAGES.get(name, "")}</span>',
         ]
 
 
-def table(rows: list[list[str]]) -> str:
-    body = "".join(
-        '<tr style="background:none">'
-        + "".join(f'<td style="{_CELL};vertical-align:baseline">{cell}</td>' for cell in row)
-        + "</tr>"
-        for row in rows
-    )
-    return f'<table style="margin:0;border:0;table-layout:auto;font-size:inherit">{body}</table>'
+def _milliseconds(ms: float) -> str:
+    return f"{ms:,.2f} ms"

@@ -14,9 +14,10 @@ from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.pipeline.watch import Watch
 from cuzk_nb.timeline.words import percent
-from cuzk_nb.views.card import Card, table
+from cuzk_nb.views.card import Card
 from cuzk_nb.views.controls import Controls
 from cuzk_nb.views.live import Plots
+from cuzk_nb.views.markup import NO_MATHS, table
 from cuzk_nb.views.timelines import TimelineView
 
 _HISTORY_ROWS = 12
@@ -52,7 +53,8 @@ class Console:
             [self.run_button, self.stop_button, self.status], layout=w.Layout(flex_flow="row wrap")
         )
         self.box = w.VBox([self.controls.box, buttons, self._line, self.plots, self._table])
-        self.box.add_class("tex2jax_ignore").add_class("mathjax_ignore")
+        for name in NO_MATHS.split():
+            self.box.add_class(name)
 
     def start(self) -> None:
         """Cancels the run in flight, and proves with the knobs as they stand."""

@@ -52,5 +52,5 @@ STAGES = {
 }
 
 
-def milliseconds(ms: float) -> str:
-    return f"{ms:,.2f} ms"
+def on_worker(worker: str, label: str) -> str:
+    return f"[{worker}] {label}"

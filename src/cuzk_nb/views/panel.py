@@ -7,40 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from cuzk_nb.timeline.analysis import CAUSES, Intervals
+from cuzk_nb.timeline.analysis import CAUSES
 from cuzk_nb.timeline.spans import WORK, Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.trace import lanes
-from cuzk_nb.views.labels import IDLE_STYLES, LINE_COLOURS, STAGES, STYLES
+from cuzk_nb.views.counters import counters
+from cuzk_nb.views.labels import IDLE_STYLES, STAGES, STYLES, on_worker
 
 Panel = dict[str, Any]
 """`title`, `end`, `lanes`, `groups` of bars that share a lane and a look, `jobs` and `counters`."""
 
-_MOST_POINTS = 1000
 _MOST_SYNTHESIS_LANES = 8
-_UTILISATION_STEPS = 60
 
 _DEVICE_LANES: dict[Kind, str] = {
     "host": "host stages",
     "hold": "locks",
     "copy": "copies",
     "kernel": "kernels",
-}
-
-_COUNTERS: dict[str, dict[str, tuple[str, float]]] = {
-    "Utilisation, %": {
-        "held": ("held", 100),
-        "busy": ("busy", 100),
-        "NVML": ("nvml", 100),
-        "CPU": ("cpu", 100),
-    },
-    "Queue depth": {"partitions": ("queue", 1)},
-    "Power, W": {"GPU": ("power_w", 1)},
-    "Memory, GiB": {"GPU": ("device_bytes", 2**-30), "witnesses": ("host_bytes", 2**-30)},
-    "PCIe, GB/s": {
-        "to GPU": ("pcie_in_bytes_per_s", 1e-9),
-        "from GPU": ("pcie_out_bytes_per_s", 1e-9),
-    },
 }
 
 Place = tuple[tuple[int, ...], str]
@@ -66,14 +49,15 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
         groups.append((place, _group(IDLE_STYLES[CAUSES[idle.cause]], what, times)))
     groups.sort(key=lambda item: (item[0], -item[1]["height"]))
     ends = [max(group["end"]) for _, group in groups] + [s.time for s in timeline.samples[-1:]]
+    end = max(ends, default=0)
     return {
         "title": f"{label}: " * (label != "" and not timeline.origin) + timeline.title,
         "start": 0 if groups or not timeline.samples else timeline.samples[0].time,
-        "end": max(ends, default=0),
+        "end": end,
         "lanes": list(dict.fromkeys(lane for (_, lane), _ in groups)),
         "groups": [group | {"lane": lane} for (_, lane), group in groups],
         "jobs": list(jobs),
-        "counters": {} if by_stage else _counters(timeline),
+        "counters": {} if by_stage else counters(timeline, end),
     }
 
 
@@ -115,7 +99,7 @@ def _place(
 
 def _on(timeline: Timeline, device: int, lane: str) -> str:
     if timeline.workers:
-        return f"[{timeline.workers[device]}] {lane}"
+        return on_worker(timeline.workers[device], lane)
     return f"{lane} {device}" if len(timeline.devices) > 1 else lane
 
 
@@ -136,10 +120,8 @@ def _group(style: str, what: str, times: Any) -> dict[str, Any]:
     starts, ends = np.array(times, np.float64).round(7).T.tolist()
     legend, colour = STYLES[style]
     height = {"window": 0.8, "wait": 0.35}.get(style, 0.7)
-    return {"legend": legend, "colour": colour, "height": height, "what": what} | {
-        "start": starts,
-        "end": ends,
-    }
+    look = {"legend": legend, "colour": colour, "height": height}
+    return look | {"what": what, "start": starts, "end": ends}
 
 
 def _facts(spans: list[Span], jobs: dict[str, int]) -> dict[str, Any]:
@@ -148,40 +130,3 @@ def _facts(spans: list[Span], jobs: dict[str, int]) -> dict[str, Any]:
         "partition": [span.partition for span in spans],
         "bytes": [span.nbytes for span in spans] if spans[0].nbytes is not None else None,
     }
-
-
-def _counters(timeline: Timeline) -> dict[str, list[dict[str, Any]]]:
-    """Lines that hold each value until the next. A metric with no samples has no line."""
-    analysis = timeline.analysis
-    series: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
-    for sample in timeline.samples:
-        series[sample.metric, sample.device].append((sample.time, sample.value))
-    series["queue", 0] = list(zip(*analysis.depth("queue"), strict=True))
-    for device in analysis.devices:
-        edges = np.linspace(
-            analysis.extents.starts[0], analysis.extents.ends[-1], _UTILISATION_STEPS
-        )
-        shown: dict[str, Intervals] = {"held": analysis.of("window", device=device)}
-        if analysis.busy is not None:
-            shown["busy"] = analysis.of("kernel", device=device)
-        for name, intervals in shown.items() if analysis.span else ():
-            shares = intervals.shares_between(edges)
-            series[name, device] = list(zip(edges, [*shares, shares[-1]], strict=True))
-
-    plots: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for title, lines in _COUNTERS.items():
-        for (label, (metric, scale)), colour in zip(lines.items(), LINE_COLOURS, strict=False):
-            for (name, device), points in series.items():
-                if name == metric and points:
-                    kept = np.array(sorted(points[:: 1 + len(points) // _MOST_POINTS]))
-                    times, values = kept.round(7).T
-                    named = label + f" {device}" * bool(device)
-                    if timeline.workers and metric != "queue":
-                        named = _on(timeline, device, label)
-                    line = {"time": times.tolist(), "value": (scale * values).round(9).tolist()}
-                    plots[title].append({"legend": named, "colour": colour, **line})
-    memory = plots.get("Memory, GiB", [])
-    if memory and max(max(line["value"]) for line in memory) < 0.5:
-        small = [line | {"value": [1024 * x for x in line["value"]]} for line in memory]
-        return {t.replace("GiB", "MiB"): small if x is memory else x for t, x in plots.items()}
-    return plots

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from cuzk_nb.timeline.analysis import Intervals
+from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.views.panel import Panel
 
 _WIDTH, _LEFT, _RIGHT, _LINE = 860, 110, 20, 18

@@ -10,6 +10,7 @@ from typing import Any
 from cuzk_nb.timeline.compare import compare_named
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.figures import SCRIPT, packed, toolkit
+from cuzk_nb.views.markup import NO_MATHS
 from cuzk_nb.views.panel import Panel, panel
 from cuzk_nb.views.picture import picture
 
@@ -73,7 +74,7 @@ class TimelineView:
             bundle["image/png"], words = _base64(png), self.words
             image = f'<img alt="The timeline" src="data:image/png;base64,{bundle["image/png"]}">'
         pre = f'<pre style="white-space:pre-wrap;word-break:normal">{escape(words)}</pre>'
-        classes = f"{css_class} tex2jax_ignore mathjax_ignore"
+        classes = f"{css_class} {NO_MATHS}"
         return bundle | {"text/html": f'<div class="{classes}">{heading_html}{image}{pre}</div>'}
 
 

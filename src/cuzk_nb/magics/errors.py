@@ -1,0 +1,30 @@
+"""Our errors as short messages in a cell."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from IPython.core.error import UsageError
+
+from cuzk_nb.circuits.tracer import LIBRARIES
+from cuzk_nb.errors import CircuitError, CuzkError
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    """IPython shows a UsageError as its message alone, without a traceback."""
+    try:
+        yield
+    except CuzkError as error:
+        needs_a_place = isinstance(error, CircuitError) and "\n  in " not in str(error)
+        raise UsageError(str(error) + (_users_line(error) if needs_a_place else "")) from error
+
+
+def _users_line(error: Exception) -> str:
+    """The innermost line of the user's own code that led to `error`, if any did."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not frame.filename.startswith(LIBRARIES):
+            return f"\n  in {frame.name}, line {frame.lineno}" + f": {frame.line}" * bool(
+                frame.line
+            )
+    return ""

@@ -1,0 +1,44 @@
+"""Sets of intervals of time, which may overlap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Intervals:
+    starts: Floats
+    ends: Floats
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def lengths(self) -> Floats:
+        return self.ends - self.starts
+
+    def count_at(self, times: Floats) -> NDArray[np.intp]:
+        """How many of the intervals hold each time."""
+        begun = np.searchsorted(np.sort(self.starts), times, "right")
+        return begun - np.searchsorted(np.sort(self.ends), times, "right")
+
+    def shares_between(self, edges: Floats) -> Floats:
+        """The share of each step between two edges that the intervals cover."""
+        union = self.merged()
+        if not len(union):
+            return np.zeros(len(edges) - 1)
+        times = np.stack([union.starts, union.ends], axis=1).reshape(-1)
+        so_far = np.repeat(np.cumsum(np.append(0, union.lengths)), 2)[1:-1]
+        shares: Floats = np.diff(np.interp(edges, times, so_far)) / np.diff(edges)
+        return shares.clip(0, 1)
+
+    def merged(self) -> "Intervals":
+        if not len(self):
+            return self
+        order = np.argsort(self.starts)
+        starts, ends = self.starts[order], np.maximum.accumulate(self.ends[order])
+        first = np.concatenate([[True], starts[1:] > ends[:-1]])
+        return Intervals(starts[first], ends[np.roll(first, -1)])
