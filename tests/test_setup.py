@@ -1,4 +1,3 @@
-import os
 
 import pytest
 from support import external, join_sections, snarkjs, snarkjs_accepts, split_sections, unpacked
@@ -7,7 +6,6 @@ from test_frontend import cube
 import cuzk_nb as cz
 from cuzk_nb.formats import zkey
 from cuzk_nb.kernels import fixed_base
-from cuzk_nb.pipeline import setup
 
 
 def assert_snarkjs_proves_with(key, witness, folder):
@@ -79,40 +77,3 @@ def test_delta_equal_to_gamma_warns(case, curve, tmp_path):
 def test_a_real_key_without_a_contribution_warns():
     with pytest.warns(UserWarning, match="forge"):
         cz.load_vk(external("public/circom-compat/verification_key.json"))
-
-
-@pytest.fixture
-def stored(tmp_path, monkeypatch):
-    """Lists the keys in an empty cache of 1 MiB."""
-    monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path))
-    monkeypatch.setenv("CUZK_NB_KEY_CACHE_MIB", "1")
-    return lambda: sorted(tmp_path.rglob("*.zkey"))
-
-
-def cached(log_size):
-    return setup.cached_setup(cz.dense(log_size).circuit, "cpu").vk.delta_g2
-
-
-def test_the_cache_drops_the_least_recently_used(stored):
-    small, medium = cached(8), cached(9)  # 0.12 and 0.24 MiB
-    for path in stored():
-        os.utime(path, (0, 0))
-    assert cached(8) == small
-    cached(10)
-    assert len(stored()) == 3
-    cached(7), cached(6), cached(11)
-    assert sum(path.stat().st_size for path in stored()) <= 1 << 20
-    assert cached(9) != medium
-
-
-def test_a_key_over_the_bound_is_not_stored_and_evicts_nothing(stored):
-    small = cached(4)
-    cached(12)
-    assert len(stored()) == 1 and cached(4) == small
-
-
-def test_a_damaged_cached_key_is_replaced(stored):
-    first = cached(4)
-    stored()[0].write_bytes(stored()[0].read_bytes()[:-500])
-    second = cached(4)
-    assert first != second == cached(4)

@@ -1,10 +1,14 @@
 """Where files go, and writing them whole or not at all."""
 
+import fcntl
+import functools
 import os
+import re
 import secrets
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,9 +16,16 @@ from cuzk_nb.errors import InputError
 
 StrPath = str | os.PathLike[str]
 
+_DRAFT = ".cuzk-nb-{}.tmp"
+_OPEN_STREAM = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
+
 
 def is_json_text(path: StrPath) -> bool:
-    return isinstance(path, str) and path.lstrip()[:1] in ("{", "[") and not os.path.lexists(path)
+    """Whether this is a file's contents in the place of its name. "[old] a.json" is a name."""
+    if not isinstance(path, str) or path.lstrip()[:1] not in ("{", "["):
+        return False
+    return not (_EXTENSION.search(path[-16:]) or os.path.lexists(path))
 
 
 def real_path(path: StrPath) -> Path:
@@ -26,6 +37,8 @@ def as_path(path: StrPath) -> Path:
         raise InputError(f"expected the path of a file, got {type(path).__name__}")
     if is_json_text(path):  # It may hold secrets, so no message repeats it.
         raise InputError("expected the path of a file, but this is JSON text")
+    if "\0" in os.fspath(path):
+        raise InputError("expected the path of a file, but this has a null character")
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~draft")
 
 
@@ -46,11 +59,9 @@ def check_writable(*paths: StrPath) -> None:
             raise InputError(f"{path}: cannot write here: there is no folder {path.parent}")
         if os.path.islink(real_path(path)):  # noqa: PTH114
             raise InputError(f"{path}: cannot write here: it is a loop of links")
-        if os.path.isfile(path) or not os.path.exists(path):  # noqa: PTH110, PTH113
-            try:
+        with _writing(path):
+            if not _is_stream(path):
                 tempfile.TemporaryFile(dir=real_path(path).parent).close()
-            except OSError as error:
-                raise InputError(f"{path}: cannot write here: {error.strerror}") from None
         if real_path(path) in seen:
             raise InputError(f"{path}: named for two different outputs")
         seen.add(real_path(path))
@@ -61,30 +72,80 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block ends normally."""
     check_writable(path)
     named = as_path(path)
-    try:
-        if named.exists() and not named.is_file():  # a pipe or /dev/stdout must stay what it is
-            with named.open("wb") as file:
+    with _writing(named):
+        if _is_stream(named):
+            with named.open("ab") as file:
                 yield file
             return
         target = real_path(named)
-        draft = target.with_name(f".cuzk-nb-{secrets.token_hex(8)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{named}: cannot write here: {error.strerror or error}") from None
+        with _draft(target.parent) as file:
+            with suppress(OSError):  # A private file stays private.
+                shutil.copymode(target, file.name)
+            yield file
+            _flush(file)
+            Path(file.name).replace(target)
 
 
 def write_files(contents: Mapping[StrPath, bytes]) -> None:
-    """Writes every file in full before any of them is put in place."""
+    """Every file is on the disk in full before any of them is put in place."""
     check_writable(*contents)
     with ExitStack() as stack:
         for path, data in contents.items():
             file = stack.enter_context(replacing(path))
             file.write(data)
-            file.flush()
+            _flush(file)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keeps other processes out of the block, where the file system has locks."""
+    with path.open("ab") as file:
+        with suppress(OSError):
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot write here: {error.strerror or error}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device must stay what it is, and so must the file behind a `>>`."""
+    return bool(_OPEN_STREAM.fullmatch(str(path))) or (path.exists() and not path.is_file())
+
+
+def _flush(file: BinaryIO) -> None:
+    """Some file systems report a full disk only here."""
+    file.flush()
+    if not _is_stream(Path(file.name)):
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def _draft(folder: Path) -> Iterator[BinaryIO]:
+    """A new file, locked for as long as its writer lives, and removed unless it was renamed."""
+    _remove_abandoned_drafts(folder)
+    while True:
+        path = folder / _DRAFT.format(secrets.token_hex(8))
+        try:
+            with path.open("xb") as file:
+                with suppress(OSError):
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if path.exists():  # Until it was locked, another process could remove it.
+                    yield file
+                    return
+        finally:
+            path.unlink(missing_ok=True)
+
+
+@functools.cache  # Once, because a folder of proofs can be long.
+def _remove_abandoned_drafts(folder: Path) -> None:
+    """Those of writers that were killed."""
+    for path in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            path.unlink()

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import MAX_DEPTH
 from cuzk_nb.timeline.words import counted
 
-_MAX_DEPTH = 64
 _INTEGER = re.compile(
     r"\s*([-+]?)(0x[0-9a-f]{1,4000}|0o[0-7]{1,4000}|0b[01]{1,4000}|(\d{1,4000}))\s*",
     re.ASCII | re.IGNORECASE,
@@ -37,8 +37,8 @@ def as_list(value: Any) -> list[Any] | None:
 
 def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[int]:
     """A number or nested arrays of them, row by row, reduced modulo r."""
-    if depth > _MAX_DEPTH:
-        raise InputError(f"input {name.partition('[')[0]} nests deeper than {_MAX_DEPTH} levels")
+    if depth > MAX_DEPTH:
+        raise InputError(f"input {name.partition('[')[0]} nests deeper than {MAX_DEPTH} levels")
     if (items := as_list(value)) is not None:
         for index, item in enumerate(items):
             yield from field_elements(item, f"{name}[{index}]", r, depth + 1)

@@ -7,20 +7,20 @@ value above r as it is.
 import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.witness import Witness
-from cuzk_nb.curves import Curve, scalar_field_curve
+from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError, naming
+from cuzk_nb.files import MAX_DEPTH
 from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.kernels.steps import Words
 
 if TYPE_CHECKING:
-    from cuzk_nb.circuits.wasm_runtime import Machine
-
-_MAX_DEPTH = 64
+    from cuzk_nb.circuits.wasm_machine import Machine
 
 
 class WasmCircuit:
@@ -30,19 +30,16 @@ class WasmCircuit:
 
         self.name, self._likely_names = name, likely_names
         self.generator = Generator(code)
-        with self.generator.machine() as machine:
-            self.curve = scalar_field_curve(machine.prime())
-            self.wires = machine.call("getWitnessSize")
-            self._input_count = machine.call("getInputSize")
+        self.curve, self.wires, self._input_count = self.generator.run(_sizes)
 
     def statement(self, inputs: Mapping[str, Any], name: str) -> "WasmStatement":
-        with naming(name), self.generator.machine() as machine:
+        with naming(name):
             values: dict[str, Words] = {}
             for leaf, value in _leaves(inputs):
                 if leaf in values:
                     raise InputError(f"input {leaf} is given twice")
                 values[leaf] = to_words(field_elements(value, leaf, self.curve.r))
-            self._check(values, machine)
+            self.generator.run(partial(self._check, values))
         return WasmStatement(self, values, name)
 
     def __repr__(self) -> str:
@@ -76,20 +73,32 @@ class WasmCircuit:
         return [name for name in dict.fromkeys(likely) if machine.input_size(name)]
 
 
+def _sizes(machine: "Machine") -> tuple[Curve, int, int]:
+    """The curve, and the numbers of wires and of input values. All of those live in its memory."""
+    curve, most = scalar_field_curve(machine.prime()), machine.memory_bytes() // SCALAR_BYTES
+    wires, inputs = machine.call("getWitnessSize"), machine.call("getInputSize")
+    if not (1 <= wires <= most and 0 <= inputs <= most):
+        raise InputError(
+            f"expected at most {most:,} wires and inputs, as many as its memory holds, "
+            f"got {wires:,} and {inputs:,}"
+        )
+    return curve, wires, inputs
+
+
 def _bus_of(name: str) -> str:
     return re.split(r"[.\[]", name, maxsplit=1)[0]
 
 
 def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
     """A bus given as objects answers to the full names of its leaves, such as `s[1].ends[0].x`."""
-    if depth > _MAX_DEPTH:
-        raise InputError(f"input {_bus_of(name)} nests deeper than {_MAX_DEPTH} levels")
+    if depth > MAX_DEPTH:
+        raise InputError(f"input {_bus_of(name)} nests deeper than {MAX_DEPTH} levels")
     if isinstance(value, Mapping):
         for field, item in value.items():
             yield from _leaves(item, f"{name}.{field}" if name else str(field), depth + 1)
         return
     first = value
-    for _ in range(_MAX_DEPTH):
+    for _ in range(MAX_DEPTH):
         if isinstance(first, list | tuple) and first:
             first = first[0]
     if isinstance(first, Mapping):
@@ -100,14 +109,16 @@ def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, A
 
 
 class WasmStatement(Statement):
+    always_ends = False
+
     def __init__(self, source: WasmCircuit, inputs: dict[str, Words], name: str) -> None:
         self.name, self.curve, self.wires = name, source.curve, source.wires
-        self._generator, self._inputs, self.always_ends = source.generator, inputs, False
+        self._generator, self._inputs = source.generator, inputs
 
     def interrupt(self) -> None:
         self._generator.interrupt()
 
     def synthesize(self, target: Words, curve: Curve) -> int:
-        with naming(self.name), self._generator.machine() as machine:
-            machine.run(self._inputs, target)
+        with naming(self.name):
+            self._generator.run(lambda machine: machine.run(self._inputs, target))
         return Witness.from_values(target, self.name).synthesize(target, curve)  # checks the range

@@ -52,6 +52,6 @@ class Witness(Statement):
         bad = host.first_invalid("copy_scalars", curve, self.wires, target, self._data, dense)
         if bad is not None:
             raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
-        if target[0].tolist() != [1, 0, 0, 0]:
+        if target[:1].tolist() != [[1, 0, 0, 0]]:
             raise InputError(f"{self.name}: wire 0 is not the constant 1 that starts a witness")
         return int(dense[0])

@@ -52,7 +52,9 @@ class _Reader(Cursor):
         stored = pages((count, group.words), np.uint64)
         for first in range(0, count, _POINTS_AT_ONCE):
             plain = raw[first : first + _POINTS_AT_ONCE, :, ::-1].copy()  # also puts c0 first
-            plain[plain[:, 0, -1] & (_COMPRESSED | _INFINITY) == _INFINITY] = 0
+            flagged = np.flatnonzero(plain[:, 0, -1] == _INFINITY)
+            # With any other bit set, the flag stays and puts x out of range.
+            plain[flagged[np.count_nonzero(plain[flagged], axis=(1, 2)) == 1]] = 0
             target = stored[first : first + len(plain)]
             bad = host.first_invalid("import_points", group, len(plain), target, plain)
             if bad is not None:

@@ -5,7 +5,7 @@ its bytes. Everything is little-endian and nothing is aligned.
 """
 
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, wrong_kind
-from cuzk_nb.storage import StrPath, replacing
 
 MAX_SECTIONS = 1024
 
@@ -104,16 +103,16 @@ def container_size(sections: Mapping[int, Section]) -> int:
     return 12 + sum(12 + _sized(section)[0] for section in sections.values())
 
 
-def write_container(
-    path: StrPath, magic: bytes, version: int, sections: Mapping[int, Section]
-) -> None:
-    with replacing(path) as file:
-        file.write(magic + struct.pack("<II", version, len(sections)))
-        for number, section in sections.items():
-            size, pieces = _sized(section)
-            file.write(struct.pack("<IQ", number, size))
-            written = sum(file.write(x if isinstance(x, bytes) else x.tobytes()) for x in pieces)
-            assert written == size
+def container_bytes(magic: bytes, version: int, sections: Mapping[int, Section]) -> Iterator[bytes]:
+    """The file, in pieces."""
+    yield magic + struct.pack("<II", version, len(sections))
+    for number, section in sections.items():
+        size, pieces = _sized(section)
+        yield struct.pack("<IQ", number, size)
+        for piece in pieces:
+            yield (data := piece if isinstance(piece, bytes) else piece.tobytes())
+            size -= len(data)
+        assert size == 0
 
 
 def _sized(section: Section) -> tuple[int, Iterable[Piece]]:

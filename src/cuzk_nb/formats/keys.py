@@ -11,7 +11,7 @@ from cuzk_nb.formats import bellman, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
-from cuzk_nb.storage import StrPath, write_files
+from cuzk_nb.storage import StrPath, replacing, write_files
 
 
 def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> ProvingKey:
@@ -52,7 +52,8 @@ def save_key(key: ProvingKey, path: StrPath) -> None:
     """Writes a key from `setup` as a `.zkey`."""
     if not isinstance(key, ProvingKey) or key.unused is None:
         raise InputError("only a key from cz.setup can be saved; a loaded one already has its file")
-    zkey.write_key(key, path)
+    with replacing(path) as file:
+        file.writelines(zkey.key_bytes(key))
 
 
 def save_vk(key: ProvingKey | VerifyingKey, path: StrPath) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from cuzk_nb.curves import named_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import looks_like_json, reading
 from cuzk_nb.formats import bellman, snarkjs
@@ -41,7 +42,7 @@ def save_proof(
     _expect_proof(proof)
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}: expected {' or '.join(FORMATS)}")
-    check_writable(proof_path, public_path)
+    check_writable(proof_path, public_path)  # As keys below, two equal paths would become one.
     write_files({proof_path: FORMATS[format](proof), public_path: snarkjs.public_json(proof)})
 
 
@@ -61,5 +62,11 @@ def calldata(proof: Proof) -> str:
 
 
 def _expect_proof(proof: Proof) -> None:
+    """One that was loaded, or made by hand, may hold any integers."""
     if not isinstance(proof, Proof):
         raise InputError(f"expected a proof, got {type(proof).__name__}")
+    curve = named_curve(proof.curve)
+    if not all(0 <= value < curve.q for value in (*proof.a, *proof.b, *proof.c)):
+        raise InputError(f"the proof has a coordinate outside the field of {curve}")
+    if not all(0 <= value < curve.r for value in proof.public):
+        raise InputError(f"the proof has a public signal outside the field of {curve}")

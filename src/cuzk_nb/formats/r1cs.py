@@ -3,7 +3,6 @@
 import hashlib
 import struct
 from collections.abc import Collection
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,18 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
-from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, reading
-from cuzk_nb.formats.container import Container, field_header, write_container
+from cuzk_nb.formats import sym
+from cuzk_nb.formats.container import Container, Section, container_bytes, field_header
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.storage import StrPath
+from cuzk_nb.storage import StrPath, replacing
 
 _ROWS_AT_ONCE = 1 << 16
 _TERM_WORDS = 1 + SCALAR_BYTES // 4
+_MOST_UNLABELLED_WIRES = 1 << 20
+"""Without labels, only the constraints vouch for wires. So many more may go unused."""
 
 
 class R1csFile(Circuit):
@@ -31,7 +33,6 @@ class R1csFile(Circuit):
         self.name, self.curve = path.name, matrices[0].curve
         self._shape, self._matrices = shape, matrices
         self.path = path.absolute()
-        self._symbols = self.path.with_suffix(".sym")
 
     @property
     def shape(self) -> Shape:
@@ -50,14 +51,7 @@ class R1csFile(Circuit):
         return self._matrices
 
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
-        """From lines of label, wire, component and name. A wire's first name is its outermost."""
-        wanted = set(map(str, wires))
-        names: dict[int, str] = {}
-        with suppress(OSError), self._symbols.open(encoding="utf-8-sig", errors="replace") as lines:
-            for fields in (line.strip().split(",", 3) for line in lines):
-                if len(fields) == 4 and fields[1] in wanted:
-                    names.setdefault(int(fields[1]), fields[3])
-        return names
+        return sym.wire_names(self.path, wires)
 
 
 def load_r1cs(path: StrPath) -> R1csFile:
@@ -76,9 +70,19 @@ def load_r1cs(path: StrPath) -> R1csFile:
         shape = Shape(header.integer(4, "the constraint count"), wires, outputs, public, private)
         if shape.public >= wires:
             raise InputError(f"expected under {wires:,} public signals, got {shape.public:,}")
+        if shape.domain_size > 1 << MAX_LOG_DOMAIN:
+            raise InputError(
+                f"expected at most 2^{MAX_LOG_DOMAIN} constraints and public signals, "
+                f"got {shape.constraints + shape.public + 1:,}"
+            )
+        section = file.section(2, "constraints")
         if 3 in file:
             file.section(3, "labels").rest(wires, 8, "wires")
-        section = file.section(2, "constraints")
+        elif wires > (most := section.left // (4 * _TERM_WORDS) + _MOST_UNLABELLED_WIRES):
+            raise InputError(
+                f"expected at most {most:,} wires in a file of this size without section 3 "
+                f"(labels), got {wires:,}"
+            )
         return R1csFile(resolved, shape, _matrices(curve, shape, section.take(section.left, "")))
 
 
@@ -122,7 +126,9 @@ def write_r1cs(circuit: Circuit, path: StrPath) -> None:
     )
     size = 12 * shape.constraints + 4 * _TERM_WORDS * sum(len(m.terms) for m in matrices)
     labels = np.arange(shape.wires, dtype="<u8")
-    write_container(path, b"r1cs", 1, {1: header, 2: (size, constraints), 3: labels})
+    sections: dict[int, Section] = {1: header, 2: (size, constraints), 3: labels}
+    with replacing(path) as file:
+        file.writelines(container_bytes(b"r1cs", 1, sections))
 
 
 def _constraint_words(parts: list[SparseMatrix], plain: NDArray[np.uint32]) -> NDArray[np.uint32]:

@@ -11,7 +11,7 @@ from typing import Any
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve, named_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.files import Bytes, parse_json
+from cuzk_nb.files import Bytes, opening_text, parse_json
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
 from cuzk_nb.kernels.points import Point, stack
 
@@ -28,7 +28,7 @@ def read_proof(data: Bytes) -> Proof:
 
 
 def read_public(data: Bytes) -> list[int]:
-    if data[:16].tobytes().strip() == b"null":  # how rapidsnark wrote an empty list
+    if opening_text(data).rstrip() == "null":  # how rapidsnark wrote an empty list
         return []
     return [_number(x, f"public signal {i}") for i, x in enumerate(_document(data, _PUBLIC))]
 
@@ -39,7 +39,7 @@ def read_verifying_key(data: Bytes) -> VerifyingKey:
     listed = document.get("IC")
     if not isinstance(listed, list) or not listed:
         raise InputError("IC: expected a list of at least one point")
-    if (public := document.get("nPublic", len(listed) - 1)) != len(listed) - 1:
+    if as_integer(public := document.get("nPublic", len(listed) - 1)) != len(listed) - 1:
         raise InputError(f"nPublic: expected {len(listed) - 1} from IC, got {public!r:.40}")
     ic = {f"IC[{i}]": point for i, point in enumerate(listed)}
     return VerifyingKey(

@@ -1,15 +1,13 @@
 """circom's `.wasm` witness generators and their `input.json`."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 from cuzk_nb.circuits.wasm import WasmCircuit, WasmStatement
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import parse_json, reading, wrong_kind
+from cuzk_nb.formats import sym
 from cuzk_nb.storage import StrPath
 
 _INPUTS = "a JSON object of inputs"
@@ -35,14 +33,4 @@ def load_wasm(path: StrPath) -> WasmFile:
         if data[:4].tobytes() != b"\0asm":
             raise wrong_kind("a .wasm witness generator", data)
         absolute = resolved.absolute()
-        return WasmFile(resolved.name, data.tobytes(), lambda: _likely_names(absolute))
-
-
-def _likely_names(wasm: Path) -> Iterator[str]:
-    """Signal names from the `.sym` or the source, where circom leaves them."""
-    for folder in (wasm.parent, wasm.parent.parent):
-        with suppress(OSError), (folder / f"{wasm.stem}.sym").open(errors="replace") as lines:
-            for line in lines:
-                yield re.sub(r"(\[\d+\])+$", "", line.strip().partition(",main.")[2])
-        with suppress(OSError):
-            yield from re.findall(r"[\w$]+", (folder / f"{wasm.stem}.circom").read_text("latin-1"))
+        return WasmFile(resolved.name, data.tobytes(), lambda: sym.likely_input_names(absolute))

@@ -4,9 +4,9 @@ from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import looks_like_json, parse_json, reading
-from cuzk_nb.formats.container import Container, field_header, write_container
+from cuzk_nb.formats.container import Container, container_bytes, field_header
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.storage import StrPath
+from cuzk_nb.storage import StrPath, replacing
 
 _KIND = "a .wtns witness"
 
@@ -32,4 +32,5 @@ def load_witness(path: StrPath) -> Witness:
 
 def write_witness(values: Words, curve: Curve, path: StrPath) -> None:
     header = field_header(curve.r) + len(values).to_bytes(4, "little")
-    write_container(path, b"wtns", 2, {1: header, 2: values})
+    with replacing(path) as file:
+        file.writelines(container_bytes(b"wtns", 2, {1: header, 2: values}))

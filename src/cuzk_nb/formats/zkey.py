@@ -13,16 +13,15 @@ from cuzk_nb.formats.container import (
     Cursor,
     Piece,
     Section,
+    container_bytes,
     container_size,
     field_header,
-    write_container,
 )
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_points
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
-from cuzk_nb.storage import StrPath
 
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "a PLONK key", 10: "an FFLONK key"}
@@ -32,7 +31,7 @@ _ROWS_AT_ONCE = 1 << 18
 
 
 def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
-    """With `whole`, it keeps what `write_key` needs and a proof does not."""
+    """With `whole`, it keeps what `key_bytes` needs and a proof does not."""
     zkey = _Zkey(data)
     curve, wires = zkey.curve, zkey.wires
     return ProvingKey(
@@ -116,8 +115,8 @@ def _point(header: Cursor, name: str, group: Group) -> Point:
         return Point(group, Bases.from_stored(group, data).whole().tobytes())
 
 
-def write_key(key: ProvingKey, path: StrPath) -> None:
-    write_container(path, b"zkey", 1, _sections(key))
+def key_bytes(key: ProvingKey) -> Iterator[bytes]:
+    return container_bytes(b"zkey", 1, _sections(key))
 
 
 def file_size(key: ProvingKey) -> int:

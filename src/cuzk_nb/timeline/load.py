@@ -1,8 +1,6 @@
 """Opens a trace or a log as people save them: compressed or not, in UTF-8 or UTF-16."""
 
 import gzip
-import io
-import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -12,7 +10,15 @@ from typing import IO, Any
 import numpy as np
 
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.files import known_kind, parse_json_text
+from cuzk_nb.files import (
+    HEAD_BYTES,
+    as_text,
+    known_kind,
+    lines,
+    opening_text,
+    parse_json_text,
+    unreadable,
+)
 from cuzk_nb.storage import StrPath, as_path
 from cuzk_nb.timeline.cuzk_log import read_log
 from cuzk_nb.timeline.timeline import Timeline
@@ -20,10 +26,13 @@ from cuzk_nb.timeline.trace import read_trace
 
 _RECORDED = "recorded:"
 
-MAX_LINE = 1 << 16
-MAX_TRACE = 1 << 30
+MAX_TRACE = 1 << 28
 
-_JSON = re.compile(r'\s*\{\s*"(format|traceEvents|version|clock|counts|pi_a|protocol)"')
+_JSON = re.compile(
+    r'\{ *\r?\n|\{\s*"(format|version|devices|clock|estimated|restarts|timings|counts|spans|samples'
+    r'|traceEvents|pi_a|protocol)"'
+)
+"""One JSON document. A log may have a JSON object on each line."""
 
 
 def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Timeline:
@@ -42,19 +51,22 @@ def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Ti
     with naming(resolved):
         try:
             with resolved.open("rb") as file:
-                stream: Any = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
-                head = stream.peek(256)[:256]
-                if kind := known_kind(np.frombuffer(head, np.uint8)):
-                    raise InputError(f"expected a trace or a cuzk log, but this is {kind}")
-                encoding = json.detect_encoding(head)
-                text = io.TextIOWrapper(stream, encoding, errors="replace")
-                if _JSON.match(head.decode(encoding, "ignore")):
-                    return read_trace(parse_json_text(text.read(MAX_TRACE)), name)
-                return read_log(_lines(text), name, workers_per_device)
+                stream = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
+                return _read(stream, name, workers_per_device)
         except (OSError, EOFError, zlib.error) as error:
-            raise InputError(
-                f"cannot read it: {getattr(error, 'strerror', None) or error}"
-            ) from None
+            raise unreadable(error) from None
+
+
+def _read(stream: Any, name: str, workers_per_device: int | None) -> Timeline:
+    head = np.frombuffer(stream.peek(HEAD_BYTES), np.uint8)
+    if kind := known_kind(head):
+        raise InputError(f"expected a trace or a cuzk log, but this is {kind}")
+    text = as_text(stream)
+    if not _JSON.match(opening_text(head)):
+        return read_log(_log_lines(text), name, workers_per_device)
+    if len(whole := text.read(MAX_TRACE + 1)) > MAX_TRACE:
+        raise InputError(f"expected a trace of at most {MAX_TRACE:,} characters")
+    return read_trace(parse_json_text(whole), name)
 
 
 def _recorded(path: str) -> Path:
@@ -66,10 +78,9 @@ def _recorded(path: str) -> Path:
     return files[path]
 
 
-def _lines(text: IO[str]) -> Iterator[str]:
-    """A longer line comes in pieces, without line ends. A cut archive gives what it has."""
+def _log_lines(text: IO[str]) -> Iterator[str]:
+    """A cut archive gives what it has."""
     try:
-        while line := text.readline(MAX_LINE):
-            yield line
+        yield from lines(text)
     except EOFError:
         yield "(the rest of the archive is missing)"
