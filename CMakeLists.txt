@@ -22,4 +22,11 @@ target_compile_options(cuzk_cpu PRIVATE -Wall -Wextra -fno-tree-vectorize)
 target_include_directories(cuzk_cpu PRIVATE ${package}/kernels/native ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cuzk_cpu PRIVATE Threads::Threads)
 
+option(CUZK_SANITIZE "Build with AddressSanitizer and UBSan, for `make fuzz`" OFF)
+if(CUZK_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(cuzk_cpu PRIVATE ${sanitizers} -O1 -g1 -UNDEBUG)
+  target_link_options(cuzk_cpu PRIVATE ${sanitizers})
+endif()
+
 install(TARGETS cuzk_cpu LIBRARY DESTINATION cuzk_nb/kernels)

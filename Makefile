@@ -32,6 +32,20 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+# The readers' fuzz tests and the CPU backend's own, under GCC's AddressSanitizer and UBSan.
+ROUNDS ?= 20
+SEED ?= $(shell date +%s)
+SANITIZED := build/sanitized
+.PHONY: fuzz
+fuzz:
+	SKBUILD_CMAKE_DEFINE=CUZK_SANITIZE=ON SKBUILD_INSTALL_STRIP=false \
+		$(MAKE) VENV=$(SANITIZED) NVRTC= $(SANITIZED)/.dev
+	CUZK_NB_FUZZ_SEED=$(SEED) CUZK_NB_FUZZ_ROUNDS=$(ROUNDS) \
+		LD_PRELOAD="$(foreach x,asan stdc++,$(shell $(CXX) -print-file-name=lib$x.so))" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+		$(SANITIZED)/bin/pytest --capture=sys -m "not gpu" -k "not emulated and not snarkjs" \
+		$(patsubst %,tests/test_%.py,fuzz formats prove verify msm cpu_msm ntt frontend)
+
 lab: $(VENV)/.lab
 	$(BIN)/jupyter-lab notebooks
 

@@ -96,7 +96,11 @@ def known_kind(data: Bytes) -> str | None:
 
 
 def wrong_kind(expected: str, data: Bytes) -> InputError:
-    other = "a JSON file" + _SWAPPED if looks_like_json(data) else "a file of another kind"
+    other = "a file of another kind"
+    if looks_like_json(data):
+        other = "a JSON file" + _SWAPPED
+    elif opening_text(data).startswith(("//", "/*", "#", "```")):
+        other = "text that starts with a comment or a Markdown fence"
     return InputError(f"expected {expected}, but this is {known_kind(data) or other}")
 
 
