@@ -27,6 +27,27 @@ def test_a_monomial_h_from_snarkjs_export(backend, exported):
     assert cz.verify(cz.load_vk(exported), proof)
 
 
+def test_a_and_b_without_their_absent_wires(backend, tmp_path):
+    @cz.circuit
+    def small(x: cz.Private[4], unused: cz.Private, y: cz.Public):
+        cz.assert_equal(x[0] * x[1] * x[2] + x[3], y)
+
+    # Up to a domain of 32, snarkjs's roots of unity on BN254 are bellman's.
+    cz.save_key(own := cz.setup(small, backend="cpu"), tmp_path / "zkey")
+    assert snarkjs("zkey", "export", "bellman", tmp_path / "zkey", tmp_path / "params")[0]
+    with (tmp_path / "params").open("rb") as file:
+        filtered = file.read(576)
+        for size in (64, 64, 64, 64, 64, 128):  # IC, H, L, A, and B in each group
+            points = [file.read(size) for _ in range(int.from_bytes(file.read(4)))]
+            if len(points) == small.wires:
+                points = [point for point in points if any(point[1:])]
+            filtered += len(points).to_bytes(4) + b"".join(points)
+    assert len(points) < small.wires
+    (tmp_path / "params").write_bytes(filtered)
+    key = cz.load_key(tmp_path / "params", r1cs=small)
+    assert cz.verify(own, cz.Prover(key, backend).prove(small([2, 3, 4, 5], 6, 29)))
+
+
 def test_a_params_that_cannot_be_used(exported, tmp_path):
     data, r1cs, path = exported.read_bytes(), FIXTURES[BN254] / "circuit.r1cs", tmp_path / "p"
 
@@ -39,6 +60,10 @@ def test_a_params_that_cannot_be_used(exported, tmp_path):
     assert "H: point 1 is not on the curve" in refusal(
         with_r1cs(r1cs), path, data[:1000] + b"??" + data[1002:]
     )
+    flagged = data[:968] + b"\x40" + data[969:]  # as infinity, but with the rest of a point
+    assert "H: point 1 is not on the curve" in refusal(with_r1cs(r1cs), path, flagged)
+    path.write_bytes(data[:968] + b"\x40" + bytes(63) + data[1032:])
+    assert not with_r1cs(r1cs)(path).h.points[1].any()
     assert "IC: expected 2 points for dense_8, got 5" in refusal(with_r1cs(cz.dense(8)), path, data)
     other_curve = FIXTURES[BLS12_381] / "circuit.r1cs"
     assert "expected a key on bls12-381" in refusal(with_r1cs(other_curve), path, data)

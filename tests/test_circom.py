@@ -203,6 +203,16 @@ def test_a_damaged_r1cs(tmp_path, section, offset, value, message):
     assert message in refusal(load_r1cs, tmp_path / "c.r1cs", join_sections(start, sections))
 
 
+def test_without_labels_the_files_size_bounds_the_wires(tmp_path):
+    start, sections = split_sections((CASE / "circuit.r1cs").read_bytes())
+    del sections[3]
+    (tmp_path / "c.r1cs").write_bytes(join_sections(start, sections))
+    assert load_r1cs(tmp_path / "c.r1cs").wires == 149
+    sections[1][36:40] = struct.pack("<I", 1 << 31)
+    message = refusal(load_r1cs, tmp_path / "c.r1cs", join_sections(start, sections))
+    assert "without section 3 (labels), got 2,147,483,648" in message
+
+
 def test_real_custom_gates_are_refused():
     with pytest.raises(cz.CuzkError, match="custom gates"):
         cz.setup(external("circuits/custom_gates_bn128/circuit.r1cs"))

@@ -179,6 +179,17 @@ def test_a_file_that_is_no_log(load, data, message):
         load(data)
 
 
+def test_the_limits_of_logs_and_traces(load, monkeypatch):
+    assert load("x" * 100_000 + LOG).summary()["busy"] == pytest.approx(EXPECTED["busy"])
+    with pytest.raises(cz.CuzkError, match="one has over 16,777,216 characters"):
+        cz.load_timeline("/dev/zero")
+    with pytest.raises(cz.CuzkError, match="at most 1,024 GPUs"):
+        load(LOG.replace("worker=1", "worker=5000"), workers_per_device=1)
+    monkeypatch.setattr("cuzk_nb.timeline.load.MAX_TRACE", 1000)
+    with pytest.raises(cz.CuzkError, match="a trace of at most 1,000 characters"):
+        load(gzip.compress(b'{"format":' + b" " * 1000))
+
+
 def test_the_outside_logs(run):
     for name, expected in json.loads(external("timelines/expected.json").read_text()).items():
         summary = json.loads(run("timeline", external(f"timelines/{name}"), "--json")[1])

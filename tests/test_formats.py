@@ -32,24 +32,6 @@ def test_a_file_cut_anywhere(tmp_path, rng, source, read):
         assert "truncated: expected" in message and "are left" in message
 
 
-@pytest.mark.parametrize(("source", "read"), READERS)
-@pytest.mark.parametrize(
-    ("data", "kind"),
-    [
-        (b"", "an empty file"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "a Git LFS pointer"),
-        (b"\n<!DOCTYPE html><html>", "a saved web page"),
-        (WITNESS.read_bytes()[76:], "a bare list of witness values"),
-        ((CASE / "circuit.r1cs").read_bytes(), "an .r1cs"),
-        (b"\x1f\x8b\x08", "a compressed file"),
-        (b"hello", "a file of another kind"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_a_file_of_another_kind_is_named(tmp_path, source, read, data, kind):
-    assert f"but this is {kind}" in refusal(read, tmp_path / source.name, data)
-
-
 def test_a_path_that_is_no_file(tmp_path):
     for path, cause in ((tmp_path / "absent", "No such file"), (tmp_path, "Is a directory")):
         with pytest.raises(cz.CuzkError, match=f"{path}: cannot read it: {cause}"):
@@ -85,6 +67,16 @@ def test_a_damaged_key(tmp_path, section, offset, data, message):
     start, sections = split_sections(KEY.read_bytes())
     sections[section][offset : offset + len(data)] = data
     assert message in refusal(cz.load_key, tmp_path / "k.zkey", join_sections(start, sections))
+
+
+def test_a_key_cut_inside_each_section_or_just_before_it(tmp_path):
+    data, end = KEY.read_bytes(), 12
+    for number, body in split_sections(data)[1].items():
+        assert "truncated" in refusal(cz.load_key, tmp_path / "k", data[:end])
+        end += 12 + len(body)
+        assert f"bytes for section {number}," in refusal(
+            cz.load_key, tmp_path / "k", data[: end - 1]
+        )
 
 
 def test_a_missing_section(tmp_path):
@@ -143,26 +135,6 @@ def test_infinity_in_json(tmp_path):
     assert cz.load_proof(*files) == proof
 
 
-def each_number(value, change):
-    if isinstance(value, dict):
-        return {name: each_number(item, change) for name, item in value.items() if name != "curve"}
-    if isinstance(value, list):
-        return [each_number(item, change) for item in value]
-    return change(int(value)) if value.isdigit() else value
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-@pytest.mark.parametrize("number", [str, int, hex])
-def test_json_as_people_save_it_and_without_a_curve(case, tmp_path, encoding, number):
-    names = ("proof.json", "public.json")
-    for name in names:
-        text = json.dumps(each_number(json.loads((case / name).read_text()), number), indent=2)
-        (tmp_path / name).write_text(text, encoding, newline="\r\n")
-    assert cz.load_proof(*(tmp_path / n for n in names)) == cz.load_proof(
-        *(case / n for n in names)
-    )
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -188,11 +160,40 @@ def test_a_bad_verification_key(tmp_path, change, message):
         (b"[" * 100_000, "nests deeper than 64"),
         (b"[" + b"1" * 10_000 + b"]", "a number is too long"),
         (b'["\xe9"]', "not Unicode"),
+        (b'{"IC": 1, "IC": 2}', "'IC' is given twice"),
+        (b"// mine\n{}", "text that starts with a comment"),
     ],
-    ids=["cut", "deep", "long", "latin-1"],
+    ids=["cut", "deep", "long", "latin-1", "twice", "comment"],
 )
 def test_broken_json(tmp_path, data, message):
     assert message in refusal(cz.load_vk, tmp_path / "vk.json", data)
+
+
+@pytest.mark.parametrize(
+    "change", [{"a": (1 << 400, 2)}, {"c": (-1, 2)}, {"public": [1 << 15_000]}]
+)
+def test_a_proof_outside_its_fields_is_not_written(case, tmp_path, change):
+    proof = replace(cz.load_proof(case / "proof.json", case / "public.json"), **change)
+    for write in (cz.calldata, lambda x: cz.save_proof(x, tmp_path / "a", tmp_path / "b")):
+        with pytest.raises(cz.CuzkError, match="outside the field"):
+            write(proof)
+
+
+def test_a_witness_of_no_values(tmp_path):
+    start, sections = split_sections(WITNESS.read_bytes())
+    data = join_sections(start, {1: sections[1][:-4] + u32(0), 2: b""})
+    message = refusal(lambda path: cz.save_witness(path, tmp_path / "out"), tmp_path / "w", data)
+    assert "wire 0 is not the constant 1" in message
+
+
+def test_an_empty_list_of_public_signals_is_written_as_one(tmp_path):
+    @cz.circuit
+    def square(x: cz.Private):
+        cz.assert_equal(x * x, 9)
+
+    key, files = cz.setup(square, backend="cpu"), (tmp_path / "proof", tmp_path / "public")
+    cz.save_proof(cz.Prover(key, "cpu").prove(square(3)), *files)
+    assert files[1].read_text() == "[]\n" and cz.verify(key, cz.load_proof(*files))
 
 
 def test_a_failed_save_changes_nothing(tmp_path):

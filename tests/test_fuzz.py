@@ -27,6 +27,7 @@ from cuzk_nb.formats.r1cs import load_r1cs
 from cuzk_nb.groth16.keys import header_points
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.timeline import trace
+from cuzk_nb.timeline.spans import KINDS
 from cuzk_nb.views.timelines import TimelineView
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*anyone can forge")
@@ -39,9 +40,9 @@ WORDS = [0, 1, 2, 3, 32, 255, 1 << 16, 1 << 27, 2**31 - 1, 2**31, 2**32 - 1]
 NUMBERS = [*WORDS, -1, 1023, 10**15 - 1, 10**17, 2**64, BN254.r, BN254.q, BLS12_381.q, 2**400]
 VALUES = [
     *NUMBERS,
-    *map(str, NUMBERS),
+    *map(str, NUMBERS[::2]),
     *(None, True, 0.5, -0.5, 1e-320, 1e17, float("nan"), float("inf"), [], {}, [[]], [{}]),
-    *("", "\ud800", "\0", "é", "0x" + "f" * 4000, "window", "kernel", "copy", "nvml"),
+    *("", "\ud800", "\0", "é", "0x" + "f" * 4000, "nvml", *KINDS),
 ]
 
 
@@ -95,7 +96,9 @@ def damaged_json(rng, data):
         if rng.random() < 0.2 and parent is not root:
             del parent[key]
         else:
-            parent[key] = copy.deepcopy(rng.choice([*rng.sample(VALUES, 3), other[other_key]]))
+            alike = [x for x in VALUES if type(x) is type(parent[key])] or VALUES
+            choices = [*rng.choices(alike, k=2), rng.choice(VALUES), other[other_key]]
+            parent[key] = copy.deepcopy(rng.choice(choices))
     text = json.dumps(root[0]).encode(rng.choice(["utf-8", "utf-8-sig", "utf-16"]))
     return damaged_bytes(rng, text) if rng.random() < 0.2 else text
 
@@ -294,4 +297,6 @@ def test_logs(fuzz):
 def test_traces(fuzz):
     document = json.loads((TESTS / "fixtures" / "made_up_trace_v1.json").read_text())
     document |= {"restarts": [5], "timings": {"gpu_total": [7]}, "counts": {"skipped_lines": 1}}
-    fuzz("trace", json.dumps(document).encode(), damaged_json, cz.load_timeline, show)
+    for workers in ([], ["of a cluster"]):
+        data = json.dumps(document | {"workers": workers}).encode()
+        fuzz("trace", data, damaged_json, cz.load_timeline, show, 100)

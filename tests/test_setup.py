@@ -1,4 +1,3 @@
-
 import pytest
 from support import external, join_sections, snarkjs, snarkjs_accepts, split_sections, unpacked
 from test_frontend import cube

@@ -15,6 +15,7 @@ from support import FIXTURES
 import cuzk_nb as cz
 from cuzk_nb import storage
 from cuzk_nb.curves import BN254
+from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.pipeline import setup
 
 CASE = FIXTURES[BN254]
@@ -193,6 +194,15 @@ def test_a_full_disk_costs_the_cache_no_key(cache, capsys):
         assert_the_cached_key_proves(11)  # It would have needed the other's room.
     assert contents(cache) == before
     assert "the key stays in memory only" in capsys.readouterr().err
+
+
+def test_a_full_disk_leaves_no_part_of_a_kernel_in_the_cache(cache):
+    path, cubin = cache / "kernels" / "name", bytes(1000)
+    with disk_full_after(500):
+        cuda_modules._write_cached(path, cubin)
+    assert not contents(cache)
+    cuda_modules._write_cached(path, cubin)
+    assert cuda_modules._read_cached(path) == cubin
 
 
 def test_a_cache_that_is_no_folder(cache):

@@ -180,6 +180,8 @@ def test_a_trace_of_version_1_still_opens():
         ({"spans": [["a", "kernel", 0, 1]]}, "damaged"),
         ({"spans": [["a", "kernel", 0, float("nan"), "", 0, 0, 0, None, None]]}, "damaged"),
         ({"spans": [["a", "mystery", 0, 1, "", 0, 0, 0, None, None]]}, "damaged"),
+        ({"spans": [["a", "queue", 0, 1, "", 0, 0, 0, None, None]]}, "damaged"),
+        ({"devices": "GPU"}, "damaged"),
         ({"timings": {"a": ["b"]}}, "damaged"),
     ],
 )

@@ -157,9 +157,8 @@ class PythonCircuit(Circuit):
 
 
 def _outputs(result: Any) -> Iterator[Signal]:
-    if (
-        items := as_list(list(result.values()) if isinstance(result, dict) else result)
-    ) is not None:
+    items = list(result.values()) if isinstance(result, dict) else as_list(result)
+    if items is not None:
         for item in items:
             yield from _outputs(item)
     elif result is not None:

@@ -32,7 +32,7 @@ class Statement(ABC):
         """
 
     def interrupt(self) -> None:  # noqa: B027
-        """Stops a `synthesize` in another thread that cancelling native calls does not reach."""
+        """Follows a cancellation, to stop a `synthesize` that is outside our native calls."""
 
     def values(self, curve: Curve) -> Words:
         witness = np.empty((self.wires, SCALAR_WORDS), np.uint64)

@@ -18,10 +18,10 @@ R = TypeVar("R")
 Layout = tuple[Any, ...]
 """Nested containers with their signals taken out, in a form that can be a dictionary's key."""
 
-_TRACES_KEPT = 64
-
-
 Trace = tuple[Template, Layout, list[int]]
+"""With the layout of its results, and their wires."""
+
+_TRACES_KEPT = 64
 
 
 def subcircuit(function: Callable[P, R]) -> Callable[P, R]:

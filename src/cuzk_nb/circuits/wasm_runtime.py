@@ -22,7 +22,8 @@ class Generator:
     """A compiled module. Each thread that uses it gets a machine of its own."""
 
     def __init__(self, code: bytes) -> None:
-        self.code, config = code, wasmtime.Config()
+        self.code = code
+        config = wasmtime.Config()
         config.epoch_interruption = True
         config.wasm_threads = False  # No interrupt would reach a module in an atomic wait.
         self._engine = wasmtime.Engine(config)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.spans import Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.timeline.trace import MAX_DEVICES
 
 _COLOUR = re.compile(r"(?:\x1b|#033|\^\[)\[[0-9;]*[A-Za-z]")
 _MARKER = re.compile(r"(TIMELINE,|CUZK_TIMING: |CUZK_NTT_H: )")
@@ -60,6 +61,10 @@ def read_log(lines: Iterable[str], name: str, workers_per_device: int | None) ->
         raise InputError("expected a trace, or a cuzk log with TIMELINE or CUZK_TIMING lines")
     reader.spans.sort(key=lambda span: span.start)
     devices = 1 + max((span.device for span in reader.spans), default=0)
+    if devices > MAX_DEVICES:
+        raise InputError(
+            f"expected at most {MAX_DEVICES:,} GPUs, but its workers' numbers make {devices:,}"
+        )
     return Timeline(
         reader.spans,
         devices=[f"GPU {index}" for index in range(devices)],

@@ -29,8 +29,8 @@ _RECORDED = "recorded:"
 MAX_TRACE = 1 << 28
 
 _JSON = re.compile(
-    r'\{ *\r?\n|\{\s*"(format|version|devices|clock|estimated|restarts|timings|counts|spans|samples'
-    r'|traceEvents|pi_a|protocol)"'
+    r'\{ *\r?\n|\{\s*"(format|version|devices|clock|estimated|restarts|timings|counts'
+    r'|workers|spans|samples|traceEvents|pi_a|protocol)"'
 )
 """One JSON document. A log may have a JSON object on each line."""
 

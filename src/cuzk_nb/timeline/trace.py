@@ -12,20 +12,16 @@ from cuzk_nb.timeline.timeline import Timeline
 
 FORMAT, VERSION = "cuzk-nb trace", 1
 
-_NUMBER, _NOTHING = (int, float), type(None)
+MAX_DEVICES = 1024
+
+# The first of a field's types is the one that text is converted to.
+_NUMBER, _NOTHING = (float, int), type(None)
+_TEXT, _COUNT, _COUNT_IF_ANY = (str,), (int,), (int, _NOTHING)
 _SPAN_TYPES = (
-    str,
-    str,
-    _NUMBER,
-    _NUMBER,
-    str,
-    (int, _NOTHING),
-    int,
-    (int, _NOTHING),
-    (int, _NOTHING),
-    (bool, _NOTHING),
+    *(_TEXT, _TEXT, _NUMBER, _NUMBER, _TEXT),
+    *(_COUNT_IF_ANY, _COUNT, _COUNT_IF_ANY, _COUNT_IF_ANY, (bool, _NOTHING)),
 )
-_SAMPLE_TYPES = (str, _NUMBER, _NUMBER, int)
+_SAMPLE_TYPES = (_TEXT, _NUMBER, _NUMBER, _COUNT)
 
 
 def trace_text(timeline: Timeline) -> str:
@@ -51,29 +47,27 @@ def trace_text(timeline: Timeline) -> str:
 def read_trace(document: Any, name: str) -> Timeline:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("expected a trace from cuzk-nb or a cuzk log, but this is other JSON")
-    if document.get("version") != VERSION:
+    if document.get("version") not in (VERSION, str(VERSION)):
         raise InputError(
             f"expected trace version {VERSION}, got {document.get('version')!r:.20}: "
             "it may need a newer cuzk-nb"
         )
     try:
         spans = [Span(*_checked(row, _SPAN_TYPES)) for row in document["spans"]]
-        workers = _all(document.get("workers", []), str)
-        most = len(workers) or 1024
-        if (workers and len(workers) != len(document["devices"])) or any(
-            span.kind not in KINDS or span.end < span.start or not 0 <= span.device < most
-            for span in spans
-        ):
+        workers = _all(document.get("workers", []), _TEXT)
+        if workers and len(workers) != len(document["devices"]):
+            raise ValueError
+        if not all(_is_possible(span, len(workers) or MAX_DEVICES) for span in spans):
             raise ValueError
         return Timeline(
             spans,
             [Sample(*_checked(row, _SAMPLE_TYPES)) for row in document["samples"]],
-            _all(document["devices"], str),
-            str(document["clock"]),
+            _all(document["devices"], _TEXT),
+            _value(document["clock"], _TEXT),
             bool(document["estimated"]),
             sorted(_all(document["restarts"], _NUMBER)),
-            {key: _all(values, _NUMBER) for key, values in document["timings"].items()},
-            {key: _all([count], int)[0] for key, count in document["counts"].items()},
+            {_value(k, _TEXT): _all(v, _NUMBER) for k, v in document["timings"].items()},
+            {_value(k, _TEXT): _value(v, _COUNT) for k, v in document["counts"].items()},
             name,
             workers,
         )
@@ -81,15 +75,31 @@ def read_trace(document: Any, name: str) -> Timeline:
         raise InputError("the trace is damaged: a part is missing or of the wrong kind") from None
 
 
-def _checked(row: list[Any], types: tuple[Any, ...]) -> list[Any]:
-    for value, kind in zip(row, types, strict=True):
-        if not isinstance(value, kind) or (isinstance(value, _NUMBER) and not abs(value) < 1e18):
-            raise ValueError
-    return row
+def _is_possible(span: Span, devices: int) -> bool:
+    in_place = 0 <= span.device < devices and (span.kind != "queue" or span.worker is None)
+    return span.kind in KINDS and span.start <= span.end and in_place
 
 
-def _all(values: list[Any], kind: Any) -> list[Any]:
-    return _checked(list(values), (kind,) * len(values))
+def _value(value: Any, types: Any) -> Any:
+    if isinstance(value, str):
+        if types[0] is str:  # A file's name can bring lone surrogates, which do not print.
+            return value if value.isascii() else value.encode(errors="replace").decode()
+        value = types[0](value) if types[0] is not bool else value
+    if not isinstance(value, types) or (isinstance(value, _NUMBER) and not abs(value) < 1e18):
+        raise ValueError
+    if types is _NUMBER:  # A share of a far shorter time would overflow.
+        return float(value) if abs(value) > 1e-12 else 0.0
+    return value
+
+
+def _checked(row: list[Any], types: tuple[tuple[type, ...], ...]) -> list[Any]:
+    if not isinstance(row, list):
+        raise TypeError
+    return [_value(*field) for field in zip(row, types, strict=True)]
+
+
+def _all(values: list[Any], types: tuple[type, ...]) -> list[Any]:
+    return _checked(values, (types,) * len(values))
 
 
 def lanes(spans: list[Span]) -> list[int]:
