@@ -48,4 +48,4 @@ def test_a_used_clone_packs_the_whole_package_and_nothing_stray(tracked, tmp_pat
 
     with zipfile.ZipFile(build("wheel", *(tmp_path / "sdist").iterdir())) as wheel:
         installed = {f"src/{name}" for name in wheel.namelist() if ".dist-info/" not in name}
-    assert installed == {name for name in sources if "/native/cpu/" not in name}
+    assert installed == sources
