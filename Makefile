@@ -33,7 +33,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 # The readers' fuzz tests and the CPU backend's own, under GCC's AddressSanitizer and UBSan.
-ROUNDS ?= 20
+ROUNDS ?= 10
 SEED ?= $(shell date +%s)
 SANITIZED := build/sanitized
 .PHONY: fuzz

@@ -122,8 +122,10 @@ class HeapPages(bytearray):
     """In the place of a memory map, whose ends AddressSanitizer cannot see."""
 
     def __init__(self, descriptor, length, **_):
-        is_file = descriptor >= 0
-        super().__init__(os.pread(descriptor, 1 << 30, 0) if is_file else length)
+        if descriptor < 0:
+            super().__init__(length)
+        else:
+            super().__init__(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
 
 
 @pytest.fixture
