@@ -24,9 +24,11 @@ dist() {
   install build
   rm -rf "$root/dist"
   "$python" -m build "$root"
-  for source in "$root"/dist/*.tar.gz "git+file://$root" "$root"/dist/*.whl; do
+  # Older pips take a URL that names extras only if it has a host.
+  for source in "cuzk-nb[cuda13] @ git+file://localhost$root" \
+    "$(ls "$root"/dist/*.tar.gz)[cuda13]" "$(ls "$root"/dist/*.whl)[cuda13]"; do
     echo "== $source"
-    install "cuzk-nb[cuda13] @ $([[ $source == git+* ]] || echo file://)$source"
+    install "$source"
     try_installed
   done
   if [[ $(uname -m) == x86_64 ]] && command -v qemu-x86_64 >/dev/null; then

@@ -22,8 +22,13 @@ line = f'--key "{example.KEY}" --wasm "{wasm}" --backend cpu -o run'
 shell.run_cell_magic("prove", line, example.KEY.with_name("input.json").read_text())
 assert shell.user_ns["run"].verified
 
-workload = cz.porep(log_size=12, partitions=1)
-assert cz.Prover(cz.setup(workload, backend="cpu"), "cpu").run([workload]).verified
+
+@cz.circuit(curve="bls12-381")
+def cube(x: cz.Private):
+    return x**3
+
+
+assert cz.Prover(cz.setup(cube, backend="cpu"), "cpu").prove(cube(x=3)).public == [27]
 
 shell.run_line_magic("gpu_timeline", "recorded:fast --save timeline.html")
 assert "cuzk-panel" in Path("timeline.html").read_text(encoding="utf-8")
