@@ -17,7 +17,7 @@ workload = cz.porep({log_size}, {partitions})
 
 def throughput(flags):
     shell.user_ns["run"] = None
-    shell.run_cell_magic("prove", f"-o run {{flags}}", "workload")
+    shell.run_cell_magic("prove", f"-o run --tables never {{flags}}", "workload")
     while shell.user_ns["run"] is None:
         time.sleep(0.05)
     assert run.verified

@@ -65,9 +65,10 @@ def row(name, prover, tuning, options):
 
 def recording_cost(prover, options):
     workload, seconds = cz.porep(options.log_size, 16), {True: [], False: []}
-    prover.run(workload)
+    tuning = cz.Tuning(tables="never")
+    prover.run(workload, tuning)
     for record in [True, False] * 3:
-        seconds[record].append(prover.run(workload, record=record).seconds)
+        seconds[record].append(prover.run(workload, tuning, record=record).seconds)
     on, off = (statistics.median(seconds[record]) for record in (True, False))
     print(f"recording: {on:.3f} s with, {off:.3f} s without, {on / off - 1:+.2%}", seconds)
 
@@ -86,9 +87,9 @@ def main():
             prover.device, "| partitions/s | held | busy | CUPTI | NVML | unexplained | bottleneck"
         )
         for preset in PRESETS if "presets" in options.tables else []:
-            row(preset, prover, cz.Tuning(preset=preset), options)
+            row(preset, prover, cz.Tuning(preset=preset, tables="never"), options)
         for name, knobs in KNOBS.items() if "knobs" in options.tables else []:
-            row(name, prover, cz.Tuning(**knobs), options)
+            row(name, prover, cz.Tuning(tables="never", **knobs), options)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """Choosing a backend, and what importing the package costs."""
 
+import ctypes
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import cuzk_nb as cz
@@ -58,3 +60,37 @@ def test_out_of_device_memory_says_how_much_and_leaves_the_gpu_usable():
     with pytest.raises(cz.CuzkError, match=r"1,048,576 MiB more is needed, and .* is free"):
         choose_backend("cuda").empty(1 << 40)
     assert cz.ntt([1, 0], backend="cuda") == [1, 1]
+
+
+@pytest.mark.gpu
+def test_an_error_that_leaves_the_gpu_usable_says_so():
+    gpu = choose_backend("cuda")
+    with pytest.raises(cz.CuzkError, match="no restart is needed"):
+        gpu.pin(np.frombuffer((ctypes.c_char * 4096).from_address(4096), np.uint8))
+    assert cz.ntt([1, 0], backend="cuda") == [1, 1]
+
+
+@pytest.mark.gpu
+def test_an_error_that_spoils_the_context_says_to_restart():
+    code = """
+import cuzk_nb as cz
+from cuzk_nb import example
+from cuzk_nb.curves import BN254
+from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.kernels.steps import Launch
+
+key = cz.load_key(example.KEY)
+prover = cz.Prover(key, "cuda")
+prover.prove(example.WITNESS)
+for attempt in (
+    lambda: choose_backend("cuda").run([Launch("clear", BN254, 1, None)]),
+    lambda: prover.prove(example.WITNESS),
+    lambda: cz.Prover(key, "cuda").prove(example.WITNESS),
+):
+    try:
+        attempt()
+    except cz.CuzkError as error:
+        print(error)
+"""
+    lines = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert len(lines) == 3 and all("restart the kernel" in line for line in lines)

@@ -169,6 +169,11 @@ def test_auto_builds_tables_once_they_would_have_paid(gpu, table_after_40):
     ]
 
 
+def test_one_proof_after_several_loads_nothing(prover):
+    proved(prover)
+    assert not spans_of(proved(prover, count=1), "load", "load")
+
+
 def test_a_gpu_knob_on_the_cpu_is_accepted_and_says_so():
     key, statements = workload(6)
     run = cz.Prover(key, "cpu").run(statements, cz.Tuning(prestage="off", device_memory=1))

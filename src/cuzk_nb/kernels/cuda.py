@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -103,7 +103,17 @@ class CudaBackend(Backend):
                 device.use()  # Also binds the context to this thread, for the driver's own calls.
                 yield
         except (runtime.CUDARuntimeError, cupy.cuda.driver.CUDADriverError) as error:
-            raise BackendError(f"CUDA failed on {self.device}: {error}") from error
+            failure = f"CUDA failed on {self.device}: {error}. {self._outlook()}"
+            raise BackendError(failure) from error
+
+    def _outlook(self) -> str:
+        """Some errors spoil the context for good, and then every call fails, this one included."""
+        try:
+            with cupy.cuda.Device(self.index):
+                free, _ = runtime.memGetInfo()
+        except runtime.CUDARuntimeError:
+            return "This process cannot use the GPU again: restart the kernel, or the program"
+        return f"The GPU still works and has {free / 2**20:,.0f} MiB free; no restart is needed"
 
     def prepare(self, curve: Curve) -> None:
         self._load(cuda_modules.proof_modules(curve))
@@ -168,6 +178,18 @@ class CudaBackend(Backend):
             finally:
                 graph = self._stream.end_capture()
         return _Compiled(graph, steps)
+
+    def replay(self, steps: Sequence[Step]) -> Callable[[], object]:
+        compiled = self.compile(steps)
+        with self.active():
+            stream = cupy.cuda.Stream(non_blocking=True)
+
+        def run() -> None:
+            with self.active():
+                compiled.graph.launch(stream)
+                stream.synchronize()
+
+        return run
 
     def lane(self) -> Lane:
         return CudaLane(self)

@@ -76,6 +76,7 @@ class Residence:
         self.device_key: DeviceKey | None = None
         self.demand = Demand()
         self._asked: object = None
+        self._workers = 0
         self._in_use, self._last_used = False, 0.0
         with _arranging:
             _residences.add(self)
@@ -87,12 +88,12 @@ class Residence:
     def acquire(self, tuning: Tuning, partitions: int) -> bool:
         """Makes it ready for a run, and safe from eviction. True if that took any loading."""
         self.demand.proofs += partitions
-        knobs = ("host_stages", "residency", "device_memory", "gpu_workers", "tables")
+        knobs = ("host_stages", "residency", "device_memory", "tables")
         asked = [getattr(tuning, knob) for knob in knobs]
         asked += [tuning.lock == "none", self.demand.stage(self.key, tuning)]
         with _arranging:
             self._in_use = True
-            if self._asked == asked:
+            if self._asked == asked and tuning.gpu_workers <= self._workers:
                 return False
             before = self.layout
             try:
@@ -100,7 +101,7 @@ class Residence:
             except BaseException:
                 self.unload()
                 raise
-            self._asked = asked
+            self._asked, self._workers = asked, tuning.gpu_workers
             return self.layout is not before
 
     def release(self) -> None:
