@@ -91,4 +91,5 @@ def _stop_if_cancelled() -> None:
 
 
 def _last_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[-1].strip()
+    """The innermost cause. With RUST_BACKTRACE set, wasmtime's own stack may follow it."""
+    return str(error).partition("Stack backtrace:")[0].strip().splitlines()[-1].strip()
