@@ -65,7 +65,7 @@ $(VENV)/.dev: $(BUILD_INPUTS) | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.lab: $(BUILD_INPUTS) | $(BIN)/pip
-	$(call install,lab $(CUDA))
+	$(call install,lab dask $(CUDA))
 	@touch $@
 
 tests/node_modules/.snarkjs: tests/package.json

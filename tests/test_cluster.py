@@ -24,6 +24,8 @@ from cuzk_nb.pipeline.cluster.worker import Host
 from cuzk_nb.pipeline.prover import run_request
 from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.watch import Watch
+from cuzk_nb.timeline.spans import Span
+from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.panel import panel
 
 
@@ -169,6 +171,22 @@ def test_one_timeline_with_lanes_and_a_diagnosis_for_each_worker(client, chain, 
         assert lanes <= set(panel(timeline)["lanes"])
     cz.save_timeline(run, tmp_path / "trace.json")
     assert list(cz.load_timeline(tmp_path / "trace.json").workers) == list(timeline.workers)
+
+
+def test_a_workers_idle_time_is_explained_by_its_own_spans():
+    def proving(device, start, end):
+        return [Span(kind, kind, start, end, device=device) for kind in ("window", "kernel")]
+
+    spans = [*proving(0, 0, 1), *proving(0, 3, 4), *proving(1, 0, 1), *proving(1, 3, 6)]
+    spans.append(Span("synthesize", "synthesis", 1, 3, device=1))
+    made_up = Timeline(spans, devices=["one", "two"], workers=["a", "b"])
+    causes = {"dispatch": 2, "synthesis": 2, "no_work": 2, "unexplained": 0}
+    assert made_up.summary()["idle_by_cause"] == causes
+    assert [part.diagnosis.bottleneck for part in made_up.by_worker.values()] == [
+        "host",
+        "synthesis",
+    ]
+    assert "Waiting for Dask: on worker a" in made_up.report()
 
 
 def test_a_key_and_a_witness_come_from_paths_that_the_workers_see(client, sent, tmp_path):

@@ -182,6 +182,11 @@ def test_a_pasted_input_json(shell, key):
     assert shell.user_ns["run"].proofs[0].public == list(map(int, expected))
 
 
+def test_a_pasted_input_json_with_a_repeated_name(shell):
+    with pytest.raises(UsageError, match="'a' is given twice"):
+        prove(shell, "--key circuit.zkey --wasm circuit.wasm", '{"a": 1, "a": 2}')
+
+
 def test_a_workload_draws_new_inputs_for_each_job(shell):
     prove(shell, "--jobs 2 -o run", "cz.dense(log_size=5, partitions=3)")
     assert len({proof.public[0] for proof in shell.user_ns["run"].proofs}) == 6

@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
@@ -15,10 +16,11 @@ from cuzk_nb.commands import doctor
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
+from cuzk_nb.formats.snarkjs import vk_json
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.storage import StrPath, as_path, check_writable, real_path
+from cuzk_nb.storage import StrPath, as_path, check_writable, real_path, replacing
 from cuzk_nb.views.card import Card
 
 SUCCESS, NOT_VERIFIED, BAD_INPUT = 0, 1, 2
@@ -63,9 +65,12 @@ def _prove(options: argparse.Namespace) -> None:
 def _setup(options: argparse.Namespace) -> None:
     _check_outputs([options.zkey, *filter(None, [options.vk])], [options.r1cs])
     key = cz.setup(options.r1cs, backend=options.backend)
-    cz.save_key(key, options.zkey)
-    if options.vk:
-        cz.save_vk(key, options.vk)
+    with ExitStack() as stack:  # A new key must not be left beside an old verification key.
+        if options.vk:
+            file = stack.enter_context(replacing(options.vk))
+            file.write(vk_json(key.vk))
+            file.flush()
+        cz.save_key(key, options.zkey)
     print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
 
 

@@ -11,7 +11,6 @@ import wasmtime
 from cuzk_nb.circuits.wasm_machine import Machine, check_module, limited_store
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import host
-from cuzk_nb.kernels.steps import Launch
 
 T = TypeVar("T")
 
@@ -81,13 +80,8 @@ class Generator:
             store = machine.store if machine else limited_store(self._engine)
             # In this order, a cancellation comes either before the check or after the deadline.
             store.set_epoch_deadline(1)
-            _stop_if_cancelled()
+            host.stop_if_cancelled()
             return machine or Machine(store, self._module, self._loops)
-
-
-def _stop_if_cancelled() -> None:
-    """As every native call does, even an empty one."""
-    host.run([Launch("copy_bytes", None, 0, None, None)])
 
 
 def _last_line(error: Exception) -> str:

@@ -84,6 +84,11 @@ class Cancellation:
 _watched: ContextVar[int | None] = ContextVar("watched", default=None)
 
 
+def stop_if_cancelled() -> None:
+    if (flag := _watched.get()) and ctypes.c_uint64.from_address(flag).value:
+        raise Stopped
+
+
 def run(
     launches: Sequence[Launch], threads: int | None = None, *, cancellable: bool = True
 ) -> None:

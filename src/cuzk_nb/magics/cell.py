@@ -23,6 +23,8 @@ def evaluate(shell: InteractiveShell, body: str) -> Any:
     source = "\n" + shell.transform_cell(body)
     filename = shell.compile.cache(source, shell.execution_count)
     looks_like_json = _JSON_OBJECT.match(body) is not None
+    if looks_like_json and not_json.startswith("not usable"):  # Python would quietly accept it.
+        raise InputError(f"the body is {not_json}")
     try:
         statements = ast.parse(source, filename).body
     except SyntaxError as error:

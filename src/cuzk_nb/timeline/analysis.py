@@ -30,6 +30,7 @@ CAUSES = {
     "finalizer_backlog": "host",
     "host_memory": "memory",
     "synthesis": "synthesis",
+    "dispatch": "host",
     "no_work": None,
     "unexplained": None,
 }
@@ -163,6 +164,7 @@ class Analysis:
         window, copying, locked = here("window"), here("copy"), here("hold", "compute lock")
         host_work = anywhere("host") | here("finalize", "blind")
         starved = anywhere("synthesis") | anywhere("load", "pin")
+        has_more = middles < self.of("window", device=device).ends.max()
         # The first rule that holds names the cause.
         rules: list[tuple[str, Any]] = [
             ("batch_sync", sync_losses.count_at(middles) > 0),
@@ -181,6 +183,7 @@ class Analysis:
             ("handoff", anywhere("queue") & ~window),
             ("host_memory", anywhere("wait", "host memory") & ~window),
             ("synthesis", starved & ~window),
+            ("dispatch", ~window & has_more & is_remote),
             ("no_work", ~window & (self.record.estimated or is_remote)),
         ]
         left = (self.extents.count_at(middles) > 0) & ~(

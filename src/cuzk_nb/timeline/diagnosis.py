@@ -201,6 +201,11 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
         lambda _: "with work at hand, between one step and the next",
         "more gpu_workers, lock none, or larger partitions",
     ),
+    "dispatch": (
+        "Waiting for Dask",
+        lambda _: "between one partition's report and the next one's arrival",
+        "a higher concurrency, or larger partitions",
+    ),
     "no_work": ("No work", lambda _: "with nothing queued or in synthesis", "sending more jobs"),
     "unexplained": (
         "Unexplained",

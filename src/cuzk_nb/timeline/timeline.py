@@ -19,7 +19,7 @@ class Timeline(Record):
     @cached_property
     def diagnosis(self) -> Diagnosis:
         """The bottleneck in plain words, with its evidence and the knob to try."""
-        if self.workers:
+        if self.by_worker:
             parts = {name: part.diagnosis for name, part in self.by_worker.items()}
             return diagnose_cluster(self.analysis, parts)
         return diagnose(self.analysis)
@@ -28,12 +28,13 @@ class Timeline(Record):
     def by_worker(self) -> dict[str, "Timeline"]:
         """On a cluster, each worker's own timeline, and so its own figures and diagnosis."""
         return {
-            name: Timeline(
+            name: _OneWorker(
                 [span._replace(device=0) for span in self.spans if span.device == index],
                 [sample._replace(device=0) for sample in self.samples if sample.device == index],
                 self.devices[index : index + 1],
                 self.clock,
                 origin=self.origin,
+                workers=[name],
             )
             for index, name in enumerate(self.workers)
         }
@@ -148,3 +149,9 @@ class Timeline(Record):
 
     def __repr__(self) -> str:
         return f"<Timeline of {counted(len(self.spans), 'span')}: {self.utilisations}>"
+
+
+class _OneWorker(Timeline):
+    @cached_property
+    def by_worker(self) -> dict[str, Timeline]:
+        return {}

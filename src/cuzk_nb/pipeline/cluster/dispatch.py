@@ -110,8 +110,9 @@ class Dispatch:
             [description.host for description in cluster.workers.values()],
         )
         sending = Span("load", "load", start, time.perf_counter())
-        for address, answer in cluster.ask(new, Host.open, self._id, opening).items():
-            appetite, notes, cluster.counts = answer
+        answers = cluster.ask(new, Host.open, self._id, opening)
+        for address in sorted(answers, key=lambda address: cluster.workers[address].name.zfill(9)):
+            appetite, notes, cluster.counts = answers[address]
             request.notes += notes
             self._enrol(address, appetite)
             self._recorder.add([sending] * (address in sent), device=self._members[address].device)

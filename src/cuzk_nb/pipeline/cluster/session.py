@@ -49,8 +49,7 @@ class Session:
         """How many partitions keep this worker busy. It leaves any more to the others."""
         if self._local.backend != "cpu":
             return len(self._local.buffers)
-        has_threads = (self.request.tuning.threads or 1) > 1
-        return (self.request.tuning.concurrency or 1) + has_threads
+        return (self.request.tuning.concurrency or 1) + 1
 
     def start(self) -> None:
         """Returns once the key is on the device."""
