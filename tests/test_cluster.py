@@ -26,6 +26,7 @@ from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.watch import Watch
 from cuzk_nb.timeline.spans import Span
 from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.views.console import Console
 from cuzk_nb.views.panel import panel
 
 
@@ -318,6 +319,16 @@ def test_gpu_and_cpu_workers_together(chain, key):
     workers = run.timeline.by_worker
     assert workers["cpu"].on_cpu and not workers["gpu"].on_cpu and not run.timeline.on_cpu
     assert all(part.summary()["partitions"] for part in workers.values())
+
+
+def test_the_widgets_prove_again_on_the_cluster(client, chain, key):
+    runs, prover = [], cz.Prover(key, "cpu", cluster=client)
+    console = Console(prover, [chain(1, 1)] * 3, cz.Tuning(), "", lambda run, _: runs.append(run))
+    console.start()
+    console.controls.widgets["lock"].value = "none"
+    console.rerunner.wait()
+    assert runs[-1].verified and runs[-1].tuning == cz.Tuning(lock="none")
+    assert len(runs[-1].timeline.workers) == 2 and not engine_threads(client)
 
 
 def test_the_magic(client, tmp_path, monkeypatch, capsys):

@@ -25,6 +25,12 @@ _HOST_SHARE = 0.8
 """Without `host_memory`, witnesses may take this share of what is available."""
 
 
+def automatic_on(backend: str, neighbours: int) -> dict[str, int]:
+    """Half of the CPUs are usually the cores. On the CPU backend, proving needs them all."""
+    cpus = max(1, usable_cpus() // neighbours)
+    return {"concurrency": 1 if backend == "cpu" else max(1, cpus // 2), "threads": cpus}
+
+
 class Local:
     def __init__(self, key: ProvingKey, backends: Sequence[Backend], neighbours: int = 1) -> None:
         """`neighbours` processes, this one included, share the host's CPUs and memory."""
@@ -36,9 +42,7 @@ class Local:
         self._key, self._neighbours = key, neighbours
 
     def automatic(self) -> dict[str, int]:
-        """Half of the CPUs are usually the cores. On the CPU backend, proving needs them all."""
-        cpus = max(1, usable_cpus() // self._neighbours)
-        return {"concurrency": 1 if self.backend == "cpu" else max(1, cpus // 2), "threads": cpus}
+        return automatic_on(self.backend, self._neighbours)
 
     def unload(self) -> None:
         self.buffers.clear()

@@ -16,6 +16,7 @@ from cuzk_nb.pipeline.cluster import shipping, worker
 from cuzk_nb.pipeline.cluster.dispatch import Dispatch
 from cuzk_nb.pipeline.cluster.worker import Description, Host
 from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.local import automatic_on
 from cuzk_nb.pipeline.request import Request
 from cuzk_nb.timeline.words import hardware_text
 
@@ -31,7 +32,6 @@ class Cluster:
             raise InputError(f"unknown backend {backend!r}: expected one of {', '.join(BACKENDS)}")
         self.client, self.key, self.asked, self.id = client, key, backend, uuid.uuid4().hex
         self.workers: dict[str, Description] = {}
-        self.counts = {"concurrency": 1, "threads": 1}
         with self.connected():
             self.roll_call()
 
@@ -44,7 +44,9 @@ class Cluster:
         return hardware_text([x.device for x in self.workers.values()], True) or "no worker yet"
 
     def automatic(self) -> dict[str, int]:
-        return self.counts
+        """Those of a worker with the best backend."""
+        best = (x.automatic for x in self.workers.values() if x.backend == self.backend)
+        return next(best, automatic_on("cpu", 1))
 
     def unload(self) -> None:
         with suppress(BackendError), self.connected():
@@ -85,7 +87,7 @@ class Cluster:
                         f"{self.named(address)} has cuzk-nb {build}, but the client has "
                         f"{shipping.build()}: install the same on both"
                     )
-            self.workers |= self.ask(list(builds), Host.describe, self.asked)
+            self.workers |= self.ask(list(builds), Host.describe, self.asked, list(present))
 
     def ask(self, addresses: list[str], method: Callable[..., Any], *given: Any) -> dict[str, Any]:
         """Each worker's answer. One that has died gives none."""

@@ -107,12 +107,12 @@ class Dispatch:
             request.record,
             request.earns_tables,
             len(self._partitions),
-            [description.host for description in cluster.workers.values()],
+            list(cluster.workers),
         )
         sending = Span("load", "load", start, time.perf_counter())
         answers = cluster.ask(new, Host.open, self._id, opening)
         for address in sorted(answers, key=lambda address: cluster.workers[address].name.zfill(9)):
-            appetite, notes, cluster.counts = answers[address]
+            appetite, notes = answers[address]
             request.notes += notes
             self._enrol(address, appetite)
             self._recorder.add([sending] * (address in sent), device=self._members[address].device)

@@ -13,16 +13,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 from distributed import Reschedule, get_worker, secede
+from distributed.comm import get_address_host
 
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.formats.keys import load_key
+from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.pipeline.cluster.session import Report, Session
 from cuzk_nb.pipeline.cluster.shipping import Order, SameFile, parcel_of, unpacked
 from cuzk_nb.pipeline.jobs import JobResult, Partition
-from cuzk_nb.pipeline.local import Local
+from cuzk_nb.pipeline.local import Local, automatic_on
 from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
@@ -42,6 +44,7 @@ class Description:
     device: str
     clock: str
     bus_id: str | None
+    automatic: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ class Opening:
     record: bool
     earns_tables: bool
     partitions: int
-    hosts: list[str]
-    """Of all the cluster's workers."""
+    workers: list[str]
+    """The addresses of all."""
 
 
 @dataclass
@@ -77,10 +80,13 @@ class Host:
         self._runs: dict[str, _Run] = {}
         self._lock = threading.Lock()
 
-    def describe(self, backend: str) -> Description:
+    def describe(self, backend: str, workers: list[str]) -> Description:
         chosen = self._backend(backend)
-        name, host = str(self._worker.name), self._worker.ip
-        return Description(name, host, chosen.name, chosen.device, chosen.clock, chosen.bus_id)
+        counts = automatic_on(chosen.name, self._neighbours(workers))
+        if isinstance(chosen, CpuBackend):
+            counts["threads"] = chosen.threads
+        facts = (chosen.name, chosen.device, chosen.clock, chosen.bus_id)
+        return Description(str(self._worker.name), self._worker.ip, *facts, counts)
 
     def clock(self) -> float:
         return time.perf_counter()
@@ -115,25 +121,20 @@ class Host:
         buffers, self._runs[run].arriving = self._runs[run].arriving, []
         self._keep(run, shelf, digest, pickle.loads(header, buffers=buffers))
 
-    def open(self, run: str, opening: Opening) -> tuple[int, list[str], dict[str, int]]:
-        """Loads the key onto the device. Gives the partitions that it can have in hand, its notes,
-        and the counts that it works out itself."""
-        state, tuning = self._runs[run], opening.tuning
-        backend = self._backend(opening.backend)
-        local = self._kept["sites"].get(opening.prover)
+    def open(self, run: str, opening: Opening) -> tuple[int, list[str]]:
+        """Loads the key onto the device. Gives the partitions it can have in hand, and its notes."""
+        state, local = self._runs[run], self._kept["sites"].get(opening.prover)
         if local is None:
-            neighbours = max(1, opening.hosts.count(self._worker.ip))
-            local = Local(state.parts[opening.key], [backend], neighbours)
+            backends = [self._backend(opening.backend)]
+            local = Local(state.parts[opening.key], backends, self._neighbours(opening.workers))
         self._keep(run, "sites", opening.prover, local)
-        counts = local.automatic()
-        if isinstance(backend, CpuBackend):
-            counts["threads"] = backend.threads
-        tuning = replace(tuning, threads=tuning.threads or counts["threads"])
+        counts = self.describe(opening.backend, opening.workers).automatic
+        tuning = replace(opening.tuning, threads=opening.tuning.threads or counts["threads"])
         request = Request(tuning, opening.verify, opening.record, earns_tables=opening.earns_tables)
         state.session = session = Session(local, request, opening.partitions)
         session.start()
         state.opened.set()
-        return session.capacity + self._worker.state.nthreads, session.request.notes, counts
+        return session.capacity + self._worker.state.nthreads, session.request.notes
 
     def close(self, run: str) -> Report | None:
         state = self._runs.pop(run, None)
@@ -166,9 +167,13 @@ class Host:
         proof = next(iter(job.finished.values()), None)
         return state.session.report(address, proof=proof, error=job.error)
 
-    def _backend(self, name: str) -> Any:
+    def _backend(self, name: str) -> Backend:
         backend = choose_backend(name)
         return CpuBackend(self._worker.state.nthreads) if backend.name == "cpu" else backend
+
+    def _neighbours(self, workers: list[str]) -> int:
+        hosts = [get_address_host(address) for address in workers]
+        return max(1, hosts.count(get_address_host(self._worker.address)))
 
     def _recall(self, run: str, shelf: str, digest: str) -> bool:
         self._runs.setdefault(run, _Run())
