@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from distributed import Reschedule, get_worker, secede
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.formats.keys import load_key
@@ -122,7 +122,7 @@ class Host:
         self._keep(run, shelf, digest, pickle.loads(header, buffers=buffers))
 
     def open(self, run: str, opening: Opening) -> tuple[int, list[str]]:
-        """Loads the key onto the device. Gives the partitions it can have in hand, and its notes."""
+        """Loads the key onto the device. Gives how many partitions it can hold, and its notes."""
         state, local = self._runs[run], self._kept["sites"].get(opening.prover)
         if local is None:
             backends = [self._backend(opening.backend)]
