@@ -243,6 +243,30 @@ def test_an_interrupt_cancels_the_outstanding_work(client, chain, key):
     assert prover.run(chain(2, 2)).verified
 
 
+def test_a_run_that_was_never_closed_cannot_spoil_the_next(client, chain, key, monkeypatch):
+    prover = cz.Prover(key, "cpu", cluster=client)
+    with monkeypatch.context() as second_interrupt:
+        second_interrupt.setattr(dispatch.Dispatch, "_close", lambda _: None)
+        prover.run([chain(1, 1)] * 2)
+    assert engine_threads(client)
+    assert prover.run([chain(2, 2)] * 4).verified and not engine_threads(client)
+
+
+def test_a_worker_that_restarts_at_the_same_address_is_welcomed_again(client, chain, key):
+    def forget_everything(dask_worker):
+        dask_worker.former_host = vars(dask_worker).pop("cuzk_nb_host")
+
+    def end_former_engines(dask_worker):
+        for run in list(dask_worker.former_host._runs):
+            dask_worker.former_host.close(run)
+
+    restarts = [lambda: client.run(forget_everything)]
+    request = Request(cz.Tuning(), watch=Watch(lambda _: restarts and restarts.pop()()))
+    run = run_request(cz.Prover(key, "cpu", cluster=client), [chain(1, 1)] * 30, request)
+    client.run(end_former_engines)
+    assert run.verified and len(run.timeline.workers) == 4
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

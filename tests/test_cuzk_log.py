@@ -220,3 +220,16 @@ def test_syntheses_that_start_together_each_count(load):
     starts = "".join(f"TIMELINE,0,SYNTH_START,j,partition={i}\n" for i in (1, 2))
     ends = "".join(f"TIMELINE,{i}000,SYNTH_END,j,partition={i},synth_ms={i}000\n" for i in (1, 2))
     assert load(starts + ends).summary()["stages_ms"] == {"synthesize": 1500}
+
+
+def test_a_younger_window_that_takes_the_lock_first_keeps_its_kernels(tmp_path):
+    (tmp_path / "log").write_text(
+        "TIMELINE,0,GPU_START,old,worker=0\n"
+        "TIMELINE,1,GPU_START,young,worker=1\n"
+        "CUZK_TIMING: gpu_tid=0 gpu_total_ms=40\n"
+        "TIMELINE,41,GPU_END,young,worker=1,gpu_ms=40\n"
+        "CUZK_TIMING: gpu_tid=0 gpu_total_ms=30\n"
+        "TIMELINE,71,GPU_END,old,worker=0,gpu_ms=71\n"
+    )
+    kernels = [s for s in cz.load_timeline(tmp_path / "log").spans if s.kind == "kernel"]
+    assert [(s.job, round(1e3 * s.seconds)) for s in kernels] == [("young", 40), ("old", 30)]

@@ -2,6 +2,7 @@
 
 import _thread
 import gc
+import signal
 import threading
 import time
 
@@ -11,6 +12,7 @@ from emulator import EmulatedGpu
 import cuzk_nb as cz
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.errors import BackendError
+from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.script import Gate, Script
@@ -260,3 +262,14 @@ def test_json_text_or_a_broken_iterable_fails_its_job_and_shows_nothing(prover):
     with pytest.raises(cz.CuzkError, match=r"(?s)2 of 3 jobs.*JSON text.*raised KeyError") as error:
         prover.run(['["1", "31337"]', [broken()], Hooked(2)])
     assert "31337" not in str(error.value) + repr(error.value.run.timeline.spans)
+
+
+def test_an_interrupt_that_lands_in_a_finalizer_is_not_lost():
+    class Unlucky:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    before = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt), deferred_interrupts():
+        Unlucky()
+    assert signal.getsignal(signal.SIGINT) is before

@@ -10,6 +10,7 @@ import wasmtime
 
 from cuzk_nb.circuits.wasm_machine import Machine, check_module, limited_store
 from cuzk_nb.errors import InputError
+from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels import host
 
 T = TypeVar("T")
@@ -50,11 +51,11 @@ class Generator:
             with cancellation.watching():
                 return self._until_done(work)
 
-        with ThreadPoolExecutor(1, thread_name_prefix="cuzk-nb wasm") as pool:
+        with deferred_interrupts() as hear, ThreadPoolExecutor(1, "cuzk-nb wasm") as pool:
             try:
                 future = pool.submit(cancellable)
                 while wait([future], timeout=0.1).not_done:
-                    pass
+                    hear()
             except BaseException:
                 cancellation.cancel()
                 self.interrupt()

@@ -20,6 +20,7 @@ from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.checks import check_fits, explain_failure
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import objection
+from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.host import Cancellation, Stopped
 from cuzk_nb.kernels.scalars import to_ints
@@ -91,42 +92,39 @@ class Engine:
             "g2": self._pool("g2", workers),
             "finalize": self._pool("finalize", min(_MOST_FINALIZERS, usable_cpus())),
         }
-        self._submitted: dict[str, list[Future[None]]] = {name: [] for name in self._pools}
+        self._finalizing: list[Future[None]] = []
         prep, g2 = (partial(self._submit, name) for name in ("prep", "g2"))
         self._devices = [Device(r, tuning, prep, g2, timed=recorder.is_on) for r in residences]
 
     def run(self, feed: Feed[Partition], watch: Watch) -> None:
         """Proves the partitions into their jobs."""
         self._feed = feed
-        try:
-            loops: list[Callable[[], None]] = [self._synthesis_loop] * self._producers
-            for worker in range(self._tuning.gpu_workers):
-                loops += [partial(self._worker_loop, d, worker) for d in range(len(self._devices))]
-            running = [self._submit("stage", partial(self._guarded, loop)) for loop in loops]
-            for futures in (running, self._submitted["finalize"]):
-                while wait(futures, timeout=0.1).not_done:
-                    if watch.stopped:
-                        self._cancel()
-                    done = f"{feed.finished} of {feed.given}"
-                    watch.tick(f"proving on {self._backend.device}: {done}")
-        except BaseException:
-            self._cancel()
-            raise
-        finally:
-            self._end_threads()
-            self._cancel()  # Drops what refers to the device, which a traceback would keep.
-            self._devices.clear()
+        with deferred_interrupts() as hear:
+            try:
+                self._supervise(watch, hear)
+            except BaseException:
+                self._cancel()
+                raise
+            finally:
+                for pool in self._pools.values():
+                    pool.shutdown()
+                self._cancel()  # Drops what refers to the device, which a traceback would keep.
+                self._devices.clear()
         if self._fatal:
             raise self._fatal[0]
 
-    def _end_threads(self) -> None:
-        """Not even a second interrupt may leave a thread with the next run's buffers."""
-        for name, pool in self._pools.items():
-            while True:
-                with suppress(KeyboardInterrupt):
-                    wait(self._submitted[name])
-                    pool.shutdown()
-                    break
+    def _supervise(self, watch: Watch, hear_interrupt: Callable[[], None]) -> None:
+        loops: list[Callable[[], None]] = [self._synthesis_loop] * self._producers
+        for worker in range(self._tuning.gpu_workers):
+            loops += [partial(self._worker_loop, d, worker) for d in range(len(self._devices))]
+        running = [self._submit("stage", partial(self._guarded, loop)) for loop in loops]
+        for futures in (running, self._finalizing):
+            while wait(futures, timeout=0.1).not_done:
+                hear_interrupt()
+                if watch.stopped:
+                    self._cancel()
+                done = f"{self._feed.finished} of {self._feed.given}"
+                watch.tick(f"proving on {self._backend.device}: {done}")
 
     def _pool(self, name: str, threads: int) -> Executor:
         if self._brief:
@@ -138,8 +136,7 @@ class Engine:
             with self._cancellation.watching():
                 work()
 
-        self._submitted[pool].append(future := self._pools[pool].submit(cancellable))
-        return future
+        return self._pools[pool].submit(cancellable)
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
@@ -237,7 +234,7 @@ class Engine:
                     task.g2.add_done_callback(end_window)
             # Not cancellable: what has come this far takes milliseconds more, and is kept.
             finalize = partial(self._guarded, partial(self._finalize, task, place))
-            self._submitted["finalize"].append(self._pools["finalize"].submit(finalize))
+            self._finalizing.append(self._pools["finalize"].submit(finalize))
 
     def _end_window(
         self, task: Task, start: float, place: dict[str, int], _: object = None

@@ -66,7 +66,7 @@ class Local:
             for index, residence in enumerate(residences):
                 stack.callback(residence.release)
                 start = time.perf_counter()
-                if residence.acquire(tuning, each * request.earns_tables):
+                if residence.acquire(tuning, round(each * request.table_share)):
                     recorder.add([Span("load", "load", start, time.perf_counter())], device=index)
                 recorder.sample("reserved_bytes", residence.nbytes, index)
             wait = self._fit_buffers(tuning, len(residences))

@@ -17,9 +17,8 @@ class Request:
     verify: bool = True
     record: bool = True
     watch: Watch = field(default_factory=Watch)
-    earns_tables: bool = True
-    """Whether its proofs count towards tables. Tables that appeared in mid-search would pass for
-    the effect of a knob."""
+    table_share: float = 1
+    """How much of it counts towards tables here. A cluster's workers each count their part."""
 
     notes: list[str] = field(default_factory=list, init=False)
     recorder: Recorder | None = field(default=None, init=False)

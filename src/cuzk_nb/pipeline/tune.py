@@ -120,7 +120,8 @@ class _Search:
             raise TimeoutError
         progress.tick(f"trying {tuning.flags()}")
         with progress.reporting_to(lambda _: None):
-            run = run_request(self._prover, self._jobs, Request(tuning, earns_tables=False))
+            # Tables that appeared in mid-search would pass for the effect of a knob.
+            run = run_request(self._prover, self._jobs, Request(tuning, table_share=0))
         self._last_seconds = run.seconds
         return run
 

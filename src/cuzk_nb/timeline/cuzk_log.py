@@ -149,6 +149,7 @@ class _Reader:
                 window.end = max(now, window.start)
                 if self._without_kernels.get(window.worker) is window:
                     del self._without_kernels[window.worker]
+                    self._overtake(window)
                 self._add_in(window, "window", "window", window.start, window.end)
         else:
             if (start := self._queued.pop(key, None)) is not None:
@@ -159,6 +160,15 @@ class _Reader:
                 self._without_kernels.pop(window.worker, None)
                 self._without_kernels[window.worker] = window
         return True
+
+    def _overtake(self, ended: _Window) -> None:
+        """Timing lines name no job, so they go to the oldest window without any. If a younger one
+        ends first and has none, it took the lock first, and the latest lines were its own."""
+        if self._served and (older := self._served[-1]).end is None:
+            is_waiting = self._open.get(older.key) is older and older.worker != ended.worker
+            if is_waiting and older.worker not in self._without_kernels:
+                ended.kernels, older.kernels, self._served[-1] = older.kernels, None, ended
+                self._without_kernels = {older.worker: older} | self._without_kernels
 
     def _clock(self, ms: int) -> float:
         """Threads print slightly out of order; a long step back is a restart."""

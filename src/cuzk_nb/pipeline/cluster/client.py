@@ -91,7 +91,7 @@ class Cluster:
 
     def ask(self, addresses: list[str], method: Callable[..., Any], *given: Any) -> dict[str, Any]:
         """Each worker's answer. One that has died gives none."""
-        if not addresses:
+        if not (addresses := list(self.client.nthreads().keys() & addresses)):
             return {}
         replies = self.client.run(worker.ask, method, *given, workers=addresses, on_error="return")
         return self._answers(replies)

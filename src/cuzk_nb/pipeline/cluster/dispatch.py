@@ -105,7 +105,7 @@ class Dispatch:
             request.tuning,
             request.verify,
             request.record,
-            request.earns_tables,
+            request.table_share / len(cluster.workers),
             len(self._partitions),
             list(cluster.workers),
         )
@@ -209,8 +209,13 @@ class Dispatch:
     def _take(self, report: Report, partition: Partition) -> None:
         self._record(report)
         job, key, error = partition.job, self._cluster.key, report.error
-        if report.needs_contents:
-            self._shares_files = False
+        if report.needs_welcome and not all(
+            self._cluster.ask([report.worker], Host.is_open, self._id).values()
+        ):
+            self._members.pop(report.worker, None)
+            self._cluster.workers.pop(report.worker, None)
+        if report.needs_contents or report.needs_welcome:
+            self._shares_files &= not report.needs_contents
             self._waiting.appendleft(partition)
             return
         self._finished += 1
@@ -237,7 +242,8 @@ class Dispatch:
         cluster = self._cluster
         with suppress(BackendError), cluster.connected():
             cluster.client.cancel(list(self._futures))
-            present = [address for address in cluster.client.nthreads() if address in self._reached]
-            for report in filter(None, cluster.ask(present, Host.close, self._id).values()):
+            for report in filter(
+                None, cluster.ask(list(self._reached), Host.close, self._id).values()
+            ):
                 self._record(report)
         self._futures.clear()

@@ -28,6 +28,8 @@ class Report:
     error: CuzkError | None = None
     needs_contents: bool = False
     """The worker does not see the client's witness file."""
+    needs_welcome: bool = False
+    """The worker has joined or restarted since the client last told the workers of this run."""
     spans: list[Span] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 
@@ -51,12 +53,18 @@ class Session:
             return len(self._local.buffers)
         return (self.request.tuning.concurrency or 1) + 1
 
+    @property
+    def is_running(self) -> bool:
+        return self._thread is not None
+
     def start(self) -> None:
         """Returns once the key is on the device."""
         with self._changed:
             self._changed.wait_for(lambda: self._thread is None or not self._feed.has_ended)
             if self._thread is None and not self._is_closed:
-                self.request = replace(self.request, watch=Watch(self._end_if_idle))
+                share = self.request.table_share * (not self.request.loaded.is_set())
+                watch = Watch(self._end_if_idle)
+                self.request = replace(self.request, watch=watch, table_share=share)
                 self._feed, self._last_active = Feed(on_done=self._done), time.monotonic()
                 self._thread = threading.Thread(target=self._run, name="cuzk-nb session")
                 self._thread.start()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-from distributed import Reschedule, get_worker, secede
+from distributed import get_worker, secede
 from distributed.comm.addressing import get_address_host
 
 from cuzk_nb.errors import BackendError, CuzkError
@@ -32,6 +32,8 @@ from cuzk_nb.timeline.words import size_text
 T = TypeVar("T")
 
 _MOST_KEPT = {"keys": 4, "parts": 16, "sites": 4}
+_ABANDONED_SECONDS = 3600.0
+"""A run that has been silent for this long has lost its client."""
 _PAUSES_AT = 0.8
 """Dask stops giving work to a worker that holds this share of its memory limit."""
 
@@ -57,7 +59,7 @@ class Opening:
     tuning: Tuning
     verify: bool
     record: bool
-    earns_tables: bool
+    table_share: float
     partitions: int
     workers: list[str]
     """The addresses of all."""
@@ -69,6 +71,24 @@ class _Run:
     arriving: list[Any] = field(default_factory=list)
     session: Session | None = None
     opened: threading.Event = field(default_factory=threading.Event)
+    last_used: float = field(default_factory=time.monotonic)
+
+    def is_abandoned(self) -> bool:
+        is_running = self.session is not None and self.session.is_running
+        return not is_running and time.monotonic() - self.last_used > _ABANDONED_SECONDS
+
+
+@dataclass
+class _Site:
+    """One prover's device and buffers, which only one engine may use at a time."""
+
+    local: Local
+    session: Session | None = None
+
+    def stop(self) -> None:
+        """A client that was interrupted while it closed a run has left that run going."""
+        if self.session is not None:
+            self.session.close()
 
 
 class Host:
@@ -123,18 +143,23 @@ class Host:
 
     def open(self, run: str, opening: Opening) -> tuple[int, list[str]]:
         """Loads the key onto the device. Gives how many partitions it can hold, and its notes."""
-        state, local = self._runs[run], self._kept["sites"].get(opening.prover)
-        if local is None:
+        state, site = self._runs[run], self._kept["sites"].get(opening.prover)
+        if site is None:
             backends = [self._backend(opening.backend)]
-            local = Local(state.parts[opening.key], backends, self._neighbours(opening.workers))
-        self._keep(run, "sites", opening.prover, local)
+            neighbours = self._neighbours(opening.workers)
+            site = _Site(Local(state.parts[opening.key], backends, neighbours))
+        site.stop()
+        self._keep(run, "sites", opening.prover, site)
         counts = self.describe(opening.backend, opening.workers).automatic
         tuning = replace(opening.tuning, threads=opening.tuning.threads or counts["threads"])
-        request = Request(tuning, opening.verify, opening.record, earns_tables=opening.earns_tables)
-        state.session = session = Session(local, request, opening.partitions)
+        request = Request(tuning, opening.verify, opening.record, table_share=opening.table_share)
+        state.session = site.session = session = Session(site.local, request, opening.partitions)
         session.start()
         state.opened.set()
         return session.capacity + self._worker.state.nthreads, session.request.notes
+
+    def is_open(self, run: str) -> bool:
+        return (self._runs.get(run) or _Run()).opened.is_set()
 
     def close(self, run: str) -> Report | None:
         state = self._runs.pop(run, None)
@@ -146,14 +171,16 @@ class Host:
     def unload(self, prover: str) -> None:
         """Frees the device. The key stays in the host's memory until newer ones push it out."""
         with self._lock:
-            local = self._kept["sites"].pop(prover, None)
-        if local is not None:
-            local.unload()
+            site = self._kept["sites"].pop(prover, None)
+        if site is not None:
+            site.stop()
+            site.local.unload()
 
     def prove(self, order: Order) -> Report:
         state, address = self._runs.get(order.run) or _Run(), self._worker.address
         if not state.opened.wait(0.5) or state.session is None:
-            raise Reschedule  # It has joined in mid-run, and the client has yet to reach it.
+            return Report(address, needs_welcome=True)
+        state.last_used = time.monotonic()
         source = unpacked(order.source, state.parts)
         if isinstance(source, SameFile):
             if not source.is_here():
@@ -176,6 +203,9 @@ class Host:
         return max(1, hosts.count(get_address_host(self._worker.address)))
 
     def _recall(self, run: str, shelf: str, digest: str) -> bool:
+        for other, state in list(self._runs.items()):
+            if state.is_abandoned():
+                self._runs.pop(other, None)
         self._runs.setdefault(run, _Run())
         if (value := self._kept[shelf].get(digest)) is not None:
             self._keep(run, shelf, digest, value)
