@@ -3,6 +3,7 @@
 python benchmarks/soak.py [PROOFS]
 """
 
+import ctypes
 import gc
 import random
 import sys
@@ -37,7 +38,7 @@ def main(total=5000):
         return cz.poseidon(x)
 
     merkle = cz.load_wasm(example.KEY.with_suffix(".wasm"))(example.KEY.with_name("input.json"))
-    works = [hashed([1, 2]), cz.dense(10), cz.dense(14), cz.porep(16)]
+    works = [hashed([1, 2]), cz.dense(10), cz.dense(12), cz.porep(16)]
     cases = [(cz.load_key(example.KEY), merkle), *((cz.setup(work), work) for work in works)]
     provers = [cz.Prover(key) for key, _ in cases]
     backend, rng, start = choose_backend("auto"), random.Random(0), time.monotonic()
@@ -48,12 +49,13 @@ def main(total=5000):
             key, work = cases[which]
             if rng.random() < 0.1:
                 provers[which] = cz.Prover(key)
-            run = provers[which].run([work] * rng.choice([1, 4, 12, 24]), random_tuning(rng))
+            run = provers[which].run([work] * rng.choice([1, 4, 16, 40]), random_tuning(rng))
             assert run.verified
             done += len(run.proofs)
         for prover, (_, work) in zip(provers, cases, strict=True):  # the same state each time
             prover.run([work] * 3, cz.Tuning(tables="never", residency="streamed"))
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # glibc keeps some 100 MiB of what has been freed.
         used = (free - backend.free_bytes()) / 2**20
         print(
             f"{done:,} verified in {runs} runs, {time.monotonic() - start:.0f} s: "
