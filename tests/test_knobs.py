@@ -248,7 +248,9 @@ def test_tune_climbs_and_keeps_to_its_budget(rng, monkeypatch):
         now[0] += seconds
         return SimpleNamespace(proofs=jobs, seconds=seconds, timeline=SimpleNamespace(spans=[]))
 
-    monkeypatch.setattr(prover, "run", run)
+    monkeypatch.setattr(
+        "cuzk_nb.pipeline.tune.run_request", lambda _, jobs, request: run(jobs, request.tuning)
+    )
     monkeypatch.setattr("cuzk_nb.pipeline.tune.time", SimpleNamespace(monotonic=lambda: now[0]))
     result = cz.tune(prover, ["a", "b"], seconds=1000)
     assert result.best == cz.Tuning(gpu_workers=3, lock="none")

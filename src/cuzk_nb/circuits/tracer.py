@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,11 @@ class _RowsBuilder:
 
     def finished(self) -> Rows:
         return np.array(self._starts, np.uint32), np.array(self._terms, np.uint32).reshape(-1, 2)
+
+
+def line_text(code: CodeType, number: int) -> str:
+    text = linecache.getline(code.co_filename, number).strip()
+    return f"in {code.co_name}, line {number}" + f": {text}" * bool(text)
 
 
 class Tracer:
@@ -147,7 +152,6 @@ class Tracer:
         while frame is not None and frame is not self._boundary:
             code = frame.f_code
             if not code.co_filename.startswith(LIBRARIES):
-                text = linecache.getline(code.co_filename, frame.f_lineno).strip()
-                return (f"in {code.co_name}, line {frame.f_lineno}" + f": {text}" * bool(text),)
+                return (line_text(code, frame.f_lineno),)
             frame = frame.f_back
         return ()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from IPython.core.error import UsageError
 
-from cuzk_nb.circuits.tracer import LIBRARIES
+from cuzk_nb.circuits.tracer import LIBRARIES, line_text
 from cuzk_nb.errors import CircuitError, CuzkError
 
 
@@ -22,9 +22,7 @@ def as_usage_error() -> Iterator[None]:
 
 def _users_line(error: Exception) -> str:
     """The innermost line of the user's own code that led to `error`, if any did."""
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith(LIBRARIES):
-            return f"\n  in {frame.name}, line {frame.lineno}" + f": {frame.line}" * bool(
-                frame.line
-            )
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_code.co_filename.startswith(LIBRARIES):
+            return f"\n  {line_text(frame.f_code, number)}"
     return ""
