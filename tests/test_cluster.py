@@ -307,17 +307,17 @@ def test_a_worker_that_cannot_take_part_is_named(client, chain, change, message)
 
 def test_an_idle_engine_ends_and_starts_again(chain, key, monkeypatch):
     from cuzk_nb.kernels.cpu import CpuBackend
-    from cuzk_nb.pipeline.cluster import session
+    from cuzk_nb.pipeline.cluster import feeder
     from cuzk_nb.pipeline.jobs import split
     from cuzk_nb.pipeline.local import Local
 
-    monkeypatch.setattr(session, "IDLE_SECONDS", 0.01)
-    lonely = session.Session(Local(key, [CpuBackend()]), Request(cz.Tuning()), 2)
+    monkeypatch.setattr(feeder, "IDLE_SECONDS", 0.01)
+    lonely = feeder.Feeder(Local(key, [CpuBackend()]), Request(cz.Tuning()), 2)
     jobs, partitions = split([chain(1, 1), chain(2, 2)])
     for partition in partitions:
         lonely.prove(partition, lambda: None)
         for thread in threading.enumerate():
-            if thread.name == "cuzk-nb session":
+            if thread.name == "cuzk-nb feeder":
                 thread.join()
     lonely.close()
     assert [job.proofs[0].public[1] for job in jobs] == [1, 2]

@@ -20,7 +20,7 @@ from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16.checks import check_fits, explain_failure
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.pipeline.cluster import shipping, worker
-from cuzk_nb.pipeline.cluster.session import Report
+from cuzk_nb.pipeline.cluster.feeder import Report
 from cuzk_nb.pipeline.cluster.shipping import Order, SameFile, parcel_of
 from cuzk_nb.pipeline.cluster.worker import Host, Opening
 from cuzk_nb.pipeline.jobs import Partition

@@ -21,7 +21,7 @@ from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.pages import pages
-from cuzk_nb.pipeline.cluster.session import Report, Session
+from cuzk_nb.pipeline.cluster.feeder import Feeder, Report
 from cuzk_nb.pipeline.cluster.shipping import Order, SameFile, parcel_of, unpacked
 from cuzk_nb.pipeline.jobs import JobResult, Partition
 from cuzk_nb.pipeline.local import Local, automatic_on
@@ -69,12 +69,12 @@ class Opening:
 class _Run:
     parts: dict[str, Any] = field(default_factory=dict)
     arriving: list[Any] = field(default_factory=list)
-    session: Session | None = None
+    feeder: Feeder | None = None
     opened: threading.Event = field(default_factory=threading.Event)
     last_used: float = field(default_factory=time.monotonic)
 
     def is_abandoned(self) -> bool:
-        is_running = self.session is not None and self.session.is_running
+        is_running = self.feeder is not None and self.feeder.is_running
         return not is_running and time.monotonic() - self.last_used > _ABANDONED_SECONDS
 
 
@@ -83,12 +83,12 @@ class _Site:
     """One prover's device and buffers, which only one engine may use at a time."""
 
     local: Local
-    session: Session | None = None
+    feeder: Feeder | None = None
 
     def stop(self) -> None:
         """A client that was interrupted while it closed a run has left that run going."""
-        if self.session is not None:
-            self.session.close()
+        if self.feeder is not None:
+            self.feeder.close()
 
 
 class Host:
@@ -153,20 +153,20 @@ class Host:
         counts = self.describe(opening.backend, opening.workers).automatic
         tuning = replace(opening.tuning, threads=opening.tuning.threads or counts["threads"])
         request = Request(tuning, opening.verify, opening.record, table_share=opening.table_share)
-        state.session = site.session = session = Session(site.local, request, opening.partitions)
-        session.start()
+        state.feeder = site.feeder = feeder = Feeder(site.local, request, opening.partitions)
+        feeder.start()
         state.opened.set()
-        return session.capacity + self._worker.state.nthreads, session.request.notes
+        return feeder.capacity + self._worker.state.nthreads, feeder.request.notes
 
     def is_open(self, run: str) -> bool:
         return (self._runs.get(run) or _Run()).opened.is_set()
 
     def close(self, run: str) -> Report | None:
         state = self._runs.pop(run, None)
-        if state is None or state.session is None:
+        if state is None or state.feeder is None:
             return None
-        state.session.close()
-        return state.session.report(self._worker.address)
+        state.feeder.close()
+        return state.feeder.report(self._worker.address)
 
     def unload(self, prover: str) -> None:
         """Frees the device. The key stays in the host's memory until newer ones push it out."""
@@ -178,7 +178,7 @@ class Host:
 
     def prove(self, order: Order) -> Report:
         state, address = self._runs.get(order.run) or _Run(), self._worker.address
-        if not state.opened.wait(0.5) or state.session is None:
+        if not state.opened.wait(0.5) or state.feeder is None:
             return Report(address, needs_welcome=True)
         state.last_used = time.monotonic()
         source = unpacked(order.source, state.parts)
@@ -188,11 +188,11 @@ class Host:
             source = source.path
         job = JobResult(order.job, 1)
         try:
-            state.session.prove(Partition(order.rank, job, source), secede)
+            state.feeder.prove(Partition(order.rank, job, source), secede)
         except BackendError as error:
             job.error = error
         proof = next(iter(job.finished.values()), None)
-        return state.session.report(address, proof=proof, error=job.error)
+        return state.feeder.report(address, proof=proof, error=job.error)
 
     def _backend(self, name: str) -> Backend:
         backend = choose_backend(name)

@@ -34,7 +34,7 @@ class Report:
     samples: list[Sample] = field(default_factory=list)
 
 
-class Session:
+class Feeder:
     def __init__(self, local: Local, request: Request, most: int) -> None:
         self._local, self._most = local, most
         self.request = request
@@ -66,7 +66,7 @@ class Session:
                 watch = Watch(self._end_if_idle)
                 self.request = replace(self.request, watch=watch, table_share=share)
                 self._feed, self._last_active = Feed(on_done=self._done), time.monotonic()
-                self._thread = threading.Thread(target=self._run, name="cuzk-nb session")
+                self._thread = threading.Thread(target=self._run, name="cuzk-nb feeder")
                 self._thread.start()
             while self._thread is not None and not self.request.loaded.is_set():
                 self._changed.wait(0.002)
