@@ -79,7 +79,8 @@ class Domain:
         low = 0
         for index in range(count):
             stages = -(-(self.log_size - low) // (count - index))
-            stages += stages % 2 and stages < min(log_tile, self.log_size - low)  # two to a round
+            # A round takes two stages, but a tile keeps room for two adjacent columns.
+            stages += stages % 2 and stages < min(log_tile - 1, self.log_size - low)
             shape = (self.log_size, log_tile, low, stages, log_tile - stages if low else 0)
             arguments = (values, self._twiddles, *shape, int(inverse))
             steps.append(Launch(kernel, self.curve, items, *arguments))
