@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cuzk_nb.curves import Curve
-from cuzk_nb.errors import ProofError
+from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
+from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.kernels.scalars import elementwise_product, to_ints
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
@@ -37,6 +37,13 @@ class Shape:
     def domain_size(self) -> int:
         """Room for the constraints and a row each for the constant and the public signals."""
         return 1 << (self.constraints + self.public).bit_length()
+
+    def check_domain(self) -> None:
+        if self.domain_size > 1 << MAX_LOG_DOMAIN:
+            raise InputError(
+                f"expected at most 2^{MAX_LOG_DOMAIN} constraints and public signals, "
+                f"got {self.constraints + self.public + 1:,}"
+            )
 
 
 class Circuit(ABC):

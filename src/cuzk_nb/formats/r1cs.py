@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
-from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, reading
 from cuzk_nb.formats import sym
@@ -70,11 +70,7 @@ def load_r1cs(path: StrPath) -> R1csFile:
         shape = Shape(header.integer(4, "the constraint count"), wires, outputs, public, private)
         if shape.public >= wires:
             raise InputError(f"expected under {wires:,} public signals, got {shape.public:,}")
-        if shape.domain_size > 1 << MAX_LOG_DOMAIN:
-            raise InputError(
-                f"expected at most 2^{MAX_LOG_DOMAIN} constraints and public signals, "
-                f"got {shape.constraints + shape.public + 1:,}"
-            )
+        shape.check_domain()
         section = file.section(2, "constraints")
         if 3 in file:
             file.section(3, "labels").rest(wires, 8, "wires")

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices
-from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve, Group
-from cuzk_nb.errors import InputError
+from cuzk_nb.curves import Curve, Group
+from cuzk_nb.errors import InputError, naming
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
 from cuzk_nb.kernels.sparse import SparseMatrix
@@ -126,11 +126,8 @@ def key_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix
     polynomials independent even if the circuit never uses them.
     """
     shape, n = circuit.shape, circuit.shape.domain_size
-    if n > 1 << MAX_LOG_DOMAIN:
-        raise InputError(
-            f"{circuit.name}: expected at most 2^{MAX_LOG_DOMAIN} constraints and public signals, "
-            f"got {shape.constraints + shape.public + 1:,}"
-        )
+    with naming(circuit.name):
+        shape.check_domain()
     a, b, _ = matrices or circuit.matrices()
     m, extra = shape.constraints, np.arange(shape.public + 1, dtype=np.uint32)
     terms = np.concatenate([a.terms, np.stack([extra, np.zeros_like(extra)], axis=1), b.terms])

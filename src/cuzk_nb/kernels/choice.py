@@ -18,12 +18,16 @@ _devices: dict[int, Backend] = {}
 _opening = threading.Lock()
 
 
+def check_backend_name(name: object) -> None:
+    if name not in BACKENDS:
+        raise InputError(f"unknown backend {name!r}: expected one of {', '.join(BACKENDS)}")
+
+
 def choose_backend(name: str | Backend) -> Backend:
     """`auto` takes the GPU if it works, and warns if there is one that it cannot use."""
     if isinstance(name, Backend):
         return name
-    if name not in BACKENDS:
-        raise InputError(f"unknown backend {name!r}: expected one of {', '.join(BACKENDS)}")
+    check_backend_name(name)
     if name == "cuda":
         return cuda_backend()
     if name == "auto" and nvml.find_driver() is not None:

@@ -11,7 +11,7 @@ import distributed
 
 from cuzk_nb.errors import BackendError, CuzkError, InputError
 from cuzk_nb.groth16.keys import ProvingKey
-from cuzk_nb.kernels.choice import BACKENDS
+from cuzk_nb.kernels.choice import check_backend_name
 from cuzk_nb.pipeline.cluster import shipping, worker
 from cuzk_nb.pipeline.cluster.dispatch import Dispatch
 from cuzk_nb.pipeline.cluster.worker import Description, Host
@@ -28,8 +28,7 @@ class Cluster:
             raise InputError(
                 f"cluster: expected a distributed.Client, got {kind or type(client).__name__}"
             )
-        if backend not in BACKENDS:
-            raise InputError(f"unknown backend {backend!r}: expected one of {', '.join(BACKENDS)}")
+        check_backend_name(backend)
         self.client, self.key, self.asked, self.id = client, key, backend, uuid.uuid4().hex
         self.workers: dict[str, Description] = {}
         with self.connected():
