@@ -58,7 +58,7 @@ def load_r1cs(path: StrPath) -> R1csFile:
     """Reads an `.r1cs`. A `.sym` of the same name beside it gives the signals' names."""
     with reading(path) as (resolved, data):
         file = Container(data, b"r1cs", (1,), "an .r1cs constraint system")
-        if 4 in file or 5 in file:
+        if _has_custom_gates(file):
             raise InputError(
                 "the circuit has custom gates (sections 4 and 5). Its matrices leave them out, so "
                 "a Groth16 proof would not enforce them"
@@ -80,6 +80,16 @@ def load_r1cs(path: StrPath) -> R1csFile:
                 f"(labels), got {wires:,}"
             )
         return R1csFile(resolved, shape, _matrices(curve, shape, section.take(section.left, "")))
+
+
+def _has_custom_gates(file: Container) -> bool:
+    """Some releases of circom write both sections for every circuit, each with a count of 0."""
+    for number, title in ((4, "custom gates"), (5, "uses of custom gates")):
+        if number in file:
+            section = file.section(number, title)
+            if section.integer(4, "the count") or section.left:
+                return True
+    return False
 
 
 def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
