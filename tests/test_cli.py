@@ -46,7 +46,7 @@ def test_an_unsatisfied_witness_exits_1_and_writes_nothing(run, tmp_path):
     ("arguments", "message"),
     [
         (["prove", WITNESS, KEY, "p", "u"], "but this is a .wtns witness (are the arguments swap"),
-        (["prove", KEY, KEY, "p", "u"], "expected a .wtns witness, but this is a .zkey"),
+        (["prove", KEY, KEY, "p", "u"], "but this is a .zkey proving key"),
         (["prove", KEY, VK, "p", "u"], "but this is a JSON object"),
         (["prove", KEY, example.WITNESS, "p", "u"], "values, one for each wire of circuit.zkey"),
         (["prove", KEY, FIXTURES[BLS12_381] / "witness.wtns", "p", "u"], "it is on bls12-381"),
@@ -54,8 +54,8 @@ def test_an_unsatisfied_witness_exits_1_and_writes_nothing(run, tmp_path):
         (["prove", KEY, WITNESS, "p", "no/u"], "no/u: cannot write here"),
         (["setup", CASE / "circuit.r1cs", "k", "--vk", "/proc/vk"], "/proc/vk: cannot write here"),
         (["prove", KEY, WITNESS, "p", "./p"], "two different outputs"),
-        (["verify", VK, PROOF, PUBLIC], "expected a proof, but this is a list of public signals"),
-        (["verify", PROOF, PUBLIC, VK], "expected a verification key, but this is a proof"),
+        (["verify", VK, PROOF, PUBLIC], "but this is a list of public signals"),
+        (["verify", PROOF, PUBLIC, VK], "but this is a proof"),
         (["bench", "msm/20"], "expected msm-g1/CURVE/LOG"),
         (["bench", "ntt/bn254/28"], "LOG up to 27"),
     ],
@@ -133,7 +133,7 @@ def test_bench_names_a_row_that_it_has_not(run, row):
 def test_bench_reports_no_time_for_a_wrong_result(run, monkeypatch, row, owner, name, broken):
     monkeypatch.setattr(owner, name, broken)
     status, out, err = run("bench", row, "--json", "--backend=cpu")
-    assert (status, out) == (1, "") and "the result is wrong" in err
+    assert (status, out) == (2, "") and "the result is wrong" in err
 
 
 def test_the_installed_command_knows_its_version():

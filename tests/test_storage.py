@@ -168,6 +168,7 @@ def test_a_key_over_the_bound_is_not_stored_and_evicts_nothing(cache):
 DAMAGE = {
     "cut": lambda data: data[:-500],
     "empty": lambda data: b"",
+    "another kind": lambda data: b"wtns" + data[4:],
     "a point zeroed": lambda data: data[: -112 - 64] + bytes(64) + data[-112:],  # the last of H
 }
 

@@ -2,56 +2,40 @@
 
 import argparse
 import json
-import os
-import signal
-import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb import example
 from cuzk_nb.commands import doctor
-from cuzk_nb.errors import InputError, ProofError
+from cuzk_nb.commands.exit_status import FAILED, SUCCESS, exit_status_of, say
+from cuzk_nb.errors import BackendError, ProofError
+from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
 from cuzk_nb.formats.snarkjs import vk_json
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.storage import StrPath, as_path, check_writable, real_path, replacing
+from cuzk_nb.storage import as_path, check_outputs, replacing
 from cuzk_nb.views.card import Card
-
-SUCCESS, NOT_VERIFIED, BAD_INPUT = 0, 1, 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    return exit_status_of(lambda: _run(arguments))
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     options = _parser().parse_args(arguments)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            return options.command(options) or SUCCESS
-    except cz.CuzkError as error:
-        _say(str(error))
-        return NOT_VERIFIED if isinstance(error, ProofError) else BAD_INPUT
-    except MemoryError:
-        _say("the host ran out of memory")
-        return BAD_INPUT
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `cuzk-nb bench | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-
-
-def _say(message: str) -> None:
-    print(f"cuzk-nb: {message}", file=sys.stderr)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        return options.command(options) or SUCCESS
 
 
 def _prove(options: argparse.Namespace) -> None:
-    inputs = [options.key, options.witness, options.wasm, options.r1cs]
-    _check_outputs([options.proof, options.public], inputs)
+    outputs = [(options.proof, FileKind.OTHER), (options.public, FileKind.PUBLIC_SIGNALS)]
+    check_outputs(outputs, [options.key, options.witness, options.wasm, options.r1cs])
     key = cz.load_key(options.key, r1cs=options.r1cs)
     given = cz.load_wasm(options.wasm)(options.witness) if options.wasm else options.witness
     statement = as_statement(given)
@@ -63,7 +47,10 @@ def _prove(options: argparse.Namespace) -> None:
 
 
 def _setup(options: argparse.Namespace) -> None:
-    _check_outputs([options.zkey, *filter(None, [options.vk])], [options.r1cs])
+    outputs = [(options.zkey, FileKind.ZKEY)]
+    if options.vk:
+        outputs.append((options.vk, FileKind.VERIFICATION_KEY))
+    check_outputs(outputs, [options.r1cs])
     key = cz.setup(options.r1cs, backend=options.backend)
     with ExitStack() as stack:  # A new key must not be left beside an old verification key.
         if options.vk:
@@ -72,14 +59,6 @@ def _setup(options: argparse.Namespace) -> None:
             file.flush()
         cz.save_key(key, options.zkey)
     print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
-
-
-def _check_outputs(outputs: list[StrPath], inputs: list[StrPath | None]) -> None:
-    check_writable(*outputs)
-    read = {real_path(path) for path in inputs if path}
-    for path in outputs:
-        if real_path(path) in read:
-            raise InputError(f"{path}: named as an input and as an output")
 
 
 def _verify(options: argparse.Namespace) -> None:
@@ -91,28 +70,18 @@ def _verify(options: argparse.Namespace) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    folder = as_path(options.output)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot make this folder: {error.strerror}") from None
-    print("Proving membership in a Merkle tree, from a circom key and witness.")
-    key = cz.load_key(example.KEY)
-    with cz.Prover(key, options.backend) as prover:
-        run = prover.run([example.WITNESS])
-    print(Card(run))
-    cz.save_proof(run.proofs[0], folder / "proof.json", folder / "public.json")
-    cz.save_vk(key, folder / "verification_key.json")
-    cz.save_timeline(run, folder / "timeline.html")
-    print(f"The proof is in {folder}. Open {folder / 'timeline.html'} to see its stages.")
+    from cuzk_nb.commands import demo  # Its plots would slow every other command's start.
+
+    demo.main(as_path(options.output), options.backend)
 
 
 def _timeline(options: argparse.Namespace) -> None:
-    outputs = {x: getattr(options, x) for x in ("html", "trace", "chrome") if getattr(options, x)}
-    _check_outputs(list(outputs.values()), [options.log])
+    from cuzk_nb.views.export import write_timeline
+
+    paths = {x: getattr(options, x) for x in ("html", "trace", "chrome") if getattr(options, x)}
+    check_outputs([(path, FileKind.OTHER) for path in paths.values()], [options.log])
     timeline = cz.load_timeline(options.log, workers_per_device=options.workers_per_device)
-    for kind, path in outputs.items():
-        cz.save_timeline(timeline, path, format=kind)
+    write_timeline(timeline, paths)
     print(
         json.dumps(timeline.summary(), indent=1)
         if options.json
@@ -123,19 +92,23 @@ def _timeline(options: argparse.Namespace) -> None:
 def _bench(options: argparse.Namespace) -> None:
     from cuzk_nb.commands import bench  # Its workloads would slow every other command's start.
 
-    tables = not options.no_tables
-    bench.main(options.rows, options.backend, options.repeats, tables=tables, as_json=options.json)
+    rows, tables = options.rows, not options.no_tables
+    try:
+        bench.main(rows, options.backend, options.repeats, tables=tables, as_json=options.json)
+    except ProofError as error:  # The fault is the backend's, and not that of a user's proof.
+        raise BackendError(str(error)) from None
 
 
 def _doctor(_: argparse.Namespace) -> int:
-    return SUCCESS if doctor.main() else NOT_VERIFIED
+    return SUCCESS if doctor.main() else FAILED
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cuzk-nb",
         description="A Groth16 prover for CUDA and the CPU.",
-        epilog="Exit status: 0 success, 1 a proof that does not verify, 2 bad input.",
+        epilog="Exit status: 0 success, 1 a proof that does not verify, "
+        "2 bad input or any other failure.",
     )
     parser.add_argument("--version", action="version", version=f"cuzk-nb {cz.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -1,4 +1,8 @@
-"""Where files go, and writing them whole or not at all."""
+"""Where files go, and writing them whole or not at all.
+
+Every output is written here, under one rule: it replaces neither an input of the same command nor
+a valuable file of another kind. `file_kinds.py` says which kinds those are.
+"""
 
 import fcntl
 import functools
@@ -7,12 +11,13 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.file_kinds import FileKind, kind_of_contents, kind_of_file
 
 StrPath = str | os.PathLike[str]
 
@@ -50,28 +55,41 @@ def cache_directory() -> Path:
 
 
 def check_writable(*paths: StrPath) -> None:
-    """Refuses output paths that cannot work, before time is spent on their contents."""
+    """Refuses at once the paths that no proof, public signals or timeline could be written to."""
+    # Of those three, public signals may replace the most.
+    check_outputs([(path, FileKind.PUBLIC_SIGNALS) for path in paths])
+
+
+def check_outputs(
+    outputs: Iterable[tuple[StrPath, FileKind]], inputs: Iterable[StrPath | None] = ()
+) -> None:
+    """Refuses outputs that cannot or must not be written, before time is spent on their contents.
+
+    Each path comes with the kind of file that it will get. `inputs` are what those are made from.
+    """
+    input_paths = [as_path(path) for path in inputs if path]
     seen = set()
-    for path in map(as_path, paths):
-        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-            raise InputError(f"{path}: cannot write here: it is a folder")
-        if not os.path.isdir(path.parent):  # noqa: PTH112
-            raise InputError(f"{path}: cannot write here: there is no folder {path.parent}")
-        if os.path.islink(real_path(path)):  # noqa: PTH114
-            raise InputError(f"{path}: cannot write here: it is a loop of links")
-        with _writing(path):
-            if not _is_stream(path):
-                tempfile.TemporaryFile(dir=real_path(path).parent).close()
+    for given, kind in outputs:
+        path = as_path(given)
+        _check_place(path)
         if real_path(path) in seen:
             raise InputError(f"{path}: named for two different outputs")
         seen.add(real_path(path))
+        with _writing(path):
+            if path.exists() and not _is_stream(path):
+                if any(_is_same_file(path, input_path) for input_path in input_paths):
+                    raise InputError(f"{path}: named as an input and as an output")
+                _check_kind(path, kind)
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends normally."""
-    check_writable(path)
+def replacing(path: StrPath, *, is_cache_entry: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only if the block ends normally and the rule allows.
+
+    A cache's entry is replaced whatever it holds, since damage can make it look like anything.
+    """
     named = as_path(path)
+    _check_place(named)
     with _writing(named):
         if _is_stream(named):
             with named.open("ab") as file:
@@ -83,12 +101,14 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
                 shutil.copymode(target, file.name)
             yield file
             _flush(file)
+            if target.exists() and not is_cache_entry:
+                _check_kind(named, kind_of_file(Path(file.name)))
             Path(file.name).replace(target)
 
 
 def write_files(contents: Mapping[StrPath, bytes]) -> None:
-    """Every file is on the disk in full before any of them is put in place."""
-    check_writable(*contents)
+    """Every file is allowed, and on the disk in full, before any of them is put in place."""
+    check_outputs((path, kind_of_contents(data)) for path, data in contents.items())
     with ExitStack() as stack:
         for path, data in contents.items():
             file = stack.enter_context(replacing(path))
@@ -103,6 +123,37 @@ def locked(path: Path) -> Iterator[None]:
         with suppress(OSError):
             fcntl.flock(file, fcntl.LOCK_EX)
         yield
+
+
+def _check_place(path: Path) -> None:
+    """Refuses a path at which no file can be made."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        raise InputError(f"{path}: cannot write here: it is a folder")
+    if not os.path.isdir(path.parent):  # noqa: PTH112
+        raise InputError(f"{path}: cannot write here: there is no folder {path.parent}")
+    if os.path.islink(real_path(path)):  # noqa: PTH114
+        raise InputError(f"{path}: cannot write here: it is a loop of links")
+    with _writing(path):
+        if not _is_stream(path):
+            tempfile.TemporaryFile(dir=real_path(path).parent).close()
+
+
+def _check_kind(path: Path, new: FileKind) -> None:
+    """Refuses to let a file of the kind `new` take the place of a valuable one of another."""
+    old = kind_of_file(real_path(path))
+    if not old.may_be_replaced_by(new):
+        raise InputError(
+            f"{path}: it holds {old.value}, which a file of another kind must not replace; "
+            "choose another name, or remove it first"
+        )
+
+
+def _is_same_file(path: Path, other: Path) -> bool:
+    """Whether two names lead to one file, through symbolic links or as hard links."""
+    try:
+        return path.samefile(other)
+    except OSError:  # An input that cannot be found is for its reader to report.
+        return False
 
 
 @contextmanager
@@ -144,7 +195,7 @@ def _draft(folder: Path) -> Iterator[BinaryIO]:
 
 @functools.cache  # Once, because a folder of proofs can be long.
 def _remove_abandoned_drafts(folder: Path) -> None:
-    """Those of writers that were killed."""
+    """Removes the temporary files that killed writers left in the folder."""
     for path in folder.glob(_DRAFT.format("*")):
         with suppress(OSError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -8,9 +8,10 @@ from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.circuits.statement import Statement, Workload
 from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.errors import CuzkError, InputError
-from cuzk_nb.formats.r1cs import load_r1cs, write_r1cs
+from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.formats.r1cs import R1csFile, load_r1cs, write_r1cs
 from cuzk_nb.formats.wtns import load_witness, write_witness
-from cuzk_nb.storage import StrPath
+from cuzk_nb.storage import StrPath, check_outputs
 
 
 def as_circuit(given: Any) -> Circuit:
@@ -49,7 +50,11 @@ def as_statement(given: Any) -> Statement:
 
 def save_r1cs(circuit: Any, path: StrPath) -> None:
     """Writes a circuit's constraints as an `.r1cs`."""
-    write_r1cs(as_circuit(circuit), path)
+    circuit = as_circuit(circuit)
+    # Written over its own file, a circuit would lose the labels that circom gave its wires.
+    inputs = [circuit.path] if isinstance(circuit, R1csFile) else []
+    check_outputs([(path, FileKind.R1CS)], inputs)
+    write_r1cs(circuit, path)
 
 
 def save_witness(statement: Any, path: StrPath) -> None:
@@ -57,4 +62,5 @@ def save_witness(statement: Any, path: StrPath) -> None:
     statement = as_statement(statement)
     if statement.curve is None:
         raise InputError("a bare list of values names no curve, and a .wtns needs one")
+    check_outputs([(path, FileKind.WITNESS)])
     write_witness(statement.values(statement.curve), statement.curve, path)

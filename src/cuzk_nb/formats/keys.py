@@ -6,12 +6,13 @@ from pathlib import Path
 
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
+from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.files import reading
 from cuzk_nb.formats import bellman, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
-from cuzk_nb.storage import StrPath, replacing, write_files
+from cuzk_nb.storage import StrPath, check_outputs, replacing, write_files
 
 
 def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> ProvingKey:
@@ -52,6 +53,7 @@ def save_key(key: ProvingKey, path: StrPath) -> None:
     """Writes a key from `setup` as a `.zkey`."""
     if not isinstance(key, ProvingKey) or key.unused is None:
         raise InputError("only a key from cz.setup can be saved; a loaded one already has its file")
+    check_outputs([(path, FileKind.ZKEY)])
     with replacing(path) as file:
         file.writelines(zkey.key_bytes(key))
 

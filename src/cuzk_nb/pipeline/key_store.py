@@ -61,7 +61,7 @@ class KeyStore:
 
     def _write(self, circuit: Circuit, key: ProvingKey) -> None:
         seal = _seal(circuit)
-        with replacing(self._path(circuit)) as file:
+        with replacing(self._path(circuit), is_cache_entry=True) as file:
             for piece in zkey.key_bytes(key):
                 file.write(piece)
                 seal.update(piece)

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,9 +20,9 @@ from cuzk_nb.files import (
     parse_json_text,
     unreadable,
 )
-from cuzk_nb.storage import StrPath, as_path
+from cuzk_nb.storage import StrPath, as_path, real_path
 from cuzk_nb.timeline.cuzk_log import read_log
-from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.timeline.timeline import SourceFile, Timeline
 from cuzk_nb.timeline.trace import read_trace
 
 _RECORDED = "recorded:"
@@ -52,21 +53,23 @@ def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Ti
         try:
             with resolved.open("rb") as file:
                 stream = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
-                return _read(stream, name, workers_per_device)
+                return _read(stream, real_path(resolved), name, workers_per_device)
         except (OSError, EOFError, zlib.error) as error:
             raise unreadable(error) from None
 
 
-def _read(stream: Any, name: str, workers_per_device: int | None) -> Timeline:
+def _read(stream: Any, path: Path, name: str, workers_per_device: int | None) -> Timeline:
     head = np.frombuffer(stream.peek(HEAD_BYTES), np.uint8)
     if kind := known_kind(head):
         raise InputError(f"expected a trace or a cuzk log, but this is {kind}")
     text = as_text(stream)
     if not _JSON.match(opening_text(head)):
-        return read_log(_log_lines(text), name, workers_per_device)
+        timeline = read_log(_log_lines(text), name, workers_per_device)
+        return replace(timeline, source_file=SourceFile(path, is_whole_trace=False))
     if len(whole := text.read(MAX_TRACE + 1)) > MAX_TRACE:
         raise InputError(f"expected a trace of at most {MAX_TRACE:,} characters")
-    return read_trace(parse_json_text(whole), name)
+    timeline = read_trace(parse_json_text(whole), name)
+    return replace(timeline, source_file=SourceFile(path, is_whole_trace=True))
 
 
 def _recorded(path: str) -> Path:

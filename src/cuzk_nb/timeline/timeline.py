@@ -1,8 +1,10 @@
 """`Timeline`: a record of what happened, and what can be said of it."""
 
 import statistics
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.analysis import Analysis
@@ -11,7 +13,18 @@ from cuzk_nb.timeline.spans import WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
 
+class SourceFile(NamedTuple):
+    path: Path
+    """Absolute, and with its links followed."""
+    is_whole_trace: bool
+    """Whether the file is a trace of just this timeline, so that saving one there loses nothing."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Timeline(Record):
+    source_file: SourceFile | None = None
+    """The file that it was loaded from, which saving it must not destroy."""
+
     @cached_property
     def analysis(self) -> Analysis:
         return Analysis(self)
@@ -27,6 +40,7 @@ class Timeline(Record):
     @cached_property
     def by_worker(self) -> dict[str, "Timeline"]:
         """On a cluster, each worker's own timeline, and so its own figures and diagnosis."""
+        source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
         return {
             name: _OneWorker(
                 [span._replace(device=0) for span in self.spans if span.device == index],
@@ -35,6 +49,7 @@ class Timeline(Record):
                 self.clock,
                 origin=self.origin,
                 workers=[name],
+                source_file=source_file,
             )
             for index, name in enumerate(self.workers)
         }

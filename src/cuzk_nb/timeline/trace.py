@@ -115,6 +115,8 @@ def lanes(spans: list[Span]) -> list[int]:
 
 def chrome_text(timeline: Timeline) -> str:
     """For Perfetto and chrome://tracing. Spans that overlap get tracks of their own."""
+    if not timeline.spans and not timeline.samples:
+        raise _cannot_hold("chrome", "spans and samples")
     tracks: dict[tuple[int, str], list[Span]] = defaultdict(list)
     for span in timeline.spans:
         tracks[0 if span.worker is None else span.device + 1, span.kind].append(span)
@@ -148,11 +150,19 @@ def chrome_text(timeline: Timeline) -> str:
 
 
 def log_text(timeline: Timeline) -> str:
-    """cuzk's lines, to the millisecond. A window's kernels become one `gpu_total_ms`."""
+    """cuzk's lines, to the millisecond. A window's kernels become one `gpu_total_ms`.
+
+    `file_kinds.py` tells these lines from a daemon's own by their exact form.
+    """
     kernels: dict[object, list[Span]] = defaultdict(list)
     for span in timeline.spans:
         if span.kind == "kernel":
             kernels[span.job, span.partition].append(span)
+    logged = [s for s in timeline.spans if s.name == "synthesize" or s.kind in ("queue", "window")]
+    if not logged:
+        raise _cannot_hold("log", "the times of syntheses, queues and windows")
+    # Without a line for kernels, only a clock that starts at 0 shows that no daemon wrote this.
+    origin = 0.0 if kernels else min(span.start for span in logged)
     lines: list[tuple[float, str]] = []
 
     def event(time: float, name: str, span: Span, *details: str) -> None:
@@ -161,9 +171,10 @@ def log_text(timeline: Timeline) -> str:
         partition = [f"partition={span.partition}"] * (span.partition is not None)
         worker = [f"worker={span.worker or 0}"] * (span.kind == "window")
         detail = ",".join([*worker, *partition, *details])
-        lines.append((time, f"TIMELINE,{max(0, round(1e3 * time))},{name},{job},{detail}"))
+        clock_ms = max(0, round(1e3 * (time - origin)))
+        lines.append((time, f"TIMELINE,{clock_ms},{name},{job},{detail}"))
 
-    for span in timeline.spans:
+    for span in logged:
         ms = round(1e3 * span.seconds)
         if span.name == "synthesize":
             event(span.start, "SYNTH_START", span)
@@ -182,3 +193,10 @@ def log_text(timeline: Timeline) -> str:
                 lines.append((min(own[-1].end, span.end), text))
             event(span.end, "GPU_END", span, f"gpu_ms={ms}")
     return "".join(f"{text}\n" for _, text in sorted(lines, key=lambda line: line[0]))
+
+
+def _cannot_hold(format: str, what_it_holds: str) -> InputError:
+    return InputError(
+        f"the {format} format holds only {what_it_holds}, and this timeline has none; "
+        "save it as a trace or as html"
+    )
