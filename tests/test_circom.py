@@ -5,6 +5,7 @@ import shutil
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import (
     FIXTURES,
@@ -91,6 +92,10 @@ def test_inputs_that_cancel_or_zero_the_sums(name, backend_name, tmp_path):
         (9007199254740993, 9007199254740993),
         (BN254.r + 5, 5),
         ([[7]], 7),
+        (2.0, 2),
+        (-3.0, BN254.r - 3),
+        (2.0**53 - 1, 2**53 - 1),
+        (np.array([2**24 - 1], np.float32), 2**24 - 1),
     ],
 )
 def test_every_way_to_write_a_number(buses, given, expected):
@@ -111,7 +116,22 @@ def test_buses_and_arrays_nested_or_flat(buses, monkeypatch):
         ({"s": [segment(0), {"ends": segment(0)["ends"]}]}, r"missing input s\[1\]\.weights:"),
         ({"gird": 1}, r"unknown input gird \(grid\?\)"),
         ({"grid": [1, 2, 3]}, "input grid: expected 6 values, got 3"),
-        ({"grid": [[1, 2, 3], [4, 5.0, 6]]}, r"input grid\[1\]\[1\] is a float"),
+        ({"grid": [[1, 2, 3], [4, 5.5, 6]]}, r"grid\[1\]\[1\] is a float that is no whole number"),
+        ({"k": float("nan")}, "input k is a float that is no whole number"),
+        ({"k": float("inf")}, "input k is a float that is no whole number"),
+        ({"k": 2.0**53}, "input k is a float so large that it may have lost digits"),
+        ({"k": np.array([2**24 + 1], np.float32)}, "may have lost digits"),
+        ({"k": [None]}, r"input k\[0\]: expected a whole number, got null"),
+        (
+            {"note": "first try"},
+            "note is no input of this circuit, which has the inputs s, grid, k",
+        ),
+        ({"k": None, "main.k": 2}, "unknown input main.k: drop `main.`"),
+        ({"grid": [[1, 4], [2, 5], [3, 6]]}, r"grid: expected the shape \[2\]\[3\] .* \[3\]\[2\]"),
+        ({"grid": np.ones((3, 2), int)}, r"grid: expected the shape \[2\]\[3\]"),
+        ({"s": np.ones((6, 2), int)}, r"input s: expected the shape \[2\]\[6\]"),
+        ({"grid": [[1, 2], [3, 4, 5, 6]]}, "input grid: its rows have different lengths"),
+        ({"grid": [[1, 2, 3], 4, 5, 6]}, "input grid: its rows have different lengths"),
         ({"k": "secret"}, "input k: expected a whole number, got text that is no whole number$"),
         ({"k": "1e3"}, "no whole number"),
         ({"s": [0] * 12, "s[0].weights": [1, 2]}, "given twice"),
@@ -127,6 +147,28 @@ def test_with_no_names_at_hand_a_missing_input_is_still_refused(tmp_path):
     alone = cz.load_wasm(shutil.copy(TESTS / "fixtures" / "buses.wasm", tmp_path / "alone"))
     with pytest.raises(cz.CuzkError, match=r"\.sym beside.*expected 19 values in all, got 1$"):
         alone(k=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("transposed", r"input m: expected the shape \[2\]\[3\] .* got \[3\]\[2\]"),
+        ("js-large", "input k is a float so large that it may have lost digits"),
+        ("main-prefix", "unknown inputs main.m, main.k: drop `main.`"),
+        ("extra-text", "comment is no input"),
+        ("null", "input k: expected a whole number, got null"),
+    ],
+)
+def test_outside_inputs_that_are_wrong(name, message):
+    folder = external("cases/grid")
+    with pytest.raises(cz.CuzkError, match=message):
+        cz.load_wasm(folder / "grid.wasm")(folder / f"{name}.json")
+
+
+@pytest.mark.parametrize("name", ["input", "point-zero"])
+def test_outside_inputs_that_are_right(name):
+    folder = external("cases/grid")
+    assert cz.load_wasm(folder / "grid.wasm")(folder / f"{name}.json").public == [1308642, 2]
 
 
 def test_logs_and_a_failed_assert_are_shown(buses, capsys):
@@ -194,7 +236,7 @@ def test_an_r1cs_of_another_circuit_is_refused(tmp_path):
         (2, 0, 1 << 30, "constraint 0 is cut short"),
         (2, 4, 149, "a wire that is not below 149"),
         (2, 36, 2**32 - 1, "a coefficient that is not below r"),
-        (4, 0, 0, "custom gates"),
+        (4, 0, 1, "custom gates"),
     ],
 )
 def test_a_damaged_r1cs(tmp_path, section, offset, value, message):

@@ -11,7 +11,7 @@ from support import FIXTURES
 from test_formats import refusal
 
 import cuzk_nb as cz
-from cuzk_nb.circuits import wasm_machine
+from cuzk_nb.circuits import wasm_machine, wasm_messages
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import host
 
@@ -35,14 +35,14 @@ GOOD = {
 LOG_AND_SPIN = "(call $log_value) (loop $again (br $again))"
 
 
-def module(**changes):
-    """A generator of one input, whose wires are all 1."""
-    parts = GOOD | changes
+def module(imports="", **changes):
+    """A generator of one input, whose wires are all 1. A change to None leaves a function out."""
+    parts = {name: text for name, text in (GOOD | changes).items() if text is not None}
     memory, extra, start = (parts.pop(name) for name in ("memory", "extra", "start"))
     functions = "".join(f'(func (export "{name}") {body})' for name, body in parts.items())
     text = f"""(module
         (import "runtime" "printErrorMessage" (func $error))
-        (import "runtime" "showSharedRWMemory" (func $log_value))
+        (import "runtime" "showSharedRWMemory" (func $log_value)) {imports}
         {memory} {extra} (data (i32.const 32) "{PRIME}\\01")
         (func $start {start}) (start $start) {functions})"""
     return bytes(wasmtime.wat2wasm(text))
@@ -65,6 +65,8 @@ def witness(path):
         ({"getInputSize": "(result i32) i32.const -1"}, "got 149 and -1"),
         ({"getWitnessSize": "(result f32) f32.const 1"}, "no getWitnessSize of the usual type"),
         ({"init": ""}, "no init of the usual type"),
+        ({"getInputSignalSize": "(result i32) i32.const 1"}, "no getInputSignalSize of the usual"),
+        ({"getInputSignalSize": None}, "no getSharedRWMemoryStart"),
         ({"memory": "(memory 1)"}, "has no memory"),
         ({"extra": "(memory 1)"}, "memory count too high"),
         ({"extra": "(table 2000000 funcref)"}, "exceeds table limits"),
@@ -98,7 +100,8 @@ def test_memory_is_bounded_at_the_start_and_as_it_grows(path, monkeypatch):
 @pytest.fixture
 def on_log(monkeypatch):
     """Sets what happens when a module logs a value."""
-    return lambda act: monkeypatch.setattr(wasm_machine._Report, "on_log_value", lambda *_: act())
+    messages = wasm_messages.Messages
+    return lambda act: monkeypatch.setattr(messages, "on_log_value", lambda *_: act())
 
 
 @pytest.mark.parametrize("function", ["start", "getRawPrime", "init", "setInputSignal"])

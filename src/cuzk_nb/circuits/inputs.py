@@ -40,15 +40,32 @@ def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[in
     if depth > MAX_DEPTH:
         raise InputError(f"input {name.partition('[')[0]} nests deeper than {MAX_DEPTH} levels")
     if (items := as_list(value)) is not None:
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+            items = list(np.asarray(value))  # Each keeps its type, which says how exact it is.
         for index, item in enumerate(items):
             yield from field_elements(item, f"{name}[{index}]", r, depth + 1)
     elif (number := as_integer(value)) is not None:
         yield number % r
     elif isinstance(value, float | np.floating):
-        raise InputError(f"input {name} is a float, which may have lost digits: use an integer")
+        yield _exact_integer(value, name) % r
+    elif value is None:
+        raise InputError(f"input {name}: expected a whole number, got null (None in Python)")
     else:
         kind = "text that is no whole number" if isinstance(value, str) else type(value).__name__
         raise InputError(f"input {name}: expected a whole number, got {kind}")
+
+
+def _exact_integer(value: float | np.floating[Any], name: str) -> int:
+    """The float's value, if it is whole and so small that no other integer rounds to it."""
+    if not value.is_integer():
+        raise InputError(f"input {name} is a float that is no whole number")
+    precision = np.finfo(value.dtype if isinstance(value, np.floating) else float).nmant + 1
+    if abs(int(value)) >= 1 << precision:
+        raise InputError(
+            f"input {name} is a float so large that it may have lost digits: "
+            "write it as an integer, or as text in quotes"
+        )
+    return int(value)
 
 
 def check_size(name: str, expected: int, actual: int) -> None:
@@ -58,5 +75,8 @@ def check_size(name: str, expected: int, actual: int) -> None:
 
 def listing(kind: str, names: list[str]) -> str:
     """As in "missing inputs a, b"."""
-    more = f" and {len(names) - 10:,} more" * (len(names) > 10)
-    return f"{kind} input{'s' * (len(names) > 1)} {', '.join(names[:10])}{more}"
+    noun = "inputs" if len(names) > 1 else "input"
+    text = f"{kind} {noun} {', '.join(names[:10])}"
+    if len(names) > 10:
+        text += f" and {len(names) - 10:,} more"
+    return text

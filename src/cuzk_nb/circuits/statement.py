@@ -34,6 +34,9 @@ class Statement(ABC):
     def interrupt(self) -> None:  # noqa: B027
         """Follows a cancellation, to stop a `synthesize` that is outside our native calls."""
 
+    def note_public_count(self, count: int, key_name: str) -> None:  # noqa: B027
+        """Hears how many signals are public, from a key with which it is about to be proved."""
+
     def values(self, curve: Curve) -> Words:
         witness = np.empty((self.wires, SCALAR_WORDS), np.uint64)
         self.synthesize(witness, curve)

@@ -1,76 +1,74 @@
-"""A circom circuit's witness generator, and the checks on inputs that the generator leaves out.
+"""A circom circuit's witness generator, and the statements that it makes from inputs."""
 
-The module only counts the values that it is given: it would take a missing input as zeros, and a
-value above r as it is.
-"""
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
-import difflib
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
-
-from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
+from cuzk_nb.circuits import wasm_inputs
+from cuzk_nb.circuits.inputs import field_elements
 from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.circuits.wasm_inputs import ArrayShape
 from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.files import MAX_DEPTH
-from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
 
 if TYPE_CHECKING:
     from cuzk_nb.circuits.wasm_machine import Machine
 
 
+class Neighbours(Protocol):
+    """The files beside a module, which tell what the module does not.
+
+    `input_sizes` always holds the number of values in each whole input of the circuit.
+    """
+
+    def likely_input_names(self) -> Iterable[str]:
+        """Names to try, best first. The module knows its inputs only by their hashes."""
+
+    def input_shapes(self, input_sizes: Mapping[str, int]) -> Mapping[str, ArrayShape]:
+        """The shapes of the inputs and of their buses' fields, or nothing if no file has them."""
+
+    def public_counts(
+        self, code: bytes, curve: Curve, wires: int, input_sizes: Mapping[str, int]
+    ) -> dict[str, int]:
+        """The number of public signals, by the name of each file that gives it for this code."""
+
+
 class WasmCircuit:
-    def __init__(self, name: str, code: bytes, likely_names: Callable[[], Iterable[str]]) -> None:
-        """The module knows its inputs only by their hashes; `likely_names` are names to try."""
+    def __init__(self, name: str, code: bytes, neighbours: Neighbours) -> None:
         from cuzk_nb.circuits.wasm_runtime import Generator
 
-        self.name, self._likely_names = name, likely_names
+        self.name, self.neighbours = name, neighbours
         self.generator = Generator(code)
         self.curve, self.wires, self._input_count = self.generator.run(_sizes)
 
     def statement(self, inputs: Mapping[str, Any], name: str) -> "WasmStatement":
         with naming(name):
-            values: dict[str, Words] = {}
-            for leaf, value in _leaves(inputs):
-                if leaf in values:
-                    raise InputError(f"input {leaf} is given twice")
-                values[leaf] = to_words(field_elements(value, leaf, self.curve.r))
-            self.generator.run(partial(self._check, values))
-        return WasmStatement(self, values, name)
+            return WasmStatement(self, self._checked(wasm_inputs.by_leaf(inputs)), name)
 
     def __repr__(self) -> str:
         return f"{self.name} on {self.curve}: {self._input_count:,} inputs, {self.wires:,} wires"
 
-    def _check(self, values: dict[str, Words], machine: "Machine") -> None:
-        sizes = {name: machine.input_size(name) for name in values}
-        if unknown := [name for name in values if len(values[name]) and not sizes[name]]:
-            close = difflib.get_close_matches(unknown[0], self._input_names(machine), 1)
-            raise InputError(listing("unknown", unknown) + "".join(f" ({x}?)" for x in close))
-        for name, size in sizes.items():
-            check_size(name, size, len(values[name]))
-            if _bus_of(name) != name and _bus_of(name) in values:
-                raise InputError(f"input {name} is given twice: also as part of {_bus_of(name)}")
-        if absent := self._input_count - sum(sizes.values()):
-            by_parts = {_bus_of(name) for name in values if _bus_of(name) != name}
-            missing = [
-                name
-                for name in self._input_names(machine)
-                if name not in values and (_bus_of(name) in by_parts) == (_bus_of(name) != name)
-            ]
-            advice = "put the circuit's .sym beside its .wasm to have them named"
-            count = (
-                f"expected {self._input_count:,} values in all, got {self._input_count - absent:,}"
-            )
-            problem = listing("missing", missing) if missing else f"inputs are missing ({advice})"
-            raise InputError(f"{problem}: {count}")
-
-    def _input_names(self, machine: "Machine") -> list[str]:
-        likely = (name for leaf in self._likely_names() for name in (_bus_of(leaf), leaf))
-        return [name for name in dict.fromkeys(likely) if machine.input_size(name)]
+    def _checked(self, values: dict[str, Any]) -> dict[str, Words]:
+        """The inputs as field elements, if their names, values, sizes and shapes are all right."""
+        run, likely_names = self.generator.run, self.neighbours.likely_input_names
+        declared = run(lambda machine: wasm_inputs.declared_sizes(machine, values, likely_names()))
+        words = {
+            name: to_words(field_elements(values[name], name, self.curve.r)) for name in values
+        }
+        sizes = {name: len(words[name]) for name in words}
+        wasm_inputs.check_sizes(declared, sizes)
+        if sum(sizes.values()) != self._input_count:
+            raise run(lambda machine: wasm_inputs.missing_inputs(machine, sizes, likely_names()))
+        shapes = {name: wasm_inputs.given_shape(name, values[name]) for name in values}
+        if nested := [name for name in shapes if len(shapes[name]) > 1]:
+            declared_shapes = self.neighbours.input_shapes(_whole_input_sizes(words))
+            for name in nested:
+                if name in declared_shapes:
+                    wasm_inputs.check_shape(name, declared_shapes[name], shapes[name])
+        return words
 
 
 def _sizes(machine: "Machine") -> tuple[Curve, int, int]:
@@ -82,38 +80,36 @@ def _sizes(machine: "Machine") -> tuple[Curve, int, int]:
             f"expected at most {most:,} wires and inputs, as many as its memory holds, "
             f"got {wires:,} and {inputs:,}"
         )
+    machine.check_that_it_runs()
     return curve, wires, inputs
 
 
-def _bus_of(name: str) -> str:
-    return re.split(r"[.\[]", name, maxsplit=1)[0]
-
-
-def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """A bus given as objects answers to the full names of its leaves, such as `s[1].ends[0].x`."""
-    if depth > MAX_DEPTH:
-        raise InputError(f"input {_bus_of(name)} nests deeper than {MAX_DEPTH} levels")
-    if isinstance(value, Mapping):
-        for field, item in value.items():
-            yield from _leaves(item, f"{name}.{field}" if name else str(field), depth + 1)
-        return
-    first = value
-    for _ in range(MAX_DEPTH):
-        if isinstance(first, list | tuple) and first:
-            first = first[0]
-    if isinstance(first, Mapping):
-        for index, item in enumerate(as_list(value) or ()):
-            yield from _leaves(item, f"{name}[{index}]", depth + 1)
-    else:
-        yield name, value
+def _whole_input_sizes(inputs: Mapping[str, Words]) -> Counter[str]:
+    """The number of values in each input, with the fields of a bus counted together."""
+    sizes = Counter[str]()
+    for name, values in inputs.items():
+        sizes[wasm_inputs.top_name(name)] += len(values)
+    return sizes
 
 
 class WasmStatement(Statement):
     always_ends = False
+    curve: Curve
 
     def __init__(self, source: WasmCircuit, inputs: dict[str, Words], name: str) -> None:
         self.name, self.curve, self.wires = name, source.curve, source.wires
-        self._generator, self._inputs = source.generator, inputs
+        self._generator, self._neighbours = source.generator, source.neighbours
+        self._inputs = inputs
+        self._public_count_by_key: dict[str, int] = {}
+
+    @property
+    def public(self) -> list[int]:
+        """The outputs and the public inputs, computed without proving."""
+        count = self._public_count()
+        return to_ints(self.values(self.curve)[1 : 1 + count])
+
+    def note_public_count(self, count: int, key_name: str) -> None:
+        self._public_count_by_key = {f"the key {key_name}": count}
 
     def interrupt(self) -> None:
         self._generator.interrupt()
@@ -122,3 +118,22 @@ class WasmStatement(Statement):
         with naming(self.name):
             self._generator.run(lambda machine: machine.run(self._inputs, target))
         return Witness.from_values(target, self.name).synthesize(target, curve)  # checks the range
+
+    def _public_count(self) -> int:
+        """The module does not hold this number. One that is too high would show private values."""
+        code, sizes = self._generator.code, _whole_input_sizes(self._inputs)
+        counts = self._neighbours.public_counts(code, self.curve, self.wires, sizes)
+        counts |= self._public_count_by_key
+        if not counts:
+            raise InputError(
+                f"{self.name}: a .wasm does not say which signals are public. Put the .r1cs or "
+                ".zkey of the same build beside it, under the same name, or prove the statement "
+                "and use `proof.public`"
+            )
+        if len(set(counts.values())) > 1:
+            claims = ", ".join(f"{source} has {count:,}" for source, count in counts.items())
+            raise InputError(
+                f"{self.name}: the number of public signals is unclear: {claims}. "
+                "Replace the file that comes from another build"
+            )
+        return next(iter(counts.values()))

@@ -1,13 +1,16 @@
-"""One instance of a circom 2 witness generator: its calling convention, limits and messages."""
+"""One instance of a circom 2 witness generator: its calling convention and its limits."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import struct
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import wasmtime
 
+from cuzk_nb.circuits.wasm_messages import Messages, shared_value
 from cuzk_nb.curves import SCALAR_WORDS
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.steps import Words
@@ -26,7 +29,6 @@ _FUNCTIONS = {
     "getRawPrime": (0, 0),
     "getWitnessSize": (0, 1),
     "getInputSize": (0, 1),
-    "getInputSignalSize": (2, 1),
     "getMessageChar": (0, 1),
     "readSharedRWMemory": (1, 1),
     "writeSharedRWMemory": (2, 0),
@@ -35,32 +37,42 @@ _FUNCTIONS = {
 }
 """How many 32-bit words each takes and returns."""
 
-_CAUSES = {
-    1: "it has no such signal",
-    2: "too many signals were set",
-    3: "a signal was set twice",
-    4: "an assertion or constraint failed",
-    5: "it ran out of memory",
-    6: "an input has too many values",
-    7: "an array index is out of bounds",
+_LATER_FUNCTIONS = {
+    "getInputSignalSize": (2, 1),
+    "getMinorVersion": (0, 1),
+    "getPatchVersion": (0, 1),
 }
+"""The functions that the first releases of circom 2 do not export."""
+
+_OLD_INPUT_ENTRY = struct.Struct("<iiI")
+"""In circom 2.0.3's table of inputs: a name's hash, low half first, and its first signal."""
+_OLD_INPUT_ENTRIES = 256
+_OLD_INPUT_TABLE_OFFSET = 40
+"""That table's distance in bytes from the start of the shared buffer."""
 
 _VALUES_AT_ONCE = 1 << 15
-_LONGEST_MESSAGE = 1 << 16
-_MOST_MESSAGES = 1 << 10
+
+_COMPILE_AGAIN = "compile the circuit again with a current circom"
+_USE_SNARKJS = "compute the witness with `snarkjs wtns calculate`, and prove that .wtns"
 
 
 def check_module(module: wasmtime.Module) -> None:
     """Refuses one that is no witness generator, or that starts with too much memory."""
     exports = {export.name: export.type for export in module.exports}
+    if "getFrLen" in exports:
+        raise InputError(
+            f"this is circom 1's witness generator, and only circom 2's can be run: {_USE_SNARKJS}"
+        )
 
     def lacks(what: str) -> InputError:
         return InputError(
-            f"expected a witness generator from circom 2, but it has no {what}; "
-            "compile the circuit again with a current circom"
+            f"expected a witness generator from circom 2, but it has no {what}; {_COMPILE_AGAIN}"
         )
 
-    for name, words in _FUNCTIONS.items():
+    expected = _FUNCTIONS | {name: x for name, x in _LATER_FUNCTIONS.items() if name in exports}
+    if "getInputSignalSize" not in exports:
+        expected["getSharedRWMemoryStart"] = (0, 1)
+    for name, words in expected.items():
         if not isinstance(function := exports.get(name), wasmtime.FuncType):
             raise lacks(name)
         types = [list(map(str, side)) for side in (function.params, function.results)]
@@ -85,7 +97,7 @@ def limited_store(engine: wasmtime.Engine) -> wasmtime.Store:
 
 
 def _name_hash(name: str) -> tuple[int, int]:
-    """The halves of the name's 64-bit FNV-1a, as signed words."""
+    """The high and low halves of the name's 64-bit FNV-1a, as signed words."""
     value = 0xCBF29CE484222325
     for byte in name.encode(errors="replace"):
         value = (value ^ byte) * 0x100000001B3 % 2**64
@@ -95,18 +107,9 @@ def _name_hash(name: str) -> tuple[int, int]:
 class Machine:
     def __init__(self, store: wasmtime.Store, module: wasmtime.Module, loops: wasmtime.Module):
         self.store = store
-        self._report = report = _Report()
+        self._messages = Messages(module)
         linker = wasmtime.Linker(store.engine)
-        i32 = wasmtime.ValType.i32()
-        imports: list[tuple[str, list[Any], Callable[..., None]]] = [
-            ("exceptionHandler", [i32], report.on_exception),
-            ("printErrorMessage", [], report.on_error_text),
-            ("writeBufferMessage", [], report.on_log_text),
-            ("showSharedRWMemory", [], report.on_log_value),
-        ]
-        for name, parameters, handler in imports:
-            kind = wasmtime.FuncType(parameters, [])
-            linker.define_func("runtime", name, kind, handler, access_caller=True)
+        self._messages.define_in(linker)
         circuit = linker.instantiate(store, module)
         linker.define_instance(store, "circuit", circuit)
         self._circuit: Any = circuit.exports(store)
@@ -122,89 +125,67 @@ class Machine:
 
     def prime(self) -> int:
         self.call("getRawPrime")
-        return _shared_value(self.call)
+        return shared_value(self.call)
+
+    def check_that_it_runs(self) -> None:
+        """Refuses a module that would never run its circuit, and so would give only zeros."""
+        version_parts = ("getMinorVersion", "getPatchVersion")  # exported since circom 2.0.7
+        if self.call("getInputSize") or not all(map(self._exports, version_parts)):
+            return
+        minor, patch = map(self.call, version_parts)
+        if (minor, patch) < (1, 6):
+            raise InputError(
+                f"the circuit has no inputs, and a generator from circom 2.{minor}.{patch} never "
+                f"runs such a circuit; {_COMPILE_AGAIN}"
+            )
 
     def input_size(self, name: str) -> int:
         """The number of values in an input; 0 if there is none of that name."""
-        size = self.call("getInputSignalSize", *_name_hash(name))
-        return max(size, 0)
+        if not self._exports("getInputSignalSize"):
+            return self._sizes_by_hash.get(_name_hash(name), 0)
+        return max(self.call("getInputSignalSize", *_name_hash(name)), 0)
 
     def run(self, inputs: Mapping[str, Words], witness: Words) -> None:
         """Setting the last input runs the circuit, so `inputs` must be complete."""
         memory = self._loops["memory"].get_buffer_ptr(self.store)
         window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
-        self._report.clear()
-        self.call("init", 0)
-        for name, values in inputs.items():
-            for first in range(0, len(values), _VALUES_AT_ONCE):
-                part = values[first : first + _VALUES_AT_ONCE]
-                window[: len(part)] = part
-                self._loops["set_inputs"](self.store, *_name_hash(name), first, len(part))
-        self._report.raise_if_failed()
+        self._messages.clear()
+        try:
+            self.call("init", 0)
+            for name, values in inputs.items():
+                for first in range(0, len(values), _VALUES_AT_ONCE):
+                    part = values[first : first + _VALUES_AT_ONCE]
+                    window[: len(part)] = part
+                    self._loops["set_inputs"](self.store, *_name_hash(name), first, len(part))
+        finally:  # An old module goes on after it has failed, and may then trap.
+            self._messages.raise_if_failed()
         for first in range(0, len(witness), _VALUES_AT_ONCE):
             part = witness[first : first + _VALUES_AT_ONCE]
             self._loops["get_wires"](self.store, first, len(part))
             part[:] = window[: len(part)]
 
+    def _exports(self, name: str) -> bool:
+        return self._circuit.get(name) is not None
 
-def _shared_value(call: Callable[..., int]) -> int:
-    words = range(min(call("getFieldNumLen32"), 32))
-    return sum(call("readSharedRWMemory", j) % 2**32 << 32 * j for j in words)
+    @cached_property
+    def _sizes_by_hash(self) -> dict[tuple[int, int], int]:
+        """The inputs' sizes in a module from circom 2.0.3, which neither tells nor checks them.
 
-
-class _Report:
-    """What the module says while it runs. A handler that returns lets a failed run go on, so the
-    failure is kept here and raised afterwards."""
-
-    def __init__(self) -> None:
-        self._is_reading = False
-        self.clear()
-
-    def clear(self) -> None:
-        self._code: int | None = None
-        self._errors: list[str] = []
-        self._log: list[str] = []
-
-    def on_exception(self, _: Any, code: int) -> None:
-        self._code = code if self._code is None else self._code
-
-    def on_error_text(self, caller: Any) -> None:
-        if len(self._errors) < _MOST_MESSAGES:
-            self._errors.append(self._text(caller).strip())
-
-    def on_log_text(self, caller: Any) -> None:
-        self._add_to_log(self._text(caller))
-
-    def on_log_value(self, caller: Any) -> None:
-        with self._reading(caller) as call:
-            self._add_to_log(str(_shared_value(call)))
-
-    def raise_if_failed(self) -> None:
-        if self._code is not None:
-            cause = _CAUSES.get(self._code, f"it gave error code {self._code}")
-            raise InputError("\n  ".join([f"these inputs give no witness: {cause}", *self._errors]))
-
-    def _add_to_log(self, text: str) -> None:
-        if text != "\n":
-            self._log.append(text)
-        if text == "\n" or len(self._log) == _MOST_MESSAGES:
-            print(" ".join(self._log))
-            self._log = []
-
-    def _text(self, caller: Any) -> str:
-        text = bytearray()
-        with self._reading(caller) as call:
-            while len(text) < _LONGEST_MESSAGE and (byte := call("getMessageChar") % 256):
-                text.append(byte)
-        return text.decode(errors="replace")
-
-    @contextmanager
-    def _reading(self, caller: Any) -> Iterator[Callable[..., int]]:
-        """Calls back into the module, which must not answer with another message."""
-        if self._is_reading:
-            raise InputError("the witness generator stopped: it sent a message within a message")
-        self._is_reading = True
-        try:
-            yield lambda name, *arguments: caller[name](caller, *arguments)
-        finally:
-            self._is_reading = False
+        Its table gives each input's first signal. The inputs lie side by side, so each one ends
+        where the next begins.
+        """
+        start = self.call("getSharedRWMemoryStart") % MAX_MEMORY + _OLD_INPUT_TABLE_OFFSET
+        end = start + _OLD_INPUT_ENTRIES * _OLD_INPUT_ENTRY.size
+        if end > self.memory_bytes():
+            raise InputError(f"its table of inputs lies outside its memory; {_COMPILE_AGAIN}")
+        entries = _OLD_INPUT_ENTRY.iter_unpack(self._circuit["memory"].read(self.store, start, end))
+        inputs = sorted((first, (high, low)) for low, high, first in entries if first)
+        firsts = [first for first, _ in inputs]
+        bounds = [*firsts, min(firsts, default=0) + self.call("getInputSize")]
+        sizes = [after - first for first, after in pairwise(bounds)]
+        if 0 in sizes[:-1] or min(sizes, default=0) < 0:
+            raise InputError(
+                "the generator is too old to tell which of its inputs is an array of no values; "
+                f"{_COMPILE_AGAIN}, or {_USE_SNARKJS}"
+            )
+        return {name_hash: size for (_, name_hash), size in zip(inputs, sizes, strict=True)}

@@ -1,10 +1,14 @@
 """Runs the witness generator that circom 2 compiles to WebAssembly, so that it can be stopped."""
 
+import functools
+import os
+import resource
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import wasmtime
 
@@ -12,10 +16,41 @@ from cuzk_nb.circuits.wasm_machine import Machine, check_module, limited_store
 from cuzk_nb.errors import InputError
 from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels import host
+from cuzk_nb.machine import usable_cpus
 
 T = TypeVar("T")
 
 _LOOPS = Path(__file__).with_name("wasm_loops.wat")
+
+_ROOM_TO_GROW = 16 << 20
+"""Under `ulimit -v`, the bytes by which a module's memory can grow before it has to move."""
+
+_COMPILER_THREAD_BYTES = 66 << 20
+"""The address space that each thread of the compiler keeps: its stack and its malloc arena."""
+
+
+def _engine() -> wasmtime.Engine:
+    config = wasmtime.Config()
+    config.epoch_interruption = True
+    config.wasm_threads = False  # No interrupt would reach a module in an atomic wait.
+    # wasmtime starts its compiler's threads once. A forked child would wait for them forever.
+    in_parallel = _first_process_to_compile() == os.getpid()
+    address_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if address_limit != resource.RLIM_INFINITY:
+        # By default each memory reserves 4 GiB of addresses, so that no access needs a check.
+        config.memory_reservation = 0
+        config.memory_reservation_for_growth = _ROOM_TO_GROW
+        config.memory_guard_size = 1 << 16
+        if usable_cpus() * _COMPILER_THREAD_BYTES > address_limit // 8:
+            in_parallel = False
+    config.parallel_compilation = in_parallel
+    return wasmtime.Engine(config)
+
+
+@functools.cache
+def _first_process_to_compile() -> int:
+    """This process's id, unless it was forked from a process that had compiled a module."""
+    return os.getpid()
 
 
 class Generator:
@@ -23,10 +58,7 @@ class Generator:
 
     def __init__(self, code: bytes) -> None:
         self.code = code
-        config = wasmtime.Config()
-        config.epoch_interruption = True
-        config.wasm_threads = False  # No interrupt would reach a module in an atomic wait.
-        self._engine = wasmtime.Engine(config)
+        self._engine = _engine()
         try:
             self._module = wasmtime.Module(self._engine, code)
         except wasmtime.WasmtimeError as error:
@@ -34,7 +66,11 @@ class Generator:
         check_module(self._module)
         self._loops = wasmtime.Module(self._engine, _LOOPS.read_text("utf-8"))
         self._idle: list[Machine] = []
-        self._lock = threading.Lock()
+        _compiled[code] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the module's code, so that `multiprocessing` can send a generator."""
+        return _unpickled, (self.code,)
 
     def interrupt(self) -> None:
         """Stops the machines of cancelled threads. Any others that are running start again."""
@@ -76,13 +112,24 @@ class Generator:
             return result
 
     def _free_machine(self) -> Machine:
-        with self._lock:
-            machine = self._idle.pop() if self._idle else None
-            store = machine.store if machine else limited_store(self._engine)
-            # In this order, a cancellation comes either before the check or after the deadline.
-            store.set_epoch_deadline(1)
-            host.stop_if_cancelled()
-            return machine or Machine(store, self._module, self._loops)
+        """Takes no lock, because a forked child could inherit it while another thread held it."""
+        try:
+            machine = self._idle.pop()
+        except IndexError:
+            machine = None
+        store = machine.store if machine else limited_store(self._engine)
+        # In this order, a cancellation comes either before the check or after the deadline.
+        store.set_epoch_deadline(1)
+        host.stop_if_cancelled()
+        return machine or Machine(store, self._module, self._loops)
+
+
+_compiled: weakref.WeakValueDictionary[bytes, Generator] = weakref.WeakValueDictionary()
+
+
+def _unpickled(code: bytes) -> Generator:
+    """A forked child finds its parent's generator here, and does not compile it again."""
+    return _compiled.get(code) or Generator(code)
 
 
 def _last_line(error: Exception) -> str:

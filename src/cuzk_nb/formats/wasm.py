@@ -7,7 +7,7 @@ from typing import Any
 from cuzk_nb.circuits.wasm import WasmCircuit, WasmStatement
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import parse_json, reading, wrong_kind
-from cuzk_nb.formats import sym
+from cuzk_nb.formats.wasm_neighbours import NeighbouringFiles
 from cuzk_nb.storage import StrPath
 
 _INPUTS = "a JSON object of inputs"
@@ -32,5 +32,4 @@ def load_wasm(path: StrPath) -> WasmFile:
     with reading(path) as (resolved, data):
         if data[:4].tobytes() != b"\0asm":
             raise wrong_kind("a .wasm witness generator", data)
-        absolute = resolved.absolute()
-        return WasmFile(resolved.name, data.tobytes(), lambda: sym.likely_input_names(absolute))
+        return WasmFile(resolved.name, data.tobytes(), NeighbouringFiles(resolved.absolute()))
