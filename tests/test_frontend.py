@@ -7,6 +7,7 @@ from support import snarkjs
 from test_gadgets import satisfied
 
 import cuzk_nb as cz
+from cuzk_nb.circuits import frontend, tracer
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import host
 
@@ -159,6 +160,10 @@ def branch(x):
         (branch, r"cannot branch on a signal.*cz\.select"),
         (lambda x: x < 3, r"cz\.less_than"),
         (lambda x: [1, 2][x], "cannot count or index"),
+        (lambda x: cz.to_bits(x, 4)[x], "cannot count or index: use cz.select"),
+        (lambda x: np.arange(4)[x], "cannot count or index"),
+        (lambda x: np.arange(4)[cz.to_bits(x, 4)], "cannot count or index"),
+        (lambda x: cz.to_bits(x, 4).__setitem__(x, 0), "cannot count or index"),
         (lambda x: x in {13, 666}, "a set or a dictionary cannot look it up"),
         (
             lambda x: [x * x == 9, None][1],
@@ -239,7 +244,8 @@ def test_an_input_of_another_shape(value):
         (lambda: cube(x=3), "cube: missing input y"),
         (lambda: cube(x=3, y=35, z=1), "cube: unknown input z"),
         (lambda: cube(x=[3, 4], y=35), "input x: expected 1 value, got 2"),
-        (lambda: cube(x=3.0, y=35), "input x is a float"),
+        (lambda: cube(x=3.5, y=35), "input x is a float"),
+        (lambda: cube({"x": 3, "z": 1}), "cube: unknown input z"),
         (lambda: cube(1, 2, 3), "too many positional arguments"),
         (lambda: cz.circuit(lambda x: x), "annotate x with cz.Private or cz.Public"),
         (lambda: cz.circuit("bn254"), "name the curve"),
@@ -249,6 +255,41 @@ def test_an_input_of_another_shape(value):
 def test_a_wrong_call(call, message):
     with pytest.raises(cz.CuzkError, match=message):
         call()
+
+
+def test_inputs_in_a_dictionary():
+    assert cube({"y": "35", "x": 3}).public == cube({"x": 3}, y=35).public == [35]
+
+
+def test_the_users_own_index_error_stays_theirs():
+    def wrong(x: cz.Private[2]):
+        return x[2]
+
+    with pytest.raises(IndexError, match="out of bounds"):
+        cz.circuit(wrong)
+
+
+@pytest.mark.parametrize(
+    ("size", "message"), [(2**28, r"at most 2\^27 inputs"), (2**24, "needs 5.* GiB, but the host")]
+)
+def test_too_many_inputs_are_refused_before_they_are_made(size, message, monkeypatch):
+    def large(x: cz.Private[size]):
+        pass
+
+    monkeypatch.setattr(frontend, "available_memory", lambda: 1 << 30)
+    with pytest.raises(cz.CuzkError, match=message):
+        cz.circuit(large)
+
+
+def test_a_trace_stops_before_it_fills_the_host(monkeypatch):
+    def endless(x: cz.Private[1000]):
+        total = sum(x)
+        while True:
+            cz.assert_equal(total, 0)
+
+    monkeypatch.setattr(tracer, "available_memory", lambda: 1 << 20)
+    with pytest.raises(cz.CuzkError, match=r"put repeated work in a @cz\.subcircuit"):
+        cz.circuit(endless)
 
 
 def test_snarkjs_checks_an_exported_circuit(curve, tmp_path):

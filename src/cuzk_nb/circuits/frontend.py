@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count, islice
@@ -12,14 +12,23 @@ import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
-from cuzk_nb.circuits.signal import Signal, as_signal, shaped
+from cuzk_nb.circuits.signal import CANNOT_INDEX, Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
-from cuzk_nb.curves import Curve, named_curve
+from cuzk_nb.circuits.unused import refuse_unused_tests
+from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve, named_curve
 from cuzk_nb.errors import CircuitError, InputError, naming
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.machine import available_memory
+from cuzk_nb.timeline.words import size_text
+
+_BYTES_PER_INPUT = 320
+"""The size of the Python objects that stand for one input while the circuit is traced."""
+
+_NUMPY_INDEX_ERRORS = ("only integers, slices", "arrays used as indices")
+"""How NumPy's errors start for an index that is a signal. It drops the signal's own error."""
 
 
 @dataclass(frozen=True)
@@ -81,8 +90,11 @@ class PythonCircuit(Circuit):
         self._arguments = dict(sorted(arguments.items(), key=lambda item: not item[1].is_public))
         self.template = self._trace()
 
-    def __call__(self, *values: Any, **named: Any) -> Any:
-        """The statement for these inputs. Inside another circuit, the function's own result."""
+    def __call__(self, /, *values: Any, **named: Any) -> Any:
+        """The statement for these inputs, given as arguments or as one dictionary.
+
+        Inside another circuit, the call gives the function's own result.
+        """
         with naming(self.name):
             given = self._bind(values, named)
             if (tracer := active_tracer()) is None:
@@ -94,6 +106,8 @@ class PythonCircuit(Circuit):
 
     def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each argument's value, of the right shape, in the order of the wires."""
+        if len(values) == 1 and isinstance(inputs := values[0], Mapping):
+            values, named = (), {str(name): value for name, value in inputs.items()} | named
         if unknown := [name for name in named if name not in self._arguments]:
             raise InputError(f"{listing('unknown', unknown)}; it has {', '.join(self._arguments)}")
         try:
@@ -119,12 +133,32 @@ class PythonCircuit(Circuit):
         )
 
     def _trace(self) -> Template:
-        tracer = Tracer(self.curve, sum(kind.size for kind in self._arguments.values()))
-        with tracer.tracing():
-            outputs = list(_outputs(self._apply(Signal(tracer, {wire: 1}) for wire in count(1))))
-            for output in outputs:  # Each takes exactly one wire, so they are the last ones.
-                output.new_wire()
-        return tracer.finished().with_last_wires_first(len(outputs))
+        tracer = Tracer(self.curve, self._count_inputs())
+        try:
+            with tracer.tracing():
+                inputs = (Signal(tracer, {wire: 1}) for wire in count(1))
+                # Each output takes exactly one new wire, so the outputs are the last wires.
+                outputs = [output.new_wire() for output in list(_outputs(self._apply(inputs)))]
+        except (IndexError, RecursionError, MemoryError) as error:
+            if (problem := _in_our_words(error)) is None:
+                raise
+            raise CircuitError(problem).with_traceback(error.__traceback__) from None
+        template = tracer.finished()
+        refuse_unused_tests(template, outputs)
+        return template.with_last_wires_first(len(outputs))
+
+    def _count_inputs(self) -> int:
+        inputs = sum(kind.size for kind in self._arguments.values())
+        if inputs > 1 << MAX_LOG_DOMAIN:
+            raise CircuitError(
+                f"{self.name}: expected at most 2^{MAX_LOG_DOMAIN} inputs, got {inputs:,}"
+            )
+        if (needed := inputs * _BYTES_PER_INPUT) > (free := available_memory()):
+            raise CircuitError(
+                f"{self.name}: tracing {inputs:,} inputs needs {size_text(needed)}, "
+                f"but the host has {size_text(free)}"
+            )
+        return inputs
 
     @cached_property
     def shape(self) -> Shape:
@@ -132,6 +166,11 @@ class PythonCircuit(Circuit):
         public, private = (sum(k.size for k in kinds if k.is_public is x) for x in (True, False))
         outputs = template.inputs - public - private
         return Shape(template.constraints, template.wires, outputs, public, private)
+
+    @property
+    def terms(self) -> int:
+        """The number of terms in A, B and C together."""
+        return self.template.terms
 
     @property
     def digest(self) -> str:
@@ -154,6 +193,17 @@ class PythonCircuit(Circuit):
                     names[wire] = name + "".join(f"[{i}]" for i in place)
             first += math.prod(shape)
         return names
+
+
+def _in_our_words(error: Exception) -> str | None:
+    """Says what an error from Python or NumPy means in a circuit, if it means anything more."""
+    if isinstance(error, RecursionError):
+        return "the circuit's functions nest deeper than Python allows: use a loop instead"
+    if isinstance(error, MemoryError):
+        return "the host ran out of memory while tracing: put repeated work in a @cz.subcircuit"
+    if str(error).startswith(_NUMPY_INDEX_ERRORS):
+        return f"an array's index must be a Python integer, and {CANNOT_INDEX}"
+    return None
 
 
 def _outputs(result: Any) -> Iterator[Signal]:

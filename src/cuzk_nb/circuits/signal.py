@@ -6,20 +6,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from cuzk_nb.circuits.sums import ONE, AnySum, Sum, combined, copied, terms_of
 from cuzk_nb.circuits.template import Operation
-from cuzk_nb.circuits.tracer import ONE, Sum, Tracer, active_tracer
+from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.errors import CircuitError
 
-
-def combined(first: Sum, k: int, second: Sum, r: int) -> Sum:
-    """first + k·second."""
-    total = dict(first)
-    for wire, coefficient in second.items():
-        if value := (total.get(wire, 0) + k * coefficient) % r:
-            total[wire] = value
-        else:
-            total.pop(wire, None)
-    return total
+CANNOT_INDEX = (
+    "a signal has no value while the circuit is traced, so it cannot count or index: "
+    "use cz.select to choose by it"
+)
 
 
 class _Product:
@@ -72,11 +67,16 @@ def _binary(method: Callable[["Signal", "Signal"], Any]) -> Any:
     return lifted
 
 
-def _compared(a: Any, b: Any) -> Any:
-    result = elementwise(lambda x, y: (x - y).is_zero(), a, b)
+def tested(test: Callable[..., "Signal"], *operands: Any) -> Any:
+    """Applies a comparison element by element. The circuit must go on to use its result."""
+    result = elementwise(test, *operands)
     bits = np.array(result, object).flat
-    as_signal(0).tracer.expect_use([wire for bit in bits for wire in bit.linear() if wire])
+    as_signal(0).tracer.note_test([wire for bit in bits for wire in bit.linear() if wire])
     return result
+
+
+def _compared(a: Any, b: Any) -> Any:
+    return tested(lambda x, y: (x - y).is_zero(), a, b)
 
 
 def _refusing(message: str) -> Any:
@@ -94,7 +94,7 @@ class Signal:
 
     __slots__ = ("_product", "_scale", "_sum", "tracer", "width")
 
-    def __init__(self, tracer: Tracer, terms: Sum, width: int | None = None) -> None:
+    def __init__(self, tracer: Tracer, terms: AnySum, width: int | None = None) -> None:
         self.tracer, self._sum = tracer, terms
         self.width = width
         """The constraints so far hold the value below 2^width. None if they set no bound."""
@@ -103,7 +103,7 @@ class Signal:
 
     @property
     def constant(self) -> int | None:
-        terms = self._sum
+        terms = terms_of(self._sum)
         is_constant = self._product is None and len(terms) <= (0 in terms)
         return terms.get(0, 0) if is_constant else None
 
@@ -111,7 +111,7 @@ class Signal:
         """The value as a sum of wires, at the cost of a constraint if a product is pending."""
         if self._pending() is not None:
             self.new_wire()
-        return self._sum
+        return terms_of(self._sum)
 
     def settled(self) -> "Signal":
         self.linear()
@@ -124,21 +124,30 @@ class Signal:
         return wire if wire and terms == {wire: 1} else self.new_wire()
 
     def new_wire(self) -> int:
-        if (product := self._pending()) is None:
-            return self.tracer.solve(self._sum, ONE, {})
-        wire = self.tracer.solve(self._scaled(self._scale, product.a), product.b, self._sum)
-        product.known = (self._scale, self._sum, {wire: 1})
+        product, terms = self._pending(), terms_of(self._sum)
+        if product is None:
+            return self.tracer.solve(terms, ONE, {})
+        wire = self.tracer.solve(self._scaled(self._scale, product.a), product.b, terms)
+        product.known = (self._scale, terms, {wire: 1})
         self._sum, self._product = {wire: 1}, None
         return wire
 
+    def asserted(self) -> "Signal":
+        """Notes that an assertion is about this value, so the comparisons in it are used."""
+        product = self._product
+        for terms in (terms_of(self._sum), *((product.a, product.b) if product else ())):
+            self.tracer.note_asserted(terms)
+        return self
+
     def require_zero(self, meaning: str = "") -> None:
-        if (product := self._pending()) is not None:
+        product, terms = self._pending(), terms_of(self._sum)
+        if product is not None:
             sign = -1 if self._scale > self.tracer.r // 2 else 1  # only so that it reads well
             a = self._scaled(sign * self._scale, product.a)
-            self.tracer.require(a, product.b, self._scaled(-sign, self._sum), meaning)
-            product.known = (self._scale, self._sum, {})
+            self.tracer.require(a, product.b, self._scaled(-sign, terms), meaning)
+            product.known = (self._scale, terms, {})
         elif self.constant is None:
-            self.tracer.require(self._sum, ONE, {}, meaning)
+            self.tracer.require(terms, ONE, {}, meaning)
         elif self.constant:
             raise CircuitError(f"no input can satisfy this: {meaning or 'the constants differ'}")
 
@@ -175,9 +184,9 @@ class Signal:
         return self._product
 
     def _scaled(self, k: int, terms: Sum) -> Sum:
-        return terms if k == 1 else combined({}, k, terms, self.tracer.r)
+        return terms if k == 1 else copied({}, k, terms, self.tracer.r)
 
-    def _with(self, terms: Sum, product: _Product | None, scale: int) -> "Signal":
+    def _with(self, terms: AnySum, product: _Product | None, scale: int) -> "Signal":
         result = Signal(self.tracer, terms)
         if product is not None and scale % self.tracer.r:
             result._product, result._scale = product, scale % self.tracer.r
@@ -193,22 +202,25 @@ class Signal:
         return self._with(combined(self._sum, k, other._sum, self.tracer.r), mine or theirs, scale)
 
     def _times(self, other: "Signal") -> "Signal":
-        for signal, k in ((self, other.constant), (other, self.constant)):
-            if k is not None:
+        # Asking a long sum whether it is constant would work it off, so a short one is asked first.
+        first, second = (other, self) if isinstance(other._sum, dict) else (self, other)
+        for factor, signal in ((first, second), (second, first)):
+            if (k := factor.constant) is not None:
                 product = signal._pending()
-                return self._with(self._scaled(k, signal._sum), product, k * signal._scale)
+                terms = signal._sum if k == 1 else combined({}, k, signal._sum, self.tracer.r)
+                return self._with(terms, product, k * signal._scale)
         return self._with({}, _Product(self.linear(), other.linear()), 1)
 
     def _over(self, other: "Signal") -> "Signal":
         """Proving that the divisor has an inverse leaves no freedom at 0 / 0."""
-        inverse = other.inverse_hint()
+        inverse = other.asserted().inverse_hint()
         (other * inverse - 1).require_zero("the divisor must not be 0")
         return self._times(inverse)
 
     def _logic(self, other: "Signal", linear: int, quadratic: int) -> "Signal":
         """linear·(a + b) + quadratic·a·b, for bits a and b."""
         a, b = self.as_bit(), other.as_bit()
-        terms = self._scaled(linear, combined(a.linear(), 1, b.linear(), self.tracer.r))
+        terms = self._scaled(linear, copied(a.linear(), 1, b.linear(), self.tracer.r))
         return _bit(Signal(self.tracer, terms)._plus(quadratic, a._times(b)))
 
     __add__ = __radd__ = _binary(lambda a, b: a._plus(1, b))
@@ -258,10 +270,7 @@ class Signal:
     __lt__ = __le__ = __gt__ = __ge__ = _refusing(
         "field elements have no order: use cz.less_than(a, b, bits), and cz.select to act on it"
     )
-    __index__ = __int__ = __float__ = _refusing(
-        "a signal has no value while the circuit is traced, so it cannot count or index: "
-        "use cz.select to choose by it"
-    )
+    __index__ = __int__ = __float__ = _refusing(CANNOT_INDEX)
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rshift__ = __lshift__ = __rrshift__ = (
         __rlshift__
     ) = _refusing("//, %, << and >> are not field operations: take the value apart with cz.to_bits")

@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from cuzk_nb.circuits.signal import Signal, SignalArray, as_signal
+from cuzk_nb.circuits.snapshot import Snapshot, snapshot
 from cuzk_nb.circuits.template import Template
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.curves import Curve
@@ -18,35 +19,75 @@ R = TypeVar("R")
 Layout = tuple[Any, ...]
 """Nested containers with their signals taken out, in a form that can be a dictionary's key."""
 
-Trace = tuple[Template, Layout, list[int]]
-"""With the layout of its results, and their wires."""
+Trace = tuple[Template, Layout]
+"""A function's template, and the layout of its results."""
 
 _TRACES_KEPT = 64
+
+_SNAPSHOT_BYTES = 1 << 16
+_SNAPSHOT_BYTES_PER_STEP = 1 << 10
+"""A snapshot larger than these allow takes longer than tracing its sub-circuit again."""
 
 
 def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
     """Makes a call cost time in proportion to its arguments and results, not to its constraints.
 
     Signals may come and go in lists, tuples, dictionaries and arrays. Within a circuit the function
-    is traced once for each arrangement of them and each value of any other argument. So it must
-    take every signal that it uses as an argument, and have no effect but its result.
+    is traced once for each arrangement of them, each value of any other argument, and each state
+    of whatever it reads from outside. It must take every signal that it uses as an argument, and
+    have no effect but its result.
     """
 
-    def trace(curve: Curve, layout: Layout, inputs: int) -> Trace:
-        traces = as_signal(0).tracer.traces
-        if (function, curve, layout) not in traces:
-            traces[function, curve, layout] = _trace(function, curve, layout, inputs)
-        found: Trace = traces[function, curve, layout]
-        return found
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        if (tracer := active_tracer()) is None:
+            return function(*arguments, **keywords)
+        signals: list[Signal] = []
+        layout = take_signals((arguments, keywords), signals)
+        earlier: _Traces = tracer.traces.setdefault((function, tracer.curve, layout), _Traces())
+        before = snapshot(function, layout) if earlier.is_worth_looking else None
+        if (trace := earlier.by_snapshot.get(before)) is None:
+            trace = _trace(function, tracer.curve, layout, len(signals))
+            # A function that changes what it reads must really run at every call.
+            if before is not None and before == snapshot(function, layout):
+                earlier.add(before, trace)
+        result: R = _include(tracer, trace, signals)
+        return result
 
-    return _calling(function, trace)
+    return call
 
 
 def fixed_subcircuit(function: Callable[P, R]) -> Callable[P, R]:
     """For our own functions, which read nothing that can change: circuits share their traces."""
-    return _calling(
-        function, functools.lru_cache(_TRACES_KEPT)(functools.partial(_trace, function))
-    )
+
+    @functools.lru_cache(_TRACES_KEPT)
+    def trace(curve: Curve, layout: Layout, inputs: int) -> Trace:
+        return _trace(function, curve, layout, inputs)
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        if (tracer := active_tracer()) is None:
+            return function(*arguments, **keywords)
+        signals: list[Signal] = []
+        layout = take_signals((arguments, keywords), signals)
+        result: R = _include(tracer, trace(tracer.curve, layout, len(signals)), signals)
+        return result
+
+    return call
+
+
+class _Traces:
+    """The traces of one function for one layout of its arguments."""
+
+    def __init__(self) -> None:
+        self.by_snapshot: dict[Snapshot | None, Trace] = {}
+        self.is_worth_looking = True
+
+    def add(self, before: Snapshot, trace: Trace) -> None:
+        most = _SNAPSHOT_BYTES + _SNAPSHOT_BYTES_PER_STEP * len(trace[0].code)
+        self.is_worth_looking = before.nbytes <= most
+        if self.is_worth_looking:
+            self.by_snapshot[before] = trace
 
 
 def _trace(function: Callable[..., Any], curve: Curve, layout: Layout, inputs: int) -> Trace:
@@ -56,18 +97,18 @@ def _trace(function: Callable[..., Any], curve: Curve, layout: Layout, inputs: i
         before = list(_leaves(given))
         results: list[Signal] = []
         result_layout = take_signals(function(*given[0], **given[1]), results)
-        if list(map(id, _leaves(given))) != list(map(id, before)):
+        if not _are_the_same(before, list(_leaves(given))):
             raise CircuitError(
                 f"{function.__name__} changes an argument in place, which its caller would not "
                 "see: a sub-circuit must return its results"
             )
         outputs = [signal.wire() for signal in results]
-    return tracer.finished(outputs), result_layout, outputs
+    return tracer.finished(outputs), result_layout
 
 
 def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, np.ndarray) and value.dtype != object:
-        yield value
+        yield value.tobytes()
     elif isinstance(value, np.ndarray | dict | list | tuple):
         items = value.values() if isinstance(value, dict) else getattr(value, "flat", value)
         for item in items:
@@ -76,28 +117,25 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _calling(
-    function: Callable[P, R], trace: Callable[[Curve, Layout, int], Trace]
-) -> Callable[P, R]:
-    @functools.wraps(function)
-    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        tracer = active_tracer()
-        if tracer is None:
-            return function(*arguments, **keywords)
-        signals: list[Signal] = []
-        layout = take_signals((arguments, keywords), signals)
-        template, result_layout, outputs = trace(tracer.curve, layout, len(signals))
-        passed: dict[int, None] = {}
-        for signal in signals:
-            wire = signal.wire()
-            passed[signal.new_wire() if wire in passed else wire] = None
-        wires = [0, *passed]
-        offset = tracer.call(template, wires[1:]) - len(wires)
-        outside = (wires[w] if w < len(wires) else w + offset for w in outputs)
-        result: R = _put_back(result_layout, tracer, outside)
-        return result
+def _are_the_same(first: list[Any], second: list[Any]) -> bool:
+    """Compares by identity, since `==` on signals would add constraints."""
+    return len(first) == len(second) and all(
+        a is b or (type(a) is type(b) is bytes and a == b)
+        for a, b in zip(first, second, strict=True)
+    )
 
-    return call
+
+def _include(tracer: Tracer, trace: Trace, arguments: list[Signal]) -> Any:
+    """Adds a call of the traced function to the circuit, and returns what the function returned."""
+    template, result_layout = trace
+    passed: dict[int, None] = {}
+    for signal in arguments:
+        wire = signal.wire()
+        passed[signal.new_wire() if wire in passed else wire] = None
+    wires = [0, *passed]
+    offset = tracer.call(template, wires[1:]) - len(wires)
+    results = (wires[w] if w < len(wires) else w + offset for w in template.uses.results)
+    return _put_back(result_layout, tracer, results)
 
 
 def take_signals(value: Any, signals: list[Signal]) -> Layout:

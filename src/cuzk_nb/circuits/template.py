@@ -5,6 +5,7 @@ program keeps its calls, and `native/cpu/synthesis.hpp` runs it.
 """
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -52,6 +53,18 @@ class Call:
 
 
 @dataclass(frozen=True, eq=False)
+class Uses:
+    """What a template does with its wires, which is no part of its constraints."""
+
+    results: Sequence[int] = ()
+    """The wires that a sub-circuit returns."""
+    asserted: Sequence[int] = ()
+    """The wires that an assertion mentions."""
+    tests: Sequence[tuple[list[int], tuple[str, ...]]] = ()
+    """For each comparison, the wires of its results and its source line."""
+
+
+@dataclass(frozen=True, eq=False)
 class Template:
     """Its wires are the constant, `inputs` inputs, and then its own and those of its calls."""
 
@@ -65,14 +78,19 @@ class Template:
     calls: list[Call]
     code: Indices
     """A CALL's row is its index in `calls`."""
+    uses: Uses
+    constraints: int
+    """The number of constraints, with those of the calls."""
+    terms: int
+    """The number of terms in A, B and C together, with those of the calls."""
+    depth: int
+    """How many levels of sub-circuits lie below this one."""
+    has_tests: bool
+    """Whether it, or anything that it calls, makes a comparison."""
 
     @property
     def own_wires(self) -> int:
         return self.wires - 1 - self.inputs
-
-    @cached_property
-    def constraints(self) -> int:
-        return len(self.origins) + sum(call.template.constraints for call in self.calls)
 
     @cached_property
     def digest(self) -> bytes:
@@ -119,6 +137,7 @@ class Template:
             hints=moved_rows(self.hints),
             calls=calls,
             code=code,
+            uses=Uses(),
         )
 
     def flattened(self) -> Matrices:

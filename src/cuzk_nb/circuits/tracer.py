@@ -3,9 +3,9 @@
 import contextlib
 import linecache
 import sys
+import warnings
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,19 +14,27 @@ from typing import Any
 
 import numpy as np
 
-from cuzk_nb.circuits.template import Call, Operation, Rows, Template
-from cuzk_nb.curves import Curve
+from cuzk_nb.circuits.sums import Sum
+from cuzk_nb.circuits.template import Call, Operation, Rows, Template, Uses
+from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import CircuitError
-
-Sum = dict[int, int]
-"""A linear combination: a nonzero coefficient for each wire in it. Never changed once made."""
-
-ONE: Sum = {0: 1}
+from cuzk_nb.machine import available_memory
+from cuzk_nb.timeline.words import size_text
 
 LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", contextlib.__file__)
 """Code from here is never the user's own."""
 
+MAX_NESTING = 200
+"""The most levels of sub-circuits. Each takes up to four of Python's thousand frames."""
+
 _MAX_WIRES = 1 << 30
+_BYTES_PER_TERM = 8
+_TERMS_BETWEEN_MEMORY_CHECKS = 1 << 20
+
+_LONG_ROW = 256
+_MOST_LENGTHENINGS = 256
+"""A source line is reported once it has written its longest row so far this many times."""
+
 _active: ContextVar["Tracer | None"] = ContextVar("tracer", default=None)
 
 
@@ -60,7 +68,14 @@ class Tracer:
         outer = active_tracer()
         self.traces: dict[object, Any] = {} if outer is None else outer.traces
         """The sub-circuits traced so far for the outermost circuit."""
-        self._comparisons: list[tuple[list[int], tuple[str, ...]]] = []
+        self._level: int = 0 if outer is None else outer._level + 1
+        _check_nesting(self._level)
+        self._tests: list[tuple[list[int], tuple[str, ...]]] = []
+        self._asserted = array("I")
+        self._constraints = self._own_terms = 0
+        self._next_memory_check = _TERMS_BETWEEN_MEMORY_CHECKS
+        self._long_rows: dict[tuple[str, ...], tuple[int, int]] = {}
+        """For a source line, the length of its longest row, and how often that has risen."""
         self.curve, self.r = curve, curve.r
         self._inputs, self._wires = inputs, 1 + inputs
         self._dictionary = {1: 0, curve.r - 1: 1}
@@ -87,6 +102,8 @@ class Tracer:
 
     def constrain(self, a: Sum, b: Sum, c: Sum, origin: tuple[str, ...] = ()) -> int:
         """A constraint that the witness program always satisfies."""
+        self._count_constraints(1)
+        self._count_terms(len(a) + len(b) + len(c))
         self._origins.append(origin)
         self._a.add(a)
         self._b.add(b)
@@ -107,19 +124,25 @@ class Tracer:
 
     def call(self, template: Template, arguments: list[int]) -> int:
         """Includes a sub-circuit, and returns the first of its own wires."""
+        _check_nesting(self._level + 1 + template.depth)
+        self._count_constraints(template.constraints)
         first = self._new_wires(template.own_wires)
         self._code.extend((Operation.CALL, len(self._calls), first, 0))
         wires = np.array(arguments, np.uint32)
         self._calls.append(Call(template, wires, first, len(self._origins), self._source_line()))
         return first
 
-    def expect_use(self, wires: list[int]) -> None:
-        """These are the results of an `==`, of which at least one must be used."""
+    def note_test(self, wires: list[int]) -> None:
+        """These are the results of one comparison, of which at least one must be used."""
         if wires:
-            self._comparisons.append((wires, self._source_line()))
+            self._tests.append((wires, self._source_line()))
 
-    def finished(self, outputs: Sequence[int] = ()) -> Template:
-        template = Template(
+    def note_asserted(self, wires: Iterable[int]) -> None:
+        self._asserted.extend(wires)
+
+    def finished(self, results: Sequence[int] = ()) -> Template:
+        called = [call.template for call in self._calls]
+        return Template(
             curve=self.curve,
             inputs=self._inputs,
             wires=self._wires,
@@ -129,16 +152,48 @@ class Tracer:
             origins=self._origins,
             calls=self._calls,
             code=np.array(self._code, np.uint32).reshape(-1, 4),
+            uses=Uses(results, self._asserted, self._tests),
+            constraints=self._constraints,
+            terms=self._own_terms + sum(template.terms for template in called),
+            depth=max((template.depth + 1 for template in called), default=0),
+            has_tests=bool(self._tests) or any(template.has_tests for template in called),
         )
-        if self._comparisons:
-            mentions = [terms[:, 0] for _, terms in (*template.rows, template.hints)]
-            mentions += [np.array(outputs, np.uint32), *(call.arguments for call in self._calls)]
-            counts = Counter(np.concatenate(mentions).tolist())
-            for wires, line in self._comparisons:
-                if all(counts[wire] <= 2 for wire in wires):  # Its own two constraints have it.
-                    problem = "this comparison is never used, so it requires nothing"
-                    raise CircuitError("\n  ".join([f"{problem}: use cz.assert_equal", *line]))
-        return template
+
+    def _count_constraints(self, count: int) -> None:
+        self._constraints += count
+        if self._constraints >= 1 << MAX_LOG_DOMAIN:
+            problem = f"the circuit reaches 2^{MAX_LOG_DOMAIN} constraints, more than can be proved"
+            raise CircuitError("\n  ".join([problem, *self._source_line()]))
+
+    def _count_terms(self, count: int) -> None:
+        self._own_terms += count
+        if count > _LONG_ROW:
+            self._watch_growth(count)
+        if self._own_terms > self._next_memory_check:
+            self._next_memory_check += _TERMS_BETWEEN_MEMORY_CHECKS
+            copy = _BYTES_PER_TERM * self._own_terms  # `finished` copies every term.
+            if copy > (free := available_memory()):
+                raise CircuitError(
+                    f"after {len(self._origins):,} constraints the host has only {size_text(free)} "
+                    "left: put repeated work in a @cz.subcircuit, which is stored once"
+                )
+
+    def _watch_growth(self, length: int) -> None:
+        line = self._source_line()
+        longest, lengthenings = self._long_rows.get(line, (0, 0))
+        if length <= longest:
+            return
+        self._long_rows[line] = length, lengthenings + 1
+        if lengthenings + 1 == _MOST_LENGTHENINGS:
+            problem = (
+                "each constraint from this line repeats a longer sum than the one before, so time "
+                "and memory grow with the square of their number"
+            )
+            advice = (
+                "to start a running total afresh, go on from its bits: "
+                "total = cz.from_bits(cz.to_bits(total + x, bits))"
+            )
+            warnings.warn("\n  ".join([problem, *line, advice]), RuntimeWarning, stacklevel=1)
 
     def _new_wires(self, count: int) -> int:
         self._wires += count
@@ -155,3 +210,8 @@ class Tracer:
                 return (line_text(code, frame.f_lineno),)
             frame = frame.f_back
         return ()
+
+
+def _check_nesting(levels: int) -> None:
+    if levels > MAX_NESTING:
+        raise CircuitError(f"sub-circuits nest more than {MAX_NESTING} deep: use a loop instead")

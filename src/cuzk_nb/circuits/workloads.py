@@ -13,7 +13,7 @@ from cuzk_nb.circuits.gadgets.sha256 import sha256
 from cuzk_nb.circuits.signal import Signal
 from cuzk_nb.circuits.statement import Workload
 from cuzk_nb.circuits.subcircuit import fixed_subcircuit
-from cuzk_nb.circuits.tracer import ONE
+from cuzk_nb.circuits.sums import ONE
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, SCALAR_WORDS
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.scalars import random_scalars

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.circuits.signal import Signal, as_signal, elementwise, shaped
+from cuzk_nb.circuits.signal import Signal, as_signal, elementwise, shaped, tested
+from cuzk_nb.circuits.sums import ONE, Sum
 from cuzk_nb.circuits.template import Operation
-from cuzk_nb.circuits.tracer import ONE, Sum
 from cuzk_nb.errors import CircuitError
 
 Signals = NDArray[np.object_]
@@ -23,7 +23,11 @@ def signal_array(values: Iterable[Any]) -> Signals:
 
 def assert_equal(a: Any, b: Any) -> None:
     """Requires a = b, element by element for arrays. One constraint, which may hold a product."""
-    elementwise(lambda x, y: (x - y).require_zero(), a, b)
+    for single, array in ((a, b), (b, a)):
+        is_unknown = isinstance(single, Signal) and as_signal(single).constant is None
+        if is_unknown and not isinstance(array, Signal | int) and not np.array(array, object).size:
+            raise CircuitError("comparing a signal with an empty array requires nothing of it")
+    elementwise(lambda x, y: (x - y).asserted().require_zero(), a, b)
 
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
@@ -43,7 +47,7 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
 
 def is_zero(x: Any) -> Any:
     """1 where x is 0, else 0. Two constraints; `a == b` is `is_zero(a - b)`."""
-    return elementwise(Signal.is_zero, x)
+    return tested(Signal.is_zero, x)
 
 
 def to_bits(x: Any, bits: int | None = None) -> Signals:
@@ -51,7 +55,11 @@ def to_bits(x: Any, bits: int | None = None) -> Signals:
 
     By default, all 254 or 255 bits of the one representative that is below r.
     """
-    x = as_signal(x)
+    return split_bits(as_signal(x).asserted(), bits)
+
+
+def split_bits(x: Signal, bits: int | None) -> Signals:
+    """`to_bits` for a gadget that knows that x fits, so that this is no assertion about x."""
     tracer = x.tracer
     full = tracer.r.bit_length()
     bits = full if bits is None else _bit_count(bits, full)
@@ -76,10 +84,11 @@ def assert_range(x: Any, bits: int) -> None:
     """Requires 0 ≤ x < 2^bits, element by element, unless earlier constraints already do."""
 
     def check(value: Signal) -> None:
+        value.asserted()
         if bits == 1:
             value.as_bit()
         elif value.width is None or value.width > _bit_count(bits, value.tracer.r.bit_length()):
-            to_bits(value, bits)
+            split_bits(value, bits)
 
     elementwise(check, x)
 
@@ -88,9 +97,11 @@ def from_bits(bits: Iterable[Any]) -> Signal:
     """Σ 2^i·bits[i], modulo r. Each must be 0 or 1."""
     tracer, signals = as_signal(0).tracer, signal_array(bits)
     total: Sum = {}
-    for i, bit in enumerate(signals):
+    weight = 1
+    for bit in signals:
         for wire, k in bit.as_bit().linear().items():
-            total[wire] = (total.get(wire, 0) + (k << i)) % tracer.r
+            total[wire] = (total.get(wire, 0) + k * weight) % tracer.r
+        weight = 2 * weight % tracer.r
     width = len(signals) if len(signals) < tracer.r.bit_length() else None
     return Signal(tracer, {wire: k for wire, k in total.items() if k}, width)
 
@@ -101,9 +112,9 @@ def less_than(a: Any, b: Any, bits: int) -> Any:
     def compare(x: Signal, y: Signal) -> Any:
         _bit_count(bits, x.tracer.r.bit_length() - 2)
         assert_range([x, y], bits)
-        return ~to_bits(x - y + (1 << int(bits)), bits + 1)[bits]
+        return ~split_bits(x - y + (1 << int(bits)), bits + 1)[bits]
 
-    return elementwise(compare, a, b)
+    return tested(compare, a, b)
 
 
 def _require_at_most(bits: Signals, bound: int) -> None:

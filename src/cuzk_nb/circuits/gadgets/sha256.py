@@ -4,7 +4,14 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from cuzk_nb.circuits.gadgets.basic import Signals, from_bits, select, signal_array, to_bits
+from cuzk_nb.circuits.gadgets.basic import (
+    Signals,
+    from_bits,
+    select,
+    signal_array,
+    split_bits,
+    to_bits,
+)
 from cuzk_nb.circuits.signal import Signal, as_signal
 from cuzk_nb.circuits.subcircuit import fixed_subcircuit
 
@@ -81,4 +88,5 @@ def _majority(x: Word, y: Word, z: Word) -> Word:
 
 def _add(*words: Word) -> Word:
     """The sum modulo 2^32."""
-    return list(to_bits(sum(map(from_bits, words)), 32 + (len(words) - 1).bit_length())[:32])
+    total = as_signal(sum(map(from_bits, words)))
+    return list(split_bits(total, 32 + (len(words) - 1).bit_length())[:32])

@@ -1,0 +1,61 @@
+"""Finds a test, such as `a == b`, whose result reaches no assertion and no output.
+
+Such a test looks like a requirement but is none: the circuit proves whichever way it comes out.
+"""
+
+from collections.abc import Iterable
+
+from cuzk_nb.circuits.template import Call, Operation, Rows, Template
+from cuzk_nb.errors import CircuitError
+
+_Known = dict[tuple[Template, frozenset[int]], list[int]]
+"""For a template and those of its results that matter, the inputs that then matter."""
+
+
+def refuse_unused_tests(template: Template, outputs: Iterable[int]) -> None:
+    if template.has_tests:
+        _inputs_that_matter(template, frozenset(outputs), (), {})
+
+
+def _inputs_that_matter(
+    template: Template, results: frozenset[int], callers: tuple[str, ...], known: _Known
+) -> list[int]:
+    """A wire matters if it is asserted, is one of `results`, or goes into a wire that matters.
+
+    Wires are computed from earlier ones, so one pass from the end of the program finds them all.
+    """
+    if (template, results) in known:
+        return known[template, results]
+    matter = {*results, *template.uses.asserted}
+    for operation, row, wire, count in reversed(template.code.tolist()):
+        if operation == Operation.CALL:
+            call = template.calls[row]
+            lines = (*callers, *call.origin)
+            inputs = _inputs_that_matter(call.template, _results_in(matter, call), lines, known)
+            matter.update(call.arguments[inputs].tolist())
+        elif operation == Operation.SOLVE and wire in matter:
+            for rows in template.rows:
+                matter.update(_wires_of(rows, row))
+        elif not matter.isdisjoint(range(wire, wire + count)):  # Only a hint has a count.
+            matter.update(_wires_of(template.hints, row))
+
+    for wires, line in template.uses.tests:
+        if matter.isdisjoint(wires):
+            problem = "this comparison is never used, so it requires nothing: use cz.assert_equal"
+            advice = "its result reaches no assertion and no output"
+            raise CircuitError("\n  ".join([problem, *callers, *line, advice]))
+    known[template, results] = [i for i in range(template.inputs) if i + 1 in matter]
+    return known[template, results]
+
+
+def _results_in(wires: set[int], call: Call) -> frozenset[int]:
+    """Those of the call's own results, as its template numbers them, that are among `wires`."""
+    first_own = 1 + call.template.inputs
+    own = (wire for wire in call.template.uses.results if wire >= first_own)
+    return frozenset(wire for wire in own if wire - first_own + call.first_wire in wires)
+
+
+def _wires_of(rows: Rows, row: int) -> list[int]:
+    starts, terms = rows
+    wires: list[int] = terms[starts[row] : starts[row + 1], 0].tolist()
+    return wires
