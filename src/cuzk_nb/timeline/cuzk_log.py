@@ -2,16 +2,18 @@
 
 `TIMELINE,<ms>,<EVENT>,<job>,<detail>` lines have a clock. `CUZK_TIMING` and `CUZK_NTT_H` lines have
 durations only, with no time, job or device. So a partition's kernels are placed by inference:
-in the oldest open window that has none yet, as early as the device was free.
+in the open window without any that could have had its GPU first, as early as that GPU was free.
 """
 
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.log_stages import PendingStages
 from cuzk_nb.timeline.spans import Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.trace import MAX_DEVICES
@@ -28,6 +30,7 @@ _STARTS = frozenset(["SYNTH_START", "GPU_QUEUE", "CHAN_SEND", "GPU_PICKUP", "GPU
 _KNOWN_PROSE = ("d_a_cache", "set pool", "prestage_", "host_register")
 
 _MOST_TIMING_NAMES = 64
+_MOST_WINDOWS_COMPARED = 64
 
 Key = tuple[str, int | None]
 
@@ -93,7 +96,9 @@ class _Reader:
         self._open: dict[Key, _Window] = {}
         self._without_kernels: dict[int, _Window] = {}
         self._served: list[_Window] = []
-        self._locked: dict[str, int] = {}
+        self._stages = PendingStages()
+        self._free_at: dict[int, float] = {}
+        """For each GPU seen, about when the kernels that it has been given so far end."""
 
     def line(self, line: str) -> None:
         if "\x1b" in line or "#033" in line or "^[" in line:
@@ -145,6 +150,8 @@ class _Reader:
         elif name == "GPU_QUEUE" or name == "CHAN_SEND":
             self._queued[key] = now
         elif name == "GPU_END":
+            if key not in self._open and key[1] == 0:
+                key = (key[0], None)  # A job without partitions starts with none and ends with 0.
             if (window := self._open.pop(key, None)) is not None:
                 window.end = max(now, window.start)
                 if self._without_kernels.get(window.worker) is window:
@@ -159,16 +166,38 @@ class _Reader:
                 self._open[key] = window = _Window(key, int(worker), now)
                 self._without_kernels.pop(window.worker, None)
                 self._without_kernels[window.worker] = window
+                self._free_at.setdefault(self._device(window), 0)
         return True
 
+    def _next_to_run(self) -> _Window:
+        """The open window without kernels that could have had its GPU first."""
+        if len(self._free_at) == 1:
+            return next(iter(self._without_kernels.values()))
+        oldest_on_each_gpu: dict[int, _Window] = {}
+        for window in itertools.islice(self._without_kernels.values(), _MOST_WINDOWS_COMPARED):
+            oldest_on_each_gpu.setdefault(self._device(window), window)
+        return min(oldest_on_each_gpu.values(), key=self._earliest_start)
+
+    def _earliest_start(self, window: _Window) -> float:
+        return max(window.start, self._free_at[self._device(window)])
+
+    def _serve(self, window: _Window, kernels: dict[str, int]) -> None:
+        window.kernels = kernels
+        end = self._earliest_start(window) + kernels["gpu_total"] / 1e3
+        self._free_at[self._device(window)] = end
+
     def _overtake(self, ended: _Window) -> None:
-        """Timing lines name no job, so they go to the oldest window without any. If a younger one
-        ends first and has none, it took the lock first, and the latest lines were its own."""
-        if self._served and (older := self._served[-1]).end is None:
-            is_waiting = self._open.get(older.key) is older and older.worker != ended.worker
-            if is_waiting and older.worker not in self._without_kernels:
-                ended.kernels, older.kernels, self._served[-1] = older.kernels, None, ended
-                self._without_kernels = {older.worker: older} | self._without_kernels
+        """Timing lines name no job, so they may have gone to the wrong window. One that ends with
+        none takes the latest from a window that is still open, looking one back for each GPU."""
+        for back in range(1, 1 + min(len(self._served), len(self._free_at), MAX_DEVICES)):
+            other = self._served[-back]
+            is_open = self._open.get(other.key) is other and other.worker != ended.worker
+            if is_open and other.kernels and other.worker not in self._without_kernels:
+                self._free_at[self._device(other)] -= other.kernels["gpu_total"] / 1e3
+                self._serve(ended, other.kernels)
+                other.kernels, self._served[-back] = None, ended
+                self._without_kernels = {other.worker: other} | self._without_kernels
+                return
 
     def _clock(self, ms: int) -> float:
         """Threads print slightly out of order; a long step back is a restart."""
@@ -189,17 +218,17 @@ class _Reader:
             self.counts["prestage_refused"] += 1
         if text.startswith("gpu_tid=") and not text.startswith("gpu_tid=0 "):
             return bool(found)  # a second thread of the same call, over the same time
-        self._locked |= found
+        self._stages.add(found, gpus=len(self._free_at) or 1)
         if "gpu_total" in found:
-            locked, self._locked = self._locked, {}
+            locked = self._stages.take(found)
             stages = [locked.get(name) for name in ("ntt_msm_h", "batch_add", "tail_msm")]
             if "barrier_wait" not in locked and None not in stages:  # before March 2026
                 unaccounted = found["gpu_total"] - sum(ms or 0 for ms in stages)
                 locked["barrier_wait"] = max(0, unaccounted)
                 found = found | {"barrier_wait": locked["barrier_wait"]}
             if self._without_kernels:
-                window = self._without_kernels.pop(next(iter(self._without_kernels)))
-                window.kernels = locked
+                window = self._without_kernels.pop(self._next_to_run().worker)
+                self._serve(window, locked)
                 self._served.append(window)
         for name, ms in found.items():
             if name in self.timings:
@@ -224,7 +253,7 @@ class _Reader:
         self.counts["unpaired"] += len(self._open) + len(self._synthesising)
         for state in (self._synthesising, self._queued, self._open, self._without_kernels):
             state.clear()
-        self._served, self._locked = [], {}
+        self._served, self._stages, self._free_at = [], PendingStages(), {}
 
     def _place(self, window: _Window, end: float, free_at: float) -> float:
         """Lays a window's locked stages out from when it could have had the lock."""
