@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 
 import pytest
 from support import external
@@ -182,7 +183,7 @@ def test_a_file_that_is_no_log(load, data, message):
 def test_the_limits_of_logs_and_traces(load, monkeypatch):
     assert load("x" * 100_000 + LOG).summary()["busy"] == pytest.approx(EXPECTED["busy"])
     with pytest.raises(cz.CuzkError, match="one has over 16,777,216 characters"):
-        cz.load_timeline("/dev/zero")
+        load(b"x" * (1 + 2**24))
     with pytest.raises(cz.CuzkError, match="at most 1,024 GPUs"):
         load(LOG.replace("worker=1", "worker=5000"), workers_per_device=1)
     monkeypatch.setattr("cuzk_nb.timeline.load.MAX_TRACE", 1000)
@@ -233,3 +234,83 @@ def test_a_younger_window_that_takes_the_lock_first_keeps_its_kernels(tmp_path):
     )
     kernels = [s for s in cz.load_timeline(tmp_path / "log").spans if s.kind == "kernel"]
     assert [(s.job, round(1e3 * s.seconds)) for s in kernels] == [("young", 40), ("old", 30)]
+
+
+def test_a_job_without_partitions_ends_as_partition_0(load):
+    summary = load(LOG.replace("worker=0,gpu_ms", "worker=0,partition=0,gpu_ms")).summary()
+    assert summary == load(LOG).summary()
+
+
+def test_the_outside_window_post():
+    timeline = cz.load_timeline(external("cases/logs/window_post.log"))
+    windows = [span.seconds for span in timeline.spans if span.kind == "window"]
+    assert windows == pytest.approx([23.997]) and "Unfinished work" not in findings(timeline)
+
+
+def kernel_ms_by(field, timeline):
+    totals = {}
+    for span in timeline.spans:
+        if span.kind == "kernel":
+            name = getattr(span, field)
+            totals[name] = totals.get(name, 0) + round(1e3 * span.seconds)
+    return totals
+
+
+def test_the_outside_log_of_two_gpus():
+    timeline = cz.load_timeline(external("cases/logs/two_gpus.log"), workers_per_device=2)
+    assert timeline.summary()["busy"] == pytest.approx(1.4 / 3)
+    assert kernel_ms_by("device", timeline) == {0: 1400, 1: 1400}
+
+
+def simulated_log(gpus, partitions, *, barrier_lines=True):
+    """A log with two workers to a GPU, and the milliseconds of kernels that each GPU really ran."""
+    rng, events, kernel_ms = random.Random(gpus), [], {}
+    for gpu in range(gpus):
+        gpu_free_at, worker_free_at = 0, [20 * gpu, 20 * gpu + 10]
+        for index in range(partitions):
+            start, job = worker_free_at[index % 2], f"j{gpu}-{index},worker={2 * gpu + index % 2}"
+            events.append((start, f"TIMELINE,{start},GPU_START,{job}"))
+            now = locked_at = max(start, gpu_free_at)
+            for stage in ("ntt_msm_h", "barrier_wait", "batch_add", "tail_msm"):
+                ms = rng.randrange(500, 700)
+                now += ms
+                line = f"CUZK_TIMING: gpu_tid=0 {stage}_ms={ms}"
+                if stage == "tail_msm":
+                    line += f" gpu_total_ms={now - locked_at}"
+                if stage != "barrier_wait":
+                    kernel_ms[gpu] = kernel_ms.get(gpu, 0) + ms
+                if stage != "barrier_wait" or barrier_lines:
+                    events.append((now, line))
+            gpu_free_at, end = now, now + 300
+            events.append((end, f"TIMELINE,{end},GPU_END,{job},gpu_ms={end - start}"))
+            worker_free_at[index % 2] = end + 1
+    return "".join(f"{line}\n" for _, line in sorted(events)), kernel_ms
+
+
+@pytest.mark.parametrize("gpus", [1, 2, 4, 8])
+@pytest.mark.parametrize("barrier_lines", [True, False])
+def test_the_interleaved_stages_of_several_gpus(load, gpus, barrier_lines):
+    text, kernel_ms = simulated_log(gpus, 20, barrier_lines=barrier_lines)
+    found = kernel_ms_by("device", load(text, workers_per_device=2))
+    assert sum(found.values()) == pytest.approx(sum(kernel_ms.values()), rel=0.002)
+    # Which GPU printed a line is only inferred, so each may be off by one partition of its 20.
+    assert found == pytest.approx(kernel_ms, rel=1 / 20)
+
+
+def test_a_gpu_that_overtakes_another_keeps_its_own_stages(load):
+    timeline = load(
+        "TIMELINE,0,GPU_START,slow,worker=0\n"
+        "TIMELINE,10,GPU_START,fast,worker=1\n"
+        "CUZK_TIMING: gpu_tid=0 ntt_msm_h_ms=100\n"
+        "CUZK_TIMING: gpu_tid=0 ntt_msm_h_ms=110\n"
+        "CUZK_TIMING: gpu_tid=0 barrier_wait_ms=50\n"
+        "CUZK_TIMING: gpu_tid=0 barrier_wait_ms=70\n"
+        "CUZK_TIMING: gpu_tid=0 batch_add_ms=20\n"
+        "CUZK_TIMING: gpu_tid=0 tail_msm_ms=5 gpu_total_ms=205\n"
+        "TIMELINE,220,GPU_END,fast,worker=1,gpu_ms=210\n"
+        "CUZK_TIMING: gpu_tid=0 batch_add_ms=800\n"
+        "CUZK_TIMING: gpu_tid=0 tail_msm_ms=40 gpu_total_ms=990\n"
+        "TIMELINE,1000,GPU_END,slow,worker=0,gpu_ms=1000\n",
+        workers_per_device=1,
+    )
+    assert kernel_ms_by("job", timeline) == {"slow": 940, "fast": 135}

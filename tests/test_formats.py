@@ -161,7 +161,7 @@ def test_a_bad_verification_key(tmp_path, change, message):
         (b"[" + b"1" * 10_000 + b"]", "a number is too long"),
         (b'["\xe9"]', "not Unicode"),
         (b'{"IC": 1, "IC": 2}', "'IC' is given twice"),
-        (b"// mine\n{}", "text that starts with a comment"),
+        (b"// mine\n{}", "but this is a file of another kind"),
     ],
     ids=["cut", "deep", "long", "latin-1", "twice", "comment"],
 )

@@ -1,9 +1,12 @@
 """Opening a user's file, and saying what it is when it is not what was asked for."""
 
+import errno
 import io
 import json
 import mmap
+import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +16,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.errors import InputError, naming
+from cuzk_nb.errors import BackendError, InputError, naming
+from cuzk_nb.machine import available_memory
 from cuzk_nb.storage import StrPath, as_path
 
 Bytes = NDArray[np.uint8]
@@ -22,6 +26,10 @@ MAX_DEPTH = 64
 """Of JSON, and of inputs given in Python."""
 
 MAX_LINE = 1 << 24
+
+MAX_PIPED_LINES = 1 << 24
+MAX_PIPED_CHARACTERS = 1 << 31
+_BLOCK_BYTES = 1 << 20
 
 HEAD_BYTES = 1024
 """As much of a file's start as it takes to tell its kind."""
@@ -39,25 +47,72 @@ _KINDS = {
 _TEXT_KINDS = {
     r"version https://git-lfs": "a Git LFS pointer (`git lfs pull` fetches the real file)",
     r"(?i)<(!doctype|!--|html|head|\?xml)": "a saved web page, not the file it shows",
-    r"\{\\rtf": "rich text (save it as plain text)",
 }
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
 @contextmanager
-def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
-    """The file, memory-mapped; errors in the block name it. The map lasts while a view does."""
+def opened(path: StrPath) -> Iterator[tuple[Path, IO[bytes]]]:
+    """Opens a file or a pipe. Errors in the block name it, as does running out of memory."""
     resolved = as_path(path)
     with naming(resolved):
         try:
             with resolved.open("rb") as file:
-                try:
-                    data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                except (OSError, ValueError):  # a pipe, or an empty file
-                    data = file.read()
+                _refuse_device(file)
+                yield resolved, file
         except OSError as error:
             raise unreadable(error) from None
+        except MemoryError:
+            raise BackendError(
+                f"{resolved}: cannot read it: the host, or a limit such as `ulimit -v`, leaves "
+                "too little memory"
+            ) from None
+
+
+@contextmanager
+def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
+    """The file, memory-mapped; errors in the block name it. The map lasts while a view does."""
+    with opened(path) as (resolved, file):
+        data: Any
+        try:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+                raise MemoryError from None
+            data = read_to_end(file)  # a pipe, an empty file, or a file system without maps
         yield resolved, np.frombuffer(data, np.uint8)
+
+
+def read_to_end(file: IO[bytes]) -> Bytes:
+    """Copies a file or a pipe into memory, and leaves as much again for what is made from it."""
+    data = bytearray(file.read(_BLOCK_BYTES))
+    if len(data) < _BLOCK_BYTES:
+        return np.frombuffer(data, np.uint8)
+    # All that we read is binary or JSON, so the reader can refuse other text by its start.
+    start = np.frombuffer(bytes(data), np.uint8)
+    if data.isascii() and not looks_like_json(start):
+        return start
+    most = available_memory() // 2
+    while block := file.read(_BLOCK_BYTES):
+        data += block
+        if len(data) > most:
+            data.clear()  # The error's traceback would keep it.
+            raise InputError(
+                f"it has not ended after {most >> 20:,} MiB, which is half of the available "
+                "memory; if it is a pipe, save its contents to a file first"
+            )
+    return np.frombuffer(data, np.uint8)
+
+
+def is_regular_file(file: IO[Any]) -> bool:
+    return stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+
+
+def _refuse_device(file: IO[Any]) -> None:
+    """A device such as /dev/zero never ends. A terminal is allowed, for text that is pasted."""
+    mode = os.fstat(file.fileno()).st_mode
+    if (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)) and not file.isatty():
+        raise InputError("expected a file or a pipe, but this is a device")
 
 
 def unreadable(error: Exception) -> InputError:
@@ -70,9 +125,20 @@ def as_text(file: Any) -> IO[str]:
 
 
 def lines(text: IO[str]) -> Iterator[str]:
+    """The lines of an open file. A pipe is read only up to a limit, since it may never end."""
+    _refuse_device(text)
+    is_a_pipe = not is_regular_file(text)
+    count = characters = 0
     while line := text.readline(MAX_LINE + 1):
         if len(line) > MAX_LINE:
             raise InputError(f"expected lines of text, but one has over {MAX_LINE:,} characters")
+        if is_a_pipe:
+            count, characters = count + 1, characters + len(line)
+            if count > MAX_PIPED_LINES or characters > MAX_PIPED_CHARACTERS:
+                raise InputError(
+                    f"expected at most {MAX_PIPED_LINES:,} lines and {MAX_PIPED_CHARACTERS:,} "
+                    "characters from a pipe; save its contents to a file first"
+                )
         yield line
 
 
@@ -96,16 +162,17 @@ def known_kind(data: Bytes) -> str | None:
 
 
 def wrong_kind(expected: str, data: Bytes) -> InputError:
-    other = "a file of another kind"
-    if looks_like_json(data):
-        other = "a JSON file" + _SWAPPED
-    elif opening_text(data).startswith(("//", "/*", "#", "```")):
-        other = "text that starts with a comment or a Markdown fence"
+    """The error for a file that a reader does not take. `expected` lists all that it does take."""
+    other = "a JSON file" + _SWAPPED if looks_like_json(data) else "a file of another kind"
     return InputError(f"expected {expected}, but this is {known_kind(data) or other}")
 
 
 def parse_json(data: Bytes, expected: str) -> Any:
-    """JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return parse_json_text(json_text(data, expected), expected)
+
+
+def json_text(data: Bytes, expected: str) -> str:
+    """Decodes JSON in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     if not looks_like_json(data):
         raise wrong_kind(expected, data)
     raw = data.tobytes()
@@ -113,10 +180,11 @@ def parse_json(data: Bytes, expected: str) -> Any:
         text = raw.decode(json.detect_encoding(raw))
     except UnicodeDecodeError:
         raise InputError("not valid JSON: the text is not Unicode") from None
-    return parse_json_text(text)
+    return text.rstrip("\0")  # rapidsnark's callers write its whole buffer, padding included.
 
 
-def parse_json_text(text: str) -> Any:
+def parse_json_text(text: str, expected: str | None = None) -> Any:
+    """If the text is not JSON, the error also says what was `expected`."""
     # Python's parser recurses, and crashes if a library has raised the limit, as py_ecc does.
     outside_strings = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
     brackets = outside_strings[np.isin(outside_strings, list(b"[]{}"))]
@@ -125,8 +193,11 @@ def parse_json_text(text: str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"not valid JSON at {where}: {error.msg}") from None
+        cause = "it has a NUL byte" if error.doc.startswith("\0", error.pos) else error.msg
+        message = f"not valid JSON at line {error.lineno}, column {error.colno}: {cause}"
+        if expected is not None:
+            message += f"; expected {expected}"
+        raise InputError(message) from None
     except InputError:
         raise
     except ValueError:

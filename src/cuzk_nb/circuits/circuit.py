@@ -1,7 +1,8 @@
 """A rank-1 constraint system, (A·w)·(B·w) = C·w row by row, and how to show it to people."""
 
+import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ Matrices = tuple[SparseMatrix, SparseMatrix, SparseMatrix]
 
 _CONSTRAINTS_SHOWN = 24
 _TERMS_SHOWN = 8
+_TERMS_AT_ONCE = 1 << 10
+_LEAST_ROWS_AT_ONCE = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -94,24 +97,56 @@ class Circuit(ABC):
     def violation(self, witness: Words, subject: str) -> ProofError | None:
         """The error for the first constraint that `witness` breaks. It shows private values."""
         matrices = self.matrices()
-        a, b, c = (matrix.times(witness) for matrix in matrices)
-        product = elementwise_product(self.curve, a, b)
-        broken = np.flatnonzero((product != c).any(axis=1))
-        if not len(broken):
+        index, count = self._broken_rows(matrices, witness)
+        if index is None:
             return None
-        index = int(broken[0])
         row, r = _Row(self, matrices, index), self.curve.r
-        left, right, result = (_signed(to_ints(x[index])[0], r) for x in (a, b, c))
-        values = (f"{name} = {_signed(to_ints(witness[w])[0], r)}" for w, name in row.names.items())
-        others = f", and {len(broken) - 1:,} more" * (len(broken) > 1)
+        sums = (_rows_times(matrix, index, index + 1, witness) for matrix in matrices)
+        left, right, result = (_signed(to_ints(x)[0], r) for x in sums)
+        headline = f"{subject}: constraint {index:,} is violated"
+        if count > 1:
+            headline += f", and {count - 1:,} more"
         lines = [
-            f"{subject}: constraint {index:,} is violated{others}",
+            headline,
             *self.origin(index),
             f"it requires {row}",
             f"but {left} * {right} is not {result}",
-            *[f"where {', '.join(values)}"] * bool(row.names),
         ]
+        values = [f"{name} = {_signed(to_ints(witness[w])[0], r)}" for w, name in row.names.items()]
+        if values:
+            lines.append(f"where {', '.join(values)}")
         return ProofError("\n  ".join(lines))
+
+    def _broken_rows(self, matrices: Matrices, witness: Words) -> tuple[int | None, int]:
+        """The first constraint that `witness` breaks, and how many it breaks.
+
+        The rows go in slices, whose five vectors take under a tenth of a large witness's memory.
+        """
+        first_broken, count = None, 0
+        step = max(_LEAST_ROWS_AT_ONCE, len(witness) // 64)
+        for first in range(0, matrices[0].rows, step):
+            a, b, c = (_rows_times(matrix, first, first + step, witness) for matrix in matrices)
+            broken = np.flatnonzero((elementwise_product(self.curve, a, b) != c).any(axis=1))
+            if first_broken is None and len(broken):
+                first_broken = first + int(broken[0])
+            count += len(broken)
+            del a, b, c  # Otherwise they would last until the next slice's vectors are made.
+        return first_broken, count
+
+
+def _rows_times(matrix: SparseMatrix, first: int, end: int, vector: Words) -> Words:
+    """The entries of matrix·vector from row `first` up to row `end`."""
+    part = matrix.part(first, end)
+    starts = part.starts - part.starts[0]
+    return SparseMatrix(matrix.curve, starts, part.used_terms(), matrix.dictionary).times(vector)
+
+
+def _row_terms(matrix: SparseMatrix, index: int) -> Iterator[tuple[int, int]]:
+    """A row's wires and coefficients, a few at a time, since one row may use every wire."""
+    start, end = matrix.starts[index : index + 2].tolist()
+    for first in range(start, end, _TERMS_AT_ONCE):
+        starts = np.array([first, min(first + _TERMS_AT_ONCE, end)], np.uint32)
+        yield from SparseMatrix(matrix.curve, starts, matrix.terms, matrix.dictionary).row(0)
 
 
 class _Row:
@@ -119,27 +154,31 @@ class _Row:
 
     def __init__(self, circuit: Circuit, matrices: Matrices, index: int) -> None:
         self._r = circuit.curve.r
-        self._sums = [sorted(m.row(index), key=self._reading_order) for m in matrices]
-        shown = sorted({wire for terms in self._sums for wire, _ in terms[:_TERMS_SHOWN]} - {0})
+        self._lengths = [int(m.starts[index + 1] - m.starts[index]) for m in matrices]
+        self._shown_terms = [
+            heapq.nsmallest(_TERMS_SHOWN, _row_terms(m, index), key=self._reading_order)
+            for m in matrices
+        ]
+        shown = sorted({wire for terms in self._shown_terms for wire, _ in terms} - {0})
         known = circuit.wire_names(shown)
         self.names = {wire: known.get(wire, f"w{wire}") for wire in shown}
 
     def __str__(self) -> str:
-        a, b, c = map(self._sum, self._sums)
+        a, b, c = map(self._sum, self._shown_terms, self._lengths)
         a, b = (f"({text})" if " " in text else text for text in (a, b))
         return f"{a} * {b} = {c}"
 
     def _reading_order(self, term: tuple[int, int]) -> tuple[bool, bool, int]:
         return term[0] == 0, _signed(term[1], self._r) < 0, term[0]
 
-    def _sum(self, terms: list[tuple[int, int]]) -> str:
+    def _sum(self, terms: list[tuple[int, int]], length: int) -> str:
         text = ""
-        for wire, coefficient in terms[:_TERMS_SHOWN]:
+        for wire, coefficient in terms:
             k = _signed(coefficient, self._r)
             size = str(abs(k)) if abs(k) < 10**20 else f"{str(abs(k))[:6]}…{str(abs(k))[-4:]}"
             term = size if wire == 0 else f"{size}*" * (abs(k) != 1) + self.names[wire]
             text += (" - " if k < 0 else " + ") + term if text else "-" * (k < 0) + term
-        hidden = len(terms) - _TERMS_SHOWN
+        hidden = length - len(terms)
         return f"{text} + {hidden:,} more" if hidden > 0 else text or "0"
 
 

@@ -6,13 +6,13 @@ its bytes. Everything is little-endian and nothing is aligned.
 
 import struct
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError
-from cuzk_nb.files import Bytes, wrong_kind
+from cuzk_nb.files import HEAD_BYTES, Bytes, wrong_kind
 
 MAX_SECTIONS = 1024
 
@@ -21,37 +21,53 @@ Section = Piece | tuple[int, Iterable[Piece]]
 """Its bytes, or for a large one its size and then its bytes in pieces."""
 
 
-class Cursor:
-    """Reads `data` from its start, and never past its end."""
+class Source(Protocol):
+    """A file's bytes: an array, or an object that reads each slice when it is asked for."""
 
-    def __init__(self, data: Bytes, name: str) -> None:
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> Bytes: ...
+
+
+class Cursor:
+    """Reads `data`, or the `part` of it, from its start and never past its end."""
+
+    def __init__(self, data: Source, name: str, part: slice | None = None) -> None:
         self._data, self._name = data, name
-        self.position = 0
+        self.position: int = 0 if part is None else part.start
+        self._end: int = len(data) if part is None else part.stop
 
     @property
     def left(self) -> int:
-        return len(self._data) - self.position
+        return self._end - self.position
 
-    def take(self, nbytes: int, what: str) -> Bytes:
+    def skip(self, nbytes: int, what: str) -> slice:
+        """Passes over bytes without reading them, and returns where they are."""
         if nbytes > self.left:
             raise InputError(
                 f"{self._name} is truncated: expected {nbytes:,} bytes for {what}, "
                 f"but only {self.left:,} are left"
             )
         self.position += nbytes
-        return self._data[self.position - nbytes : self.position]
+        return slice(self.position - nbytes, self.position)
+
+    def take(self, nbytes: int, what: str) -> Bytes:
+        return self._data[self.skip(nbytes, what)]
 
     def integer(self, nbytes: int, what: str) -> int:
         return int.from_bytes(self.take(nbytes, what).tobytes(), "little")
 
     def rest(self, count: int, size: int, what: str) -> Bytes:
         """All that is left, which must be exactly `count` items."""
+        return self._data[self.skip_rest(count, size, what)]
+
+    def skip_rest(self, count: int, size: int, what: str) -> slice:
         if self.left != count * size:
             raise InputError(
                 f"{self._name}: expected {count * size:,} bytes for {count:,} {what}, "
                 f"but it has {self.left:,}"
             )
-        return self.take(self.left, what)
+        return self.skip(self.left, what)
 
     def prime(self) -> int:
         """A u32 width, then a prime of that many bytes."""
@@ -69,20 +85,21 @@ class Cursor:
 
 
 class Container:
-    def __init__(self, data: Bytes, magic: bytes, versions: tuple[int, ...], kind: str) -> None:
+    def __init__(self, data: Source, magic: bytes, versions: tuple[int, ...], kind: str) -> None:
         if data[:4].tobytes() != magic:
-            raise wrong_kind(kind, data)
+            raise wrong_kind(kind, data[:HEAD_BYTES])
         file = Cursor(data, "the file")
         file.take(4, "the magic")
         if (version := file.integer(4, "the version")) not in versions:
             raise InputError(f"expected format version {versions[-1]}, got {version}")
         if (count := file.integer(4, "the section count")) > MAX_SECTIONS:
             raise InputError(f"expected at most {MAX_SECTIONS} sections, got {count:,}")
-        self._sections: dict[int, list[Bytes]] = {}
+        self._data = data
+        self._sections: dict[int, list[slice]] = {}
         for index in range(count):
             header = f"the header of section {index + 1} of {count}"
             number, length = file.integer(4, header), file.integer(8, header)
-            self._sections.setdefault(number, []).append(file.take(length, f"section {number}"))
+            self._sections.setdefault(number, []).append(file.skip(length, f"section {number}"))
 
     def __contains__(self, number: int) -> bool:
         return number in self._sections
@@ -91,7 +108,7 @@ class Container:
         found = self._sections.get(number, [])
         if len(found) != 1:
             raise InputError(f"expected one section {number} ({title}), found {len(found)}")
-        return Cursor(found[0], f"section {number} ({title})")
+        return Cursor(self._data, f"section {number} ({title})", found[0])
 
 
 def field_header(prime: int) -> bytes:

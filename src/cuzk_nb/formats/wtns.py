@@ -1,33 +1,155 @@
-"""circom's witness files: `.wtns`, and the JSON list of `snarkjs wtns export json`."""
+"""circom's witness files: `.wtns`, and the JSON list of `snarkjs wtns export json`.
 
+A witness file is never memory-mapped. Other programs rewrite witnesses while we prove, and touching
+a mapped page of a file that has shrunk kills the process.
+"""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve
-from cuzk_nb.errors import InputError
-from cuzk_nb.files import looks_like_json, parse_json, reading
-from cuzk_nb.formats.container import Container, container_bytes, field_header
+from cuzk_nb.errors import InputError, naming
+from cuzk_nb.files import (
+    HEAD_BYTES,
+    Bytes,
+    is_regular_file,
+    looks_like_json,
+    opened,
+    parse_json,
+    read_to_end,
+    unreadable,
+)
+from cuzk_nb.formats.container import Container, Source, container_bytes, field_header
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import StrPath, replacing
 
-_KIND = "a .wtns witness"
+_KINDS = "a .wtns witness or a JSON list of its values"
+_CHANGED = "the file changed after it was opened"
+
+_LEAST_BYTES_FOR_A_THREAD = 4 << 20
 
 
-def load_witness(path: StrPath) -> Witness:
-    """A `.wtns` is not copied: the witness is a view of the mapped file."""
-    with reading(path) as (resolved, data):
+def load_witness(path: StrPath) -> Statement:
+    """Reads a witness. The values of a `.wtns` stay in its file until they are needed."""
+    with opened(path) as (resolved, file):
+        if is_regular_file(file):
+            on_disk = _OpenFile(file)
+            if not looks_like_json(on_disk[:HEAD_BYTES]):
+                return WitnessFile(resolved, on_disk.stamp, *_find_values(on_disk))
+        data = read_to_end(file)
         if not looks_like_json(data):
-            file = Container(data, b"wtns", (1, 2), _KIND)
-            header = file.section(1, "header")
-            curve = header.scalar_field()
-            count = header.integer(4, "the count")
-            values = file.section(2, "values").rest(count, SCALAR_BYTES, "values")
-            return Witness(str(resolved), values, curve)
-        listed = parse_json(data, _KIND)
+            curve, values = _find_values(data)
+            return Witness(str(resolved), data[values], curve)
+        listed = parse_json(data, _KINDS)
         if not isinstance(listed, list):
             raise InputError(
-                f"expected {_KIND} or a list of its values, but this is a JSON object; "
+                f"expected {_KINDS}, but this is a JSON object; "
                 "inputs by name need the circuit's .wasm (--wasm)"
             )
     return Witness.from_values(listed, str(resolved))
+
+
+def _find_values(data: Source) -> tuple[Curve, slice]:
+    """The curve of a `.wtns`, and which of its bytes hold the values."""
+    file = Container(data, b"wtns", (1, 2), _KINDS)
+    header = file.section(1, "header")
+    curve = header.scalar_field()
+    count = header.integer(4, "the count")
+    return curve, file.section(2, "values").skip_rest(count, SCALAR_BYTES, "values")
+
+
+class WitnessFile(Statement):
+    """A `.wtns` whose header has been read. It keeps no descriptor, but opens its file again."""
+
+    def __init__(self, path: Path, stamp: tuple[int, ...], curve: Curve, values: slice) -> None:
+        self.name, self.curve = str(path), curve
+        self.wires = (values.stop - values.start) // SCALAR_BYTES
+        self._path, self._stamp, self._values = path.absolute(), stamp, values
+
+    def synthesize(self, target: Words, curve: Curve) -> int:
+        assert len(target) == self.wires and target.flags.c_contiguous
+        data = target.reshape(-1).view(np.uint8)
+        with self._unchanged_file() as file:
+            file.read_into(data, self._values.start)
+        return Witness(self.name, data).synthesize(target, curve)  # checks the values in place
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the values themselves, because a worker may not see the file."""
+        with self._unchanged_file() as file:
+            return Witness, (self.name, file[self._values], self.curve)
+
+    @contextmanager
+    def _unchanged_file(self) -> Iterator["_OpenFile"]:
+        """Opens the file, and checks before and after the block that it is as it first was."""
+        with naming(self.name):
+            try:
+                with self._path.open("rb") as file:
+                    if _stamp(file) != self._stamp:
+                        raise InputError(_CHANGED)
+                    yield _OpenFile(file)
+                    if _stamp(file) != self._stamp:
+                        raise InputError(_CHANGED)
+            except OSError as error:
+                raise unreadable(error) from None
+
+
+def _stamp(file: IO[bytes]) -> tuple[int, ...]:
+    """Numbers that differ once the file has been written to or replaced."""
+    status = os.fstat(file.fileno())
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+class _OpenFile:
+    """A regular file, read at any offset through its descriptor."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._descriptor, self.stamp = file.fileno(), _stamp(file)
+        self._size = os.fstat(self._descriptor).st_size
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, part: slice) -> Bytes:
+        start, stop, _ = part.indices(self._size)
+        return self._head[start:stop] if stop <= HEAD_BYTES else self._read(start, stop)
+
+    @cached_property
+    def _head(self) -> Bytes:
+        """The start of the file, so that the header's many small fields take one read."""
+        return self._read(0, min(HEAD_BYTES, self._size))
+
+    def _read(self, start: int, stop: int) -> Bytes:
+        data = np.empty(stop - start, np.uint8)
+        self.read_into(data, start)
+        return data
+
+    def read_into(self, target: Bytes, offset: int) -> None:
+        """Fills `target` from `offset` on. Several threads share a large read."""
+        share = max(_LEAST_BYTES_FOR_A_THREAD, -(-len(target) // usable_cpus()))
+
+        def read_share(first: int) -> None:
+            end = min(first + share, len(target))
+            while first < end:
+                count = os.preadv(self._descriptor, [target[first:end].data], offset + first)
+                if count == 0:
+                    raise InputError(_CHANGED)
+                first += count
+
+        if len(target) <= share:
+            read_share(0)
+        else:
+            with ThreadPoolExecutor(usable_cpus(), "cuzk-nb read") as pool:
+                list(pool.map(read_share, range(0, len(target), share)))
 
 
 def write_witness(values: Words, curve: Curve, path: StrPath) -> None:

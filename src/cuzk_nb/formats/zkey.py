@@ -23,6 +23,7 @@ from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
 
+_KINDS = "a .zkey proving key or bellman's .params"
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "a PLONK key", 10: "an FFLONK key"}
 _RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", 4)])
@@ -53,7 +54,7 @@ def read_verifying_key(data: Bytes) -> VerifyingKey:
 
 class _Zkey:
     def __init__(self, data: Bytes) -> None:
-        self._file = Container(data, b"zkey", (1,), "a .zkey proving key")
+        self._file = Container(data, b"zkey", (1,), _KINDS)
         protocol = self._file.section(1, "protocol").integer(4, "the protocol")
         if protocol != _GROTH16:
             actual = _OTHER_PROTOCOLS.get(protocol, "a key of an unknown kind")

@@ -30,7 +30,11 @@ def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
             f"{failed}. The witness may not satisfy the circuit, or {key.name} may be the wrong "
             "key; a zkey alone cannot tell which. Give the circuit's .r1cs (--r1cs) to find out."
         )
-    violation = circuit.violation(statement.values(key.curve), statement.name)
+    try:
+        witness = statement.values(key.curve)
+    except InputError as error:  # Its file has changed or gone since the proof was made.
+        return ProofError(f"{failed}, and the witness cannot be read again to say why: {error}")
+    violation = circuit.violation(witness, statement.name)
     return violation or ProofError(
         f"{failed}, though the witness satisfies {circuit.name}: {key.name} is the wrong key"
     )
