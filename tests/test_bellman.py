@@ -9,6 +9,7 @@ from test_formats import refusal
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.formats import bellman
+from cuzk_nb.kernels.points import Point
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +90,8 @@ def test_outside_params(backend_name, name, params, tmp_path):
         ("zcash-sapling", "sapling-output.vk", "output0.proof", "output0.public.json"),
         ("zcash-sapling", "sapling-output.vk", "output1.proof", "output1.public.json"),
         ("filecoin-post-2k", "post.vk", "post.proof", "public.json"),
+        ("filecoin-post-2k", "vk.compressed", "post.proof", "public.json"),
+        ("filecoin-porep-2k", "vk.compressed", "proof.bin", "public.json"),
     ],
 )
 def test_proofs_from_the_wild(folder, vk, name, signals, tmp_path):
@@ -100,6 +103,37 @@ def test_proofs_from_the_wild(folder, vk, name, signals, tmp_path):
         assert not cz.verify(vk, replace(proof, public=public))
     cz.save_proof(proof, tmp_path / "proof", tmp_path / "public", format="bellman")
     assert (tmp_path / "proof").read_bytes() == (folder / name).read_bytes()
+
+
+def compressed_vk(vk):
+    """Alpha stands in for beta and delta in G1, which a verifier does not use."""
+
+    def compressed(points):
+        return b"".join(bellman._compress(point.coordinates()) for point in points)
+
+    header = (vk.alpha_g1, vk.alpha_g1, vk.beta_g2, vk.gamma_g2, vk.alpha_g1, vk.delta_g2)
+    ic = [Point(BLS12_381.g1, row.tobytes()) for row in vk.ic]
+    return compressed(header) + len(ic).to_bytes(4) + compressed(ic)
+
+
+def test_a_key_with_compressed_points(tmp_path):
+    case, path = FIXTURES[BLS12_381], tmp_path / "vk"
+    proof = cz.load_proof(case / "proof.json", case / "public.json")
+    path.write_bytes(data := compressed_vk(cz.load_vk(case / "verification_key.json")))
+    assert cz.verify(cz.load_vk(path), proof)
+    assert "truncated: expected 240 bytes for IC" in refusal(cz.load_vk, path, data[:-1])
+    no_point = b"\x80" + bytes(46) + b"\1"
+    assert "IC: point 4: is not on the curve" in refusal(cz.load_vk, path, data[:-48] + no_point)
+    assert "expected a verification key" in refusal(cz.load_vk, path, bellman.proof_bytes(proof))
+
+
+def test_a_point_off_the_curve_is_not_compressed_into_another(tmp_path):
+    case = FIXTURES[BLS12_381]
+    proof = cz.load_proof(case / "proof.json", case / "public.json")
+    bad = replace(proof, a=(proof.a[0], proof.a[1] + 1))
+    with pytest.raises(cz.CuzkError, match="point A: is not on the curve"):
+        cz.save_proof(bad, tmp_path / "proof", tmp_path / "public", format="bellman")
+    assert not list(tmp_path.iterdir())
 
 
 def test_ceremony_files(tmp_path):

@@ -18,6 +18,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 from support import FIXTURES, TESTS, join_sections, split_sections, witness_values
+from test_bellman import compressed_vk
 from test_cuzk_log import LOG
 
 import cuzk_nb as cz
@@ -226,7 +227,10 @@ def test_proofs_and_verification_keys(fuzz, case, curve, tmp_path):
     fuzz("vk", vk.read_bytes(), damaged_json, cz.load_vk, lambda k: cz.verify(k, valid), 80)
     fuzz("proof", proof.read_bytes(), damaged_json, lambda p: cz.load_proof(p, public), use)
     fuzz("public", public.read_bytes(), damaged_json, lambda p: cz.load_proof(proof, p), use, 50)
+    calldata = f"[{cz.calldata(valid)}]".encode()
+    fuzz("calldata", calldata, damaged_json, lambda p: cz.load_proof(p, p), use, 50)
     if curve is BLS12_381:
+        fuzz("compressed", compressed_vk(key), damaged_bytes, cz.load_vk, count=20)
         data = bellman.proof_bytes(valid)
         fuzz("bytes", data, damaged_bytes, lambda p: cz.load_proof(p, public), use, 50)
 

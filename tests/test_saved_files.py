@@ -98,7 +98,6 @@ OTHER_KINDS = [
     (POINTER.encode("utf-16"), "a Git LFS pointer"),
     (b"\n" * 300 + b"<!DOCTYPE html><html>", "a saved web page"),
     ("<!-- saved from url -->\n<html>".encode("utf-8-sig"), "a saved web page"),
-    (rb"{\rtf1\ansi", "rich text"),
     ((CASE / "witness.wtns").read_bytes()[76:], "a bare list of witness values"),
     (b"ptau\1\0\0\0", "a .ptau"),
     (b"PK\x03\x04", "a compressed file"),
@@ -109,6 +108,27 @@ OTHER_KINDS = [
 def test_a_file_of_another_kind_is_named(tmp_path, reader):
     for data, kind in OTHER_KINDS:
         assert f"but this is {kind}" in refusal(READERS[reader], tmp_path / "file", data)
+
+
+KINDS_TAKEN = {
+    "key": [".zkey", ".params"],
+    "vk": ["verification_key.json", ".zkey", ".vk", ".params"],
+    "witness": [".wtns", "JSON list"],
+    "r1cs": [".r1cs"],
+    "wasm": [".wasm"],
+    "inputs": ["JSON object"],
+    "proof": ["proof.json", "publicSignals", "calldata", "Semaphore", "192 bytes"],
+    "public": ["JSON list", "publicSignals", "calldata"],
+    "timeline": ["trace", "cuzk log"],
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_an_unknown_file_gets_the_list_of_kinds_that_are_read(tmp_path, reader):
+    for data in (rb"{\rtf1\ansi", b"```json\n[]\n```", b"// mine\n[]", b"\x07\xf3" * 500):
+        message = refusal(READERS[reader], tmp_path / "file", data)
+        assert all(kind in message for kind in KINDS_TAKEN[reader])
+        assert "rich text" not in message and "Markdown" not in message
 
 
 @pytest.fixture

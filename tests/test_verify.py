@@ -1,5 +1,8 @@
 from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
 
+import numpy as np
 import pytest
 from support import DATA, FIXTURES, PY_ECC, external
 
@@ -100,3 +103,88 @@ def test_swapped_arguments(case):
     vk, proof = load(case)
     with pytest.raises(cz.CuzkError, match="expected a key and then a proof"):
         cz.verify(proof, vk)
+
+
+@pytest.fixture(scope="module")
+def proved_33():
+    """A key, and a proof whose public signals are 33 and 1."""
+
+    @cz.circuit
+    def product(n: cz.Public, one: cz.Public, p: cz.Private, q: cz.Private):
+        cz.assert_equal(p * q, n * one)
+
+    key = cz.setup(product, backend="cpu")
+    return key, cz.Prover(key, "cpu").prove(product(33, 1, 3, 11))
+
+
+def assert_not_written(proof, folder, message):
+    for write in (cz.calldata, lambda x: cz.save_proof(x, folder / "proof", folder / "public")):
+        with pytest.raises(cz.CuzkError, match=message):
+            write(proof)
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        33.9,
+        np.float32(33.5),
+        np.array(33.5),
+        Fraction(67, 2),
+        Decimal("33.000000000000000000000000000000001"),
+        float("nan"),
+        float("inf"),
+        Decimal("sNaN"),
+        Decimal("1e999999999"),
+    ],
+    ids=repr,
+)
+def test_a_number_that_is_not_whole_is_never_rounded(proved_33, tmp_path, value):
+    key, proof = proved_33
+    for name, bad in (
+        ("public signal 0", replace(proof, public=[value, 1])),
+        ("point C's coordinate 1", replace(proof, c=(proof.c[0], value))),
+    ):
+        assert cz.verify(key, bad) is False
+        assert_not_written(bad, tmp_path, f"{name} is not a whole number")
+
+
+def test_a_number_of_any_type_that_equals_the_integer_is_that_integer(proved_33, tmp_path):
+    key, proof = proved_33
+    files = (tmp_path / "proof", tmp_path / "public")
+    signals = [[33.0, True], (np.uint8(33), np.True_), [Fraction(33), Decimal("1.0")]]
+    signals += [np.array([33, 1]), np.array([33, 1], np.float32), [np.array(33.0), np.array(1)]]
+    forms = [replace(proof, public=public) for public in signals]
+    forms.append(replace(proof, a=list(map(Fraction, proof.a)), b=np.array(proof.b, object)))
+    forms.append(replace(proof, curve="bn128"))
+    for form in forms:
+        assert cz.verify(key, form) is True
+        assert cz.calldata(form) == cz.calldata(proof)
+        cz.save_proof(form, *files)
+        assert cz.load_proof(*files) == proof
+    assert cz.verify(key, replace(proof, a=np.array([1, 2]))) is False
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"public": ["33", "1"]}, "public signal 0: expected an integer, got str"),
+        ({"public": np.array(["33", "1"])}, "public signal 0: expected an integer, got str"),
+        ({"public": [33, None]}, "public signal 1: expected an integer, got NoneType"),
+        ({"public": [np.complex128(33 + 1j), 1]}, "expected an integer, got complex"),
+        ({"public": np.ones((2, 2))}, "expected an integer, got ndarray"),
+        ({"public": 33}, "expected a list of public signals, got int"),
+        ({"a": None}, "expected a list of point A's coordinates, got NoneType"),
+        ({"b": [[1, 2], [3, 4]]}, "point B's coordinate 0: expected an integer, got list"),
+    ],
+)
+def test_a_value_that_is_no_number_is_an_error(proved_33, tmp_path, change, message):
+    key, proof = proved_33
+    with pytest.raises(cz.CuzkError, match=message):
+        cz.verify(key, replace(proof, **change))
+    assert_not_written(replace(proof, **change), tmp_path, message)
+
+
+def test_a_point_with_too_many_coordinates_is_not_written(proved_33, tmp_path):
+    _, proof = proved_33
+    assert_not_written(replace(proof, a=(*proof.a, 1)), tmp_path, "A has 3 coordinates, not 2")

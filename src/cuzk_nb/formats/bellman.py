@@ -1,7 +1,8 @@
 """The keys and proofs of bellman, bellperson and bellman_ce.
 
 They have no magic, version or curve id. Coordinates are plain and big-endian, with c1 before c0,
-and the top three bits of a point's first byte are flags.
+and the top three bits of a point's first byte are flags. On BLS12-381 one of them marks a
+compressed point, which has no y.
 """
 
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Cursor
 from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, header_points, key_rows
+from cuzk_nb.groth16.proof_values import point_at
 from cuzk_nb.kernels import host
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point
@@ -42,14 +44,26 @@ class _Reader(Cursor):
     def __init__(self, data: Bytes, curve: Curve) -> None:
         super().__init__(data, "the file")
         self.curve = curve
+        # A key starts with two points of G1 and one of G2. A proof has no flag at the third place.
+        flags = data[:144:48] & _COMPRESSED
+        self._is_compressed = curve is BLS12_381 and np.count_nonzero(flags) == 3
+
+    def point_bytes(self, group: Group) -> int:
+        return group.point_bytes // 2 if self._is_compressed else group.point_bytes
 
     def count(self, name: str) -> int:
         return int.from_bytes(self.take(4, f"the size of {name}").tobytes(), "big")
 
     def points(self, group: Group, count: int, name: str) -> Words:
-        """Uncompressed points, in our stored form."""
-        raw = self.take(count * group.point_bytes, name).reshape(count, 2, group.point_bytes // 2)
+        """The next points, in our stored form."""
+        data = self.take(count * self.point_bytes(group), name)
         stored = pages((count, group.words), np.uint64)
+        if self._is_compressed:
+            for index, point in enumerate(data.reshape(count, self.point_bytes(group))):
+                with naming(f"{name}: point {index:,}"):
+                    stored[index] = _decompress(point.tobytes()).words
+            return stored
+        raw = data.reshape(count, 2, group.point_bytes // 2)
         for first in range(0, count, _POINTS_AT_ONCE):
             plain = raw[first : first + _POINTS_AT_ONCE, :, ::-1].copy()  # also puts c0 first
             flagged = np.flatnonzero(plain[:, 0, -1] == _INFINITY)
@@ -90,7 +104,7 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
     if not file.left:
         raise InputError("expected a .params proving key, but this is only its .vk part")
     h, l, a = (file.counted(curve.g1, query) for query in "HLA")
-    file.take(file.count("B in G1") * curve.g1.point_bytes, "B in G1")
+    file.take(file.count("B in G1") * file.point_bytes(curve.g1), "B in G1")
     b = file.counted(curve.g2, "B in G2")
 
     def expect(query: str, expected: int, actual: int) -> None:
@@ -141,7 +155,7 @@ def read_proof(data: bytes) -> Proof:
     points = []
     for name, part in zip("ABC", (data[:48], data[48:144], data[144:]), strict=True):
         with naming(f"point {name}"):
-            points.append(_decompress(part))
+            points.append(_decompress(part).coordinates())
     a, b, c = points
     return Proof(BLS12_381.name, a, b, c, [])
 
@@ -151,7 +165,11 @@ def proof_bytes(proof: Proof) -> bytes:
         raise InputError(
             f"bellman's 192-byte proofs are on bls12-381, but this is on {proof.curve}"
         )
-    return b"".join(map(_compress, (proof.a, proof.b, proof.c)))
+    points = (proof.a, proof.b, proof.c)
+    for name, point in zip("ABC", points, strict=True):
+        with naming(f"point {name}"):  # Dropping a wrong y would write another point.
+            point_at(Group(BLS12_381, len(point) // 2), point)
+    return b"".join(map(_compress, points))
 
 
 def _is_larger(y: Sequence[int]) -> bool:
@@ -166,18 +184,18 @@ def _compress(point: Sequence[int]) -> bytes:
     return bytes(data)
 
 
-def _decompress(data: bytes) -> tuple[int, ...]:
+def _decompress(data: bytes) -> Point:
     q, flags, bare = BLS12_381.q, data[0] & 0xE0, bytes([data[0] & 0x1F]) + data[1:]
     x = [int.from_bytes(bare[i : i + 48], "big") for i in range(0, len(bare), 48)][::-1]
+    group = Group(BLS12_381, len(x))
     if flags == _COMPRESSED | _INFINITY and not any(x):
-        return (0,) * 2 * len(x)
+        return Point.infinity(group)
     if flags & ~_LARGER_Y != _COMPRESSED or max(x) >= q:
         raise InputError("is not a compressed point of bls12-381")
     y = _y_at(x)
     if _is_larger(y) != bool(flags & _LARGER_Y):
         y = [-part % q for part in y]
-    group = Group(BLS12_381, len(x))
-    return Point.from_coordinates(group, [*x, *y]).coordinates()  # refuses an x with no y
+    return Point.from_coordinates(group, [*x, *y])  # refuses an x with no y
 
 
 def _y_at(x: list[int]) -> list[int]:

@@ -8,15 +8,19 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.files import looks_like_json, reading
 from cuzk_nb.formats import bellman, snarkjs
 from cuzk_nb.groth16.keys import Proof
+from cuzk_nb.groth16.proof_values import with_integers
 from cuzk_nb.storage import StrPath, check_writable, write_files
 
 FORMATS = {"snarkjs": snarkjs.proof_json, "bellman": bellman.proof_bytes}
 
 
 def load_proof(proof_path: StrPath, public_path: StrPath, *, index: int | None = None) -> Proof:
-    """Reads a `proof.json` or bellman's 192 bytes, with the signals in `public.json`.
+    """Reads a proof from the first file and its public signals from the second.
 
-    `index` picks one of several bellman proofs that stand end to end in a file.
+    The proof may be snarkjs's `proof.json`, its `{proof, publicSignals}` or its Solidity calldata,
+    Semaphore's proof object or its eight packed numbers, or bellman's 192 bytes. A file that also
+    holds the signals may be given as both. `index` picks one of several bellman proofs that stand
+    end to end in a file.
     """
     with reading(proof_path) as (_, data):
         if looks_like_json(data) or not bellman.looks_like_proofs(data):
@@ -39,7 +43,7 @@ def save_proof(
 
     `format` is "snarkjs" for `proof.json`, or "bellman" for 192 bytes on BLS12-381.
     """
-    _expect_proof(proof)
+    proof = _writable(proof)
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}: expected {' or '.join(FORMATS)}")
     check_writable(proof_path, public_path)  # As keys below, two equal paths would become one.
@@ -51,7 +55,7 @@ def calldata(proof: Proof) -> str:
 
     The EVM takes c1 before c0.
     """
-    _expect_proof(proof)
+    proof = _writable(proof)
 
     def listed(values: Iterable[int], separator: str = ", ") -> str:
         return "[" + separator.join(f'"0x{value:064x}"' for value in values) + "]"
@@ -61,12 +65,17 @@ def calldata(proof: Proof) -> str:
     return f"{a},[{listed((x1, x0))},{listed((y1, y0))}],{c},{listed(proof.public, ',')}"
 
 
-def _expect_proof(proof: Proof) -> None:
-    """One that was loaded, or made by hand, may hold any integers."""
+def _writable(proof: Proof) -> Proof:
+    """The proof in plain integers of its fields. One loaded or made by hand may hold others."""
     if not isinstance(proof, Proof):
         raise InputError(f"expected a proof, got {type(proof).__name__}")
     curve = named_curve(proof.curve)
+    proof = replace(with_integers(proof), curve=curve.name)
+    for name, point, count in (("A", proof.a, 2), ("B", proof.b, 4), ("C", proof.c, 2)):
+        if len(point) != count:
+            raise InputError(f"point {name} has {len(point)} coordinates, not {count}")
     if not all(0 <= value < curve.q for value in (*proof.a, *proof.b, *proof.c)):
         raise InputError(f"the proof has a coordinate outside the field of {curve}")
     if not all(0 <= value < curve.r for value in proof.public):
         raise InputError(f"the proof has a public signal outside the field of {curve}")
+    return proof

@@ -11,31 +11,49 @@ from typing import Any
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve, named_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.files import Bytes, opening_text, parse_json
+from cuzk_nb.files import Bytes, json_text, opening_text
+from cuzk_nb.formats import proof_layouts
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
+from cuzk_nb.groth16.proof_values import point_at
 from cuzk_nb.kernels.points import Point, stack
 
-_PROOF, _PUBLIC, _VK = "a proof", "a list of public signals", "a verification key"
+_PROOF = (
+    "a proof (snarkjs's proof.json, {proof, publicSignals} or Solidity calldata, Semaphore's proof "
+    "object or eight packed numbers, or bellman's 192 bytes)"
+)
+_PUBLIC = "public signals (a JSON list, snarkjs's {proof, publicSignals}, or Solidity calldata)"
+_VK = "a verification key (snarkjs's verification_key.json or .zkey, or bellman's .vk or .params)"
 
 
 def read_proof(data: Bytes) -> Proof:
-    """Without its public signals."""
+    """Reads a proof in any JSON layout, and leaves its public signals empty."""
     document = _document(data, _PROOF)
-    a, b, c = (_coordinates(document, f"pi_{x}", 1 + (x == "b")) for x in "abc")
-    # rapidsnark names no curve. Eight BLS12-381 coordinates never all fit BN254's field.
-    guess = BN254 if max(*a, *b, *c) < 1 << 256 else BLS12_381
-    return Proof((_curve(document) if "curve" in document else guess).name, a, b, c, [])
+    if (proof := proof_layouts.find_proof(document)) is None:
+        raise _wrong_document(_PROOF, document)
+    _expect_groth16(proof)
+    a, b, c = (_coordinates(proof, f"pi_{x}", 1 + (x == "b")) for x in "abc")
+    return Proof(_curve(proof, (*a, *b, *c)).name, a, b, c, [])
 
 
 def read_public(data: Bytes) -> list[int]:
-    if opening_text(data).rstrip() == "null":  # how rapidsnark wrote an empty list
+    if opening_text(data).rstrip("\0").rstrip() == "null":  # how rapidsnark wrote an empty list
         return []
-    return [_number(x, f"public signal {i}") for i, x in enumerate(_document(data, _PUBLIC))]
+    document = _document(data, _PUBLIC)
+    if (signals := proof_layouts.find_public(document)) is not None:
+        return [_number(x, f"public signal {i}") for i, x in enumerate(signals)]
+    if proof_layouts.is_semaphores(document):
+        raise InputError(
+            "Semaphore's proof object lacks two of its public signals. Give a JSON list of the "
+            "root, the nullifier, keccak256(message) >> 8 and keccak256(scope) >> 8"
+        )
+    raise _wrong_document(_PUBLIC, document)
 
 
 def read_verifying_key(data: Bytes) -> VerifyingKey:
     document = _document(data, _VK)
-    curve = _curve(document)
+    if not isinstance(document, dict) or "vk_alpha_1" not in document:
+        raise _wrong_document(_VK, document)
+    curve = _curve(document, _coordinates(document, "vk_beta_2", 2))
     listed = document.get("IC")
     if not isinstance(listed, list) or not listed:
         raise InputError("IC: expected a list of at least one point")
@@ -77,28 +95,41 @@ def vk_json(vk: VerifyingKey) -> bytes:
 
 
 def _document(data: Bytes, expected: str) -> Any:
-    document = parse_json(data, expected)
-    if isinstance(document, list):
-        actual = _PUBLIC
-    elif (protocol := document.get("protocol", "groth16")) not in ("groth16", "groth"):
-        raise InputError(f"expected protocol 'groth16', got {protocol!r:.40}")
-    else:
-        actual = _PROOF if "pi_a" in document else _VK if "vk_alpha_1" in document else ""
-    if not actual:
-        raise InputError(f"expected {expected}, but this JSON object is something else")
-    if actual != expected:
-        raise InputError(f"expected {expected}, but this is {actual} (are the arguments swapped?)")
+    document = proof_layouts.parse(json_text(data, expected), expected)
+    if isinstance(document, dict):
+        _expect_groth16(document)
     return document
 
 
-def _curve(document: dict[str, Any]) -> Curve:
-    if (curve := find_curve(document.get("curve"))) is None:
-        raise InputError(f"expected curve 'bn128' or 'bls12381', got {document.get('curve')!r:.40}")
+def _expect_groth16(document: dict[str, Any]) -> None:
+    if (protocol := document.get("protocol", "groth16")) not in ("groth16", "groth"):
+        raise InputError(f"expected protocol 'groth16', got {protocol!r:.40}")
+
+
+def _wrong_document(expected: str, document: Any) -> InputError:
+    if proof_layouts.find_public(document) == document:
+        actual = "a list of public signals"
+    elif proof_layouts.find_proof(document) is not None:
+        actual = "a proof"
+    elif "vk_alpha_1" in document:
+        actual = "a verification key"
+    else:
+        return InputError(f"expected {expected}, but this JSON is something else")
+    return InputError(f"expected {expected}, but this is {actual} (are the arguments swapped?)")
+
+
+def _curve(document: dict[str, Any], coordinates: Sequence[int]) -> Curve:
+    """The curve that the document names, or else the one that the size of `coordinates` shows."""
+    if "curve" not in document:  # Four BLS12-381 coordinates never all fit in 256 bits.
+        return BN254 if max(coordinates) < 1 << 256 else BLS12_381
+    if (curve := find_curve(document["curve"])) is None:
+        raise InputError(f"expected curve 'bn128' or 'bls12381', got {document['curve']!r:.40}")
     return curve
 
 
 def _number(value: object, name: str) -> int:
-    if isinstance(value, bool) or (number := as_integer(value)) is None:
+    # The parser has already rounded a float, so even one that looks whole may not be.
+    if isinstance(value, bool | float) or (number := as_integer(value)) is None:
         raise InputError(f"{name}: expected a whole number, got {value!r:.40}")
     return number
 
@@ -122,7 +153,7 @@ def _coordinates(document: dict[str, Any], name: str, degree: int) -> tuple[int,
 def _point(document: dict[str, Any], name: str, group: Group) -> Point:
     coordinates = _coordinates(document, name, group.degree)
     with naming(name):
-        return Point.from_coordinates(group, coordinates)
+        return point_at(group, coordinates)
 
 
 def _point_json(coordinates: Sequence[int]) -> list[Any]:
