@@ -7,14 +7,18 @@ from support import FIXTURES, GROUPS
 from cuzk_nb.cli import main
 from cuzk_nb.curves import CURVES
 from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.kernels.cuda_advice import gpus_are_hidden
 from cuzk_nb.timeline.nvml import find_driver
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
 def pytest_runtest_setup(item):
-    # With a driver present, a backend that cannot start is a failure, not a skip.
-    if item.get_closest_marker("gpu") and find_driver() is None:
+    # With a GPU in sight, a backend that cannot start is a failure, not a skip.
+    if not item.get_closest_marker("gpu"):
+        return
+    driver = find_driver()
+    if driver is None or not driver.gpus or gpus_are_hidden():
         pytest.skip("needs an NVIDIA GPU")
 
 

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from cuzk_nb.errors import BackendError, InputError
-from cuzk_nb.kernels import cuda_modules
+from cuzk_nb.kernels import cuda_advice, cuda_modules
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.timeline import nvml
 
 BACKENDS = ("auto", "cuda", "cpu")
+
+_START_FAILURES = (ImportError, OSError, RuntimeError)
 
 _devices: dict[int, Backend] = {}
 _opening = threading.Lock()
@@ -24,13 +26,13 @@ def check_backend_name(name: object) -> None:
 
 
 def choose_backend(name: str | Backend) -> Backend:
-    """`auto` takes the GPU if it works, and warns if there is one that it cannot use."""
+    """`auto` takes the GPU if it works, and warns if it cannot use one that is not hidden."""
     if isinstance(name, Backend):
         return name
     check_backend_name(name)
     if name == "cuda":
         return cuda_backend()
-    if name == "auto" and nvml.find_driver() is not None:
+    if name == "auto" and not cuda_advice.gpus_are_hidden() and nvml.find_driver() is not None:
         try:
             return cuda_backend()
         except BackendError as error:
@@ -62,7 +64,7 @@ def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
 def cuda_backend(index: int | None = None) -> Backend:
     """The backend of a device, by default CuPy's current one."""
     if importlib.util.find_spec("cupy") is None:
-        raise BackendError(_missing("CuPy is not installed"))
+        raise BackendError(cuda_advice.explain("CuPy", None))
     try:
         import cupy
 
@@ -71,22 +73,15 @@ def cuda_backend(index: int | None = None) -> Backend:
         index = cupy.cuda.runtime.getDevice() if index is None else index
         with _opening:
             if index not in _devices:
-                cuda_modules.nvrtc().getVersion()
+                _check_nvrtc()
                 _devices[index] = CudaBackend(index)
             return _devices[index]
-    except (ImportError, OSError, RuntimeError) as error:
-        reason = str(error).strip().splitlines() or [type(error).__name__]
-        raise BackendError(_missing(f"CuPy cannot start ({reason[0]})")) from error
+    except _START_FAILURES as error:
+        raise BackendError(cuda_advice.explain("CuPy", error)) from error
 
 
-def _missing(problem: str) -> str:
-    driver = nvml.find_driver()
-    if driver is None:
-        return "the cuda backend needs an NVIDIA GPU and its driver, and this machine shows none"
-    if driver.cuda_major < 12:
-        return f"driver {driver.version} of the {driver.gpus[0]} is too old: CUDA 12 is needed"
-    extra = f"cuda{min(driver.cuda_major, 13)}"
-    return (
-        f"{problem}. To use the {driver.gpus[0]}, "
-        f'run `pip install ".[{extra}]"` in cuzk-nb\'s source folder'
-    )
+def _check_nvrtc() -> None:
+    try:
+        cuda_modules.nvrtc().getVersion()
+    except _START_FAILURES as error:
+        raise BackendError(cuda_advice.explain("NVRTC", error)) from error

@@ -11,7 +11,11 @@ class Driver:
     version: str
     cuda_major: int
     gpus: tuple[str, ...]
-    bus_ids: tuple[str, ...] = ()
+    """The names of the GPUs that NVML could open."""
+    bus_ids: tuple[str | None, ...] = ()
+    """One for each of `gpus`, or None where NVML does not tell."""
+    unopened: tuple[str, ...] = ()
+    """A sentence for each other GPU, such as one that a scheduler gave to another job."""
 
 
 def find_driver() -> Driver | None:
@@ -23,15 +27,25 @@ def find_driver() -> Driver | None:
     except pynvml.NVMLError:
         return None
     try:
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(i) for i in range(pynvml.nvmlDeviceGetCount())]
-        gpus = tuple(pynvml.nvmlDeviceGetName(handle) for handle in handles)
+        version, count = pynvml.nvmlSystemGetDriverVersion(), pynvml.nvmlDeviceGetCount()
         cuda_major = pynvml.nvmlSystemGetCudaDriverVersion() // 1000
-        bus_ids: tuple[str, ...] = ()
-        with suppress(pynvml.NVMLError):
-            bus_ids = tuple(pynvml.nvmlDeviceGetPciInfo(handle).busId for handle in handles)
-        return (
-            Driver(pynvml.nvmlSystemGetDriverVersion(), cuda_major, gpus, bus_ids) if gpus else None
-        )
+        gpus: list[str] = []
+        bus_ids: list[str | None] = []
+        unopened: list[str] = []
+        for index in range(count):
+            try:
+                handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+                gpus.append(pynvml.nvmlDeviceGetName(handle))
+            except pynvml.NVMLError as error:
+                unopened.append(f"NVML cannot open GPU {index} ({error})")
+                continue
+            try:
+                bus_ids.append(pynvml.nvmlDeviceGetPciInfo(handle).busId)
+            except pynvml.NVMLError:
+                bus_ids.append(None)
+        if not count:
+            return None
+        return Driver(version, cuda_major, tuple(gpus), tuple(bus_ids), tuple(unopened))
     except pynvml.NVMLError:
         return None
     finally:
