@@ -19,6 +19,8 @@ set_target_properties(cuzk_cpu PROPERTIES CXX_VISIBILITY_PRESET hidden SUFFIX .s
 target_compile_features(cuzk_cpu PRIVATE cxx_std_17)
 # Vectorising limb loops only moves them between register files and stalls the carry chains.
 target_compile_options(cuzk_cpu PRIVATE -Wall -Wextra -fno-tree-vectorize)
+# A thread's whole stack is 128 KiB on musl.
+target_compile_options(cuzk_cpu PRIVATE -Wframe-larger-than=40000)
 target_include_directories(cuzk_cpu PRIVATE ${package}/kernels/native ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cuzk_cpu PRIVATE Threads::Threads)
 

@@ -1,12 +1,12 @@
 """The CPU backend: the GPU's arithmetic headers, compiled and threaded."""
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cuzk_nb.kernels import host
 from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmBuffers, MsmLimits, MsmPlan
 from cuzk_nb.kernels.script import Script, copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
@@ -33,7 +33,7 @@ class CpuBackend(Backend):
         return Buffer.of(np.require(array, requirements=["C", "A"]))
 
     def copy(self, target: Buffer, source: Buffer) -> None:
-        ctypes.memmove(target.address, source.address, source.nbytes)
+        host.run([copy_launch(Copy(target, source))])
 
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan:
         return _CpuMsm(msm)

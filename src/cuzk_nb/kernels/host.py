@@ -1,10 +1,11 @@
-"""The compiled CPU library. Every call into it releases the GIL."""
+"""The compiled CPU library. Its kernels run without the GIL."""
 
 import ctypes
 import functools
 import sys
+import threading
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -18,7 +19,9 @@ from cuzk_nb.errors import BackendError
 from cuzk_nb.kernels.steps import Buffer, Launch
 from cuzk_nb.machine import usable_cpus
 
+_RUN_ARGUMENTS = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_uint, ctypes.c_void_p)
 _OUT_OF_MEMORY = 1
+_MILLISECONDS_BETWEEN_SIGNAL_CHECKS = 50
 
 NOT_FOUND = 2**64 - 1
 """What a kernel that looks for an invalid element leaves in its index when there is none."""
@@ -35,8 +38,23 @@ def library() -> ctypes.CDLL:
     loaded = ctypes.CDLL(str(path))
     loaded.cuzk_find.restype = ctypes.c_void_p
     loaded.cuzk_find.argtypes = [ctypes.c_char_p, ctypes.c_uint64]
-    loaded.cuzk_run.argtypes = [ctypes.c_void_p, ctypes.c_uint64, ctypes.c_uint, ctypes.c_void_p]
+    loaded.cuzk_run.argtypes = _RUN_ARGUMENTS
     return loaded
+
+
+@functools.cache
+def _run_interruptibly() -> Callable[..., int]:
+    """ctypes enters this function with the GIL, and raises any exception that it leaves set."""
+    return ctypes.PYFUNCTYPE(ctypes.c_int, *_RUN_ARGUMENTS)(("cuzk_run_interruptibly", library()))
+
+
+@functools.cache
+def _interpreter() -> "ctypes.Array[ctypes.c_void_p]":
+    """The library's `Interpreter`, through which it lets Python's signal handlers run."""
+    python = ctypes.pythonapi
+    functions = (python.PyEval_SaveThread, python.PyEval_RestoreThread, python.PyErr_CheckSignals)
+    addresses = [ctypes.cast(function, ctypes.c_void_p) for function in functions]
+    return (ctypes.c_void_p * 4)(*addresses, _MILLISECONDS_BETWEEN_SIGNAL_CHECKS)
 
 
 def instruction_set() -> str:
@@ -92,13 +110,21 @@ def stop_if_cancelled() -> None:
 def run(
     launches: Sequence[Launch], threads: int | None = None, *, cancellable: bool = True
 ) -> None:
-    """Runs the launches in order, in one native call."""
+    """Runs the launches in order, in one native call.
+
+    Inside `Cancellation.watching()`, that cancellation can stop it. Otherwise Ctrl-C can, on the
+    main thread. Either way, the call's own threads have ended before the exception is raised.
+    """
     words: list[int] = []
     for launch in launches:
         words += [_find(launch.kernel, launch.over, len(launch.arguments)), launch.items]
         words += launch.words()
     script, flag = array("Q", words), _watched.get() if cancellable else None
-    outcome = library().cuzk_run(*script.buffer_info(), threads or usable_cpus(), flag)
+    work = (*script.buffer_info(), threads or usable_cpus())
+    if cancellable and flag is None and threading.get_ident() == threading.main_thread().ident:
+        outcome = _run_interruptibly()(*work, _interpreter())
+    else:
+        outcome = library().cuzk_run(*work, flag)
     if outcome == _OUT_OF_MEMORY:
         raise BackendError("the host ran out of memory")
     if outcome:

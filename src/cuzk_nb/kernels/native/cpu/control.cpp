@@ -35,11 +35,13 @@ struct Stamp {
 };
 
 struct CopyBytes {
-  void* target;
-  const void* source;
+  u8* target;
+  const u8* source;
 
   void operator()(u64 bytes, unsigned) const {
-    if (bytes) std::memcpy(target, source, bytes);
+    parallel_for(bytes, 1 << 26, 1, [this](u64 first, u64 end) {
+      std::memcpy(target + first, source + first, end - first);
+    });
   }
 };
 
@@ -60,8 +62,11 @@ struct Enter {
     std::unique_lock<std::mutex> held(gates);
     const u64 ticket = gate->tickets++;
     while (ticket >= gate->admitted) {
+      held.unlock();  // A check for signals waits for the GIL.
       stop_if_cancelled();
-      gate_opened.wait_for(held, std::chrono::milliseconds(20));
+      held.lock();
+      const auto is_admitted = [&] { return ticket < gate->admitted; };
+      gate_opened.wait_for(held, std::chrono::milliseconds(20), is_admitted);
     }
     *inside = 1;
   }

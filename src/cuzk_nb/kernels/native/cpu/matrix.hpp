@@ -34,7 +34,10 @@ class Dictionary {
 
   void grow() {
     slots.assign(2 * slots.size(), EMPTY);
-    for (u32 i = 0; i < count; ++i) slot_of(values[i]) = i;
+    for (u32 i = 0; i < count; ++i) {
+      stop_if_cancelled(i);
+      slot_of(values[i]) = i;
+    }
   }
 
   Fr* values;
@@ -55,6 +58,7 @@ struct CompressRows {
 
   void operator()(u64 count, unsigned) const {
     for (u64 i = 0; i < count; ++i) {
+      stop_if_cancelled(i);
       const Record r = record(i);
       if (r.matrix > 1 || r.row >= domain || r.wire >= wires || !r.value.is_reduced()) {
         *first = i;
@@ -68,10 +72,14 @@ struct CompressRows {
     known.index_of(Fr::one().to_montgomery());   // Term::PLUS_ONE
     known.index_of(-Fr::one().to_montgomery());  // Term::MINUS_ONE
     for (u64 i = count; i--;) {                  // moves each row's end down to its start
+      stop_if_cancelled(i);
       const Record r = record(i);
       terms[--starts[r.matrix * domain + r.row]] = {r.wire, known.index_of(r.value)};
     }
-    for (u32 i = 0; i < known.size(); ++i) dictionary[i] = dictionary[i].from_montgomery();
+    for (u32 i = 0; i < known.size(); ++i) {
+      stop_if_cancelled(i);
+      dictionary[i] = dictionary[i].from_montgomery();
+    }
     *dictionary_size = known.size();
   }
 
@@ -108,6 +116,7 @@ struct ReadConstraints {
     known.index_of(-Fr::plain(1));  // Term::MINUS_ONE
     u64 at = 0;
     for (u64 list = 0; list < 3 * count; ++list) {
+      stop_if_cancelled(list);
       const u64 row = list / 3, matrix = list % 3;
       if (size - at < 4) return atomic_min(first, row);
       const u64 length = load_unaligned<u32>(data + at);
@@ -115,6 +124,7 @@ struct ReadConstraints {
       u64 end = starts[matrix][row];
       if (length * TERM_BYTES > size - at || end + length > ~0u) return atomic_min(first, row);
       for (u64 t = 0; t < length; ++t, at += TERM_BYTES) {
+        stop_if_cancelled(t + 1);
         const u32 wire = load_unaligned<u32>(data + at);
         const Fr value = load_unaligned<Fr>(data + at + 4);
         if (wire >= wires || !value.is_reduced()) return atomic_min(first, row);
@@ -125,7 +135,10 @@ struct ReadConstraints {
       starts[matrix][row + 1] = end;
     }
     if (at != size) return atomic_min(first, count);
-    for (u32 i = 0; i < known.size(); ++i) dictionary[i] = dictionary[i].to_montgomery();
+    for (u32 i = 0; i < known.size(); ++i) {
+      stop_if_cancelled(i);
+      dictionary[i] = dictionary[i].to_montgomery();
+    }
     *dictionary_size = known.size();
   }
 };
@@ -141,6 +154,7 @@ struct AddTransposed {
   void operator()(u64 rows, unsigned) const {
     for (u64 row = 0; row < rows; ++row) {
       for (u64 t = starts[row]; t < starts[row + 1]; ++t) {
+        stop_if_cancelled(t);
         Fr& sum = columns[terms[t].wire];
         sum = terms[t].added_to(sum, vector[row], dictionary);
       }

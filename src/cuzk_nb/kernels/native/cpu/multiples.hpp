@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <vector>
 
 #include "math/curve.hpp"
 
@@ -35,7 +36,7 @@ class Multiple {
   using Point = XyzzOf<G>;
 
  public:
-  Multiple(const Point& p, const ScalarOf<G>& k) {
+  Multiple(const Point& p, const ScalarOf<G>& k) : terms(BITS + 1) {
     std::array<Point, 1 << (WIDTH - 2)> odd{p};
     const Point step = Point::twice(p);
     for (u64 i = 1; i < odd.size(); ++i) (odd[i] = odd[i - 1]) += step;
@@ -60,7 +61,7 @@ class Multiple {
 
  private:
   static constexpr int WIDTH = 5, BITS = ScalarOf<G>::BITS;
-  std::array<Point, BITS + 1> terms{};
+  std::vector<Point> terms;  // up to 96 KiB, which is too much for a stack
 };
 
 template <class F>

@@ -2,6 +2,9 @@
 //
 // A kernel is a struct of 8-byte arguments, as on the GPU. Its operator() does either one item,
 // and the runtime spreads the items over threads, or all of them, given the thread count.
+//
+// A thread's stack may be as small as 128 KiB, which is musl's default, so large arrays go on the
+// heap. The build warns of any frame much larger than the NTT's tile of 32 KiB.
 #pragma once
 #include <cstring>
 #include <functional>
@@ -13,8 +16,14 @@
 // Ends a script early.
 struct Stopped {};
 
-// Throws Stopped if the script that this thread works for has been cancelled.
+// Throws Stopped if the script that this thread works for has been cancelled or interrupted. Every
+// loop whose length depends on the input must get here every few milliseconds.
 void stop_if_cancelled();
+
+// The same, for a loop whose steps are too short to ask at each of them.
+inline void stop_if_cancelled(u64 step) {
+  if (step % (1 << 12) == 0) stop_if_cancelled();
+}
 
 // Calls body(first, end) on pieces of [0, count) of `grain` items each, on up to `threads` threads.
 // An exception in any of them is thrown again here.

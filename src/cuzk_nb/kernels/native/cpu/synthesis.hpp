@@ -55,8 +55,8 @@ class Frame {
       : routine(routine), first_own(routine.inputs + 1), given(given), own(own), outcome(outcome) {}
 
   void run() {
-    stop_if_cancelled();
     for (u64 i = 0; i < routine.length; ++i) {
+      stop_if_cancelled(i);
       const Instruction step = routine.code[i];
       switch (step.operation) {
         case Instruction::SOLVE:
