@@ -68,7 +68,7 @@ def test_every_combination(prover, rng):
             under = {h.name for h in holds if h.job == upload.job and h.start < middle < h.end}
             expected = {"two-lock": {"memory lock"}, "none": set()}.get(lock, {"compute lock"})
             assert under == (set() if prestage == "async" else expected)
-            assert prover.backend == "emulated" or upload.pinned == (prestage != "off")
+            assert upload.pinned == (prestage != "off")
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -14,7 +14,7 @@ from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.kernels.cpu import CpuBackend
 from cuzk_nb.kernels.cuda_msm import GpuMsm
 from cuzk_nb.kernels.cuda_windows import Chip, best_table
-from cuzk_nb.kernels.script import copy_launch
+from cuzk_nb.kernels.script import Script, copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 
 HERE = Path(__file__).parent
@@ -25,6 +25,12 @@ CHIP = Chip(multiprocessors=1, bytes_per_limb_product=2, log_bins=4)
 
 _libraries = {}
 _building = threading.Lock()
+
+
+class _Script(Script):
+    def copy(self, name, copy, *, after=()):
+        facts = {"nbytes": copy.source.nbytes, "pinned": not copy.is_pageable}
+        return self._timing(name, "copy", [copy_launch(copy)], **facts)
 
 
 class EmulatedGpu(CpuBackend):
@@ -47,7 +53,17 @@ class EmulatedGpu(CpuBackend):
         words = np.full(-(-nbytes // 8), POISON, np.uint64)
         self._count(nbytes)
         weakref.finalize(words, self._count, -nbytes)
-        return Buffer.of(words).part(0, nbytes)
+        return Buffer(words.ctypes.data, nbytes, words)
+
+    def may_pin(self, array):
+        return True
+
+    def pin(self, array):
+        refused = array.nbytes > 0 and not self.may_pin(array)
+        return Buffer(array.ctypes.data, array.nbytes, array, is_pageable=refused)
+
+    def script(self, threads=None, *, timed=True):
+        return _Script(threads or self.threads, timed=timed)
 
     def upload(self, array):
         buffer = self.empty(array.nbytes)
@@ -61,6 +77,7 @@ class EmulatedGpu(CpuBackend):
         return best_table(msm, limits, CHIP, most_copies)
 
     def compile(self, steps):
+        assert not any(step.is_pageable for step in steps if isinstance(step, Copy))
         modules = {cuda_modules.module_of(step) for step in steps if isinstance(step, Launch)}
         with _building, ThreadPoolExecutor(2) as pool:
             missing = list(modules - _libraries.keys())

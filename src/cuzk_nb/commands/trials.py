@@ -132,7 +132,7 @@ def ntt(curve: Curve, size: int, backend: Backend) -> Iterator[Trial]:
         _draw(curve, coefficients)
         values.host[:] = coefficients
         forward()  # Untimed, since the device has idled through the check.
-        backend.copy(values.device, values.pinned)
+        backend.copy(values.device, values.host_buffer)
         start = time.perf_counter()
         forward()
         seconds = time.perf_counter() - start

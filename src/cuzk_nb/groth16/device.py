@@ -85,6 +85,14 @@ class Slot:
             self._abc, self._msm_scratch = arena.part(0, 3 * size), arena.rest(size)
         self._programs: dict[int, Program] = {}
 
+    @property
+    def was_refused_a_pin(self) -> bool:
+        """Whether its sums, a streamed key or `prep`'s tables are in pageable memory."""
+        buffers = [self._sums.host_buffer, *self._key.points.values()]
+        if self.prepared:
+            buffers += self.prepared.host_buffers
+        return any(buffer.is_pageable for buffer in buffers)
+
     def is_planned(self, dense: int) -> bool:
         return dense.bit_length() in self._programs
 
@@ -95,13 +103,13 @@ class Slot:
             self._programs[dense.bit_length()] = self._plan(most)
         return self._programs[dense.bit_length()]
 
-    def upload(self, script: Script, inputs: Buffer, *, pinned: bool) -> list[Mark]:
+    def upload(self, script: Script, inputs: Buffer) -> list[Mark]:
         """`inputs` is the witness, and then a, b and c if the host computed them."""
         size = self._layout.key.wires * SCALAR_BYTES
         copies = [Copy(self._abc, inputs.rest(size))] if self._layout.rows_bytes else []
         if not (copies and self.prepared):
             copies.append(Copy(self._witness, inputs.part(0, size)))
-        return [script.copy("upload", copy, pinned=pinned) for copy in copies]
+        return [script.copy("upload", copy) for copy in copies]
 
     def compute(
         self, script: Script, dense: int, uploads: list[Mark], barrier: Gate, *, sync_batches: bool
@@ -113,18 +121,18 @@ class Slot:
             if awaits_prep and batch.stage == "msm_a":
                 script.wait_for(barrier)
                 for copy in awaits_prep.copies(self._witness, dense):  # over the spent witness
-                    needed.append(script.copy("upload_prep", copy, pinned=True, after=finished[:1]))
+                    needed.append(script.copy("upload_prep", copy, after=finished[:1]))
                 awaits_prep = None
             if batch.bases:  # The two slice buffers alternate.
                 free = using_slices[-2:-1]
-                needed.append(script.copy("stream_key", batch.bases, pinned=True, after=free))
+                needed.append(script.copy("stream_key", batch.bases, after=free))
             finished.append(script.kernels(batch.stage, batch.compiled, after=needed))
             needed = []
             if batch.bases:
                 using_slices.append(finished[-1])
                 if sync_batches:
                     script.sync("batch sync")
-        script.copy("download", self._sums.download, pinned=True, after=finished[-1:])
+        script.copy("download", self._sums.download, after=finished[-1:])
 
     def _plan(self, dense: int) -> Program:
         layout, backend = self._layout, self._layout.backend

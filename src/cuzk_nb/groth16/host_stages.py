@@ -53,6 +53,10 @@ class Prepared:
         starts = accumulate(counts.values(), initial=0)
         self._parts = {x: (4 * i, 4 * counts[x]) for x, i in zip(counts, starts, strict=False)}
 
+    @property
+    def host_buffers(self) -> list[Buffer]:
+        return [self._table, self._places]
+
     def launches(self, witness: Words) -> list[Launch]:
         key = self._layout.key
         sorting = (self._table, self._by_wire, Buffer.of(witness))

@@ -18,7 +18,7 @@ class Layout:
     backend: Backend
     host_stages: tuple[str, ...]
     streamed: bool
-    """Whether the bases stay in pinned host memory and cross in slices for every proof."""
+    """Whether the bases stay in host memory and cross in slices for every proof."""
     limits: MsmLimits
     slots: int
     shared_workspace: bool

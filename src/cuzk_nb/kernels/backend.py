@@ -1,9 +1,12 @@
 """What a backend offers: memory, MSM plans, and scripts that run lists of steps."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +17,8 @@ from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.script import Script
 from cuzk_nb.kernels.steps import Buffer, Copy, Step, Words
 
+PIN_REFUSED = "CUDA refused to pin host memory, so some copies use pageable memory, which is slower"
+
 
 @dataclass(frozen=True)
 class Mirror:
@@ -21,16 +26,16 @@ class Mirror:
 
     host: Words
     device: Buffer
-    pinned: Buffer
-    """`host`, as the device copies it."""
+    host_buffer: Buffer
+    """`host`, as the device copies it: pinned, unless that was refused."""
 
     @property
     def upload(self) -> Copy:
-        return Copy(self.device, self.pinned)
+        return Copy(self.device, self.host_buffer)
 
     @property
     def download(self) -> Copy:
-        return Copy(self.pinned, self.device)
+        return Copy(self.host_buffer, self.device)
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,7 @@ class Backend(ABC):
     has_own_memory: bool
     bus_id: str | None = None
     """How NVML finds the device."""
+    _has_warned_of_pins = False
 
     def prepare(self, curve: Curve) -> None:  # noqa: B027
         """Does ahead of time whatever the first proof on `curve` would wait for."""
@@ -144,7 +150,10 @@ class Backend(ABC):
         """Copies between any two memories, and waits for it."""
 
     def pin(self, array: NDArray[Any]) -> Buffer:
-        """Page-locks an array from `pages`, for as long as the result lives."""
+        """Page-locks an array from `pages`, for as long as the result lives.
+
+        If the driver refuses, as it often does on WSL2, the result is pageable.
+        """
         return Buffer.of(array)
 
     @abstractmethod
@@ -156,7 +165,10 @@ class Backend(ABC):
 
     @abstractmethod
     def compile(self, steps: Sequence[Step]) -> Any:
-        """Makes steps ready for `Script.kernels`, any number of times."""
+        """Makes steps ready for `Script.kernels`, any number of times.
+
+        On a GPU they become a graph, which must hold no copy of pageable memory.
+        """
 
     @abstractmethod
     def lane(self) -> Lane: ...
@@ -174,10 +186,34 @@ class Backend(ABC):
 
     def replay(self, steps: Sequence[Step]) -> Callable[[], object]:
         """A function that runs the steps and waits for them."""
+        if not (self.has_own_memory and any(map(_is_pageable_copy, steps))):
+            return self._replay_compiled(steps)
+        if not self._has_warned_of_pins:
+            self._has_warned_of_pins = True
+            warnings.warn(PIN_REFUSED, RuntimeWarning, stacklevel=1)
+        parts: list[Callable[[], object]] = []
+        for are_pageable, group in groupby(steps, _is_pageable_copy):
+            if are_pageable:
+                copies = (step for step in group if isinstance(step, Copy))
+                parts += [partial(self.copy, copy.target, copy.source) for copy in copies]
+            else:
+                parts.append(self._replay_compiled(list(group)))
+
+        def run_parts() -> None:
+            for part in parts:
+                part()
+
+        return run_parts
+
+    def run(self, steps: Sequence[Step]) -> None:
+        self.replay(steps)()
+
+    def _replay_compiled(self, steps: Sequence[Step]) -> Callable[[], object]:
         script = self.lane().script(timed=False)
         script.kernels("run", self.compile(steps))
         script.sync()
         return script.run
 
-    def run(self, steps: Sequence[Step]) -> None:
-        self.replay(steps)()
+
+def _is_pageable_copy(step: Step) -> bool:
+    return isinstance(step, Copy) and step.is_pageable

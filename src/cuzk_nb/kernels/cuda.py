@@ -156,10 +156,14 @@ class CudaBackend(Backend):
     def pin(self, array: NDArray[Any]) -> Buffer:
         address = array.ctypes.data
         if not array.nbytes:
-            return Buffer.of(array)
+            return Buffer(address, 0, array)
         with _pinning_turn, self.active():
             if (pinning := _pinnings.get(address)) is None:
-                pinning = _pinnings[address] = _Pinning(array)
+                try:
+                    pinning = _pinnings[address] = _Pinning(array)
+                except runtime.CUDARuntimeError:
+                    # CuPy has cleared CUDA's last error. One that spoiled the context comes again.
+                    return Buffer.of(array)
         return Buffer(address, array.nbytes, pinning)
 
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan:
@@ -179,7 +183,7 @@ class CudaBackend(Backend):
                 graph = self._stream.end_capture()
         return _Compiled(graph, steps)
 
-    def replay(self, steps: Sequence[Step]) -> Callable[[], object]:
+    def _replay_compiled(self, steps: Sequence[Step]) -> Callable[[], object]:
         compiled = self.compile(steps)
         with self.active():
             stream = cupy.cuda.Stream(non_blocking=True)

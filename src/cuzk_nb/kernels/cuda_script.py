@@ -62,10 +62,10 @@ class _CudaScript(Script):
         call = (_driver("cuGraphLaunch"), compiled.graph.graphExec)
         return self._enqueue(self._lane.compute, after, call, name, "kernel")
 
-    def copy(self, name: str, copy: Copy, *, pinned: bool, after: Sequence[Mark] = ()) -> Mark:
+    def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
         nbytes = copy.source.nbytes
         call = (_driver("cuMemcpyAsync"), copy.target, copy.source, nbytes) if nbytes else None
-        facts = {"nbytes": nbytes, "pinned": pinned}
+        facts = {"nbytes": nbytes, "pinned": not copy.is_pageable}
         return self._enqueue(self._lane.transfer, after, call, name, "copy", **facts)
 
     def sync(self, name: str | None = None) -> None:

@@ -84,7 +84,7 @@ class Script:
         """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
         return self._timing(name, "kernel", compiled)
 
-    def copy(self, name: str, copy: Copy, *, pinned: bool, after: Sequence[Mark] = ()) -> Mark:
+    def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
         """Copies after earlier copies and the marked steps, and beside any kernels."""
         return self._timing(name, "copy", [copy_launch(copy)], nbytes=copy.source.nbytes)
 

@@ -18,15 +18,17 @@ class Buffer:
     address: int
     nbytes: int
     owner: object
+    is_pageable: bool = False
+    """Whether it is the host's memory and not pinned, so that a GPU copies it more slowly."""
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "Buffer":
         assert array.flags.c_contiguous
-        return cls(array.ctypes.data, array.nbytes, array)
+        return cls(array.ctypes.data, array.nbytes, array, is_pageable=True)
 
     def part(self, offset: int, nbytes: int) -> "Buffer":
         assert 0 <= offset <= offset + nbytes <= self.nbytes
-        return Buffer(self.address + offset, nbytes, self.owner)
+        return Buffer(self.address + offset, nbytes, self.owner, self.is_pageable)
 
     def rest(self, offset: int) -> "Buffer":
         return self.part(offset, self.nbytes - offset)
@@ -58,6 +60,10 @@ class Launch:
 class Copy:
     target: Buffer
     source: Buffer
+
+    @property
+    def is_pageable(self) -> bool:
+        return self.target.is_pageable or self.source.is_pageable
 
 
 Step = Launch | Copy

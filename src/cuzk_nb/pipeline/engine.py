@@ -204,7 +204,7 @@ class Engine:
         if "evaluate" in tuning.host_stages:
             with timing(spans, "evaluate", "synthesis"):
                 host.run(host_stages.evaluate(key, inputs.words), tuning.threads)
-        if tuning.prestage != "off" and self._backend.has_own_memory and not inputs.is_pinned():
+        if tuning.prestage != "off" and self._backend.has_own_memory and not inputs.has_tried_pin:
             with timing(spans, "pin", "load"):
                 inputs.pin(self._backend)
         public = to_ints(inputs.words[1 : 1 + key.public_count])

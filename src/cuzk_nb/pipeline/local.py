@@ -8,7 +8,7 @@ from dataclasses import replace
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.keys import ProvingKey
-from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.backend import PIN_REFUSED, Backend
 from cuzk_nb.machine import available_memory, usable_cpus
 from cuzk_nb.pipeline.engine import Engine, is_brief
 from cuzk_nb.pipeline.jobs import Partition
@@ -70,6 +70,8 @@ class Local:
                     recorder.add([Span("load", "load", start, time.perf_counter())], device=index)
                 recorder.sample("reserved_bytes", residence.nbytes, index)
             wait = self._fit_buffers(tuning, len(residences))
+            self._note_refused_pins(request)  # A cluster's worker sends its notes before it proves.
+            stack.callback(self._note_refused_pins, request)
             brief = is_brief(residences[0], tuning, feed)
             engine = Engine(
                 residences,
@@ -87,6 +89,12 @@ class Local:
             except BackendError:
                 self.unload()
                 raise
+
+    def _note_refused_pins(self, request: Request) -> None:
+        slots = (slot for r in self.residences if r.backend.has_own_memory for slot in r.slots)
+        refusals = [slot.was_refused_a_pin for slot in slots]
+        if any(refusals) or any(buffer.was_refused_a_pin for buffer in self.buffers):
+            request.notes.append(PIN_REFUSED)
 
     def _fitted(self, request: Request, partitions: int) -> Tuning:
         """The tuning for this backend and this much work."""

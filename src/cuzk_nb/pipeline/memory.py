@@ -158,8 +158,13 @@ class HostBuffer:
         """What it holds of the host's memory now."""
         return 0 if self._words is None else self._words.nbytes
 
-    def is_pinned(self) -> bool:
+    @property
+    def has_tried_pin(self) -> bool:
         return self._pinned is not None
+
+    @property
+    def was_refused_a_pin(self) -> bool:
+        return self._pinned is not None and self._pinned.is_pageable
 
     def pin(self, backend: Backend) -> None:
         self._pinned = backend.pin(self.words)

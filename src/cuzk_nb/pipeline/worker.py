@@ -93,7 +93,7 @@ class Device:
 
     def _upload(self, slot: Slot, task: Task) -> None:
         script = slot.lane.script(timed=self._timed)
-        slot.upload(script, task.inputs.buffer(), pinned=task.inputs.is_pinned())
+        slot.upload(script, task.inputs.buffer())
         script.sync()
         task.spans += script.run()
 
@@ -103,7 +103,7 @@ class Device:
                 slot.program(task.dense)
         barrier = Gate("prep barrier", closed=True)
         script = slot.lane.script(self._tuning.threads, timed=self._timed)
-        upload = partial(slot.upload, script, task.inputs.buffer(), pinned=task.inputs.is_pinned())
+        upload = partial(slot.upload, script, task.inputs.buffer())
         is_async = self._tuning.prestage == "async"
         if is_async and self._tuning.lock != "coarse":
             upload()
