@@ -1,9 +1,16 @@
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
 import pytest
+from emulator import EmulatedGpu
 from support import external, join_sections, snarkjs, snarkjs_accepts, split_sections, unpacked
 from test_frontend import cube
 
 import cuzk_nb as cz
+from cuzk_nb.circuits.frontend import PythonCircuit
 from cuzk_nb.formats import zkey
+from cuzk_nb.groth16 import setup_memory
 from cuzk_nb.kernels import fixed_base
 
 
@@ -61,6 +68,54 @@ def test_a_key_for_other_constraints_is_refused():
 
     with pytest.raises(cz.CuzkError, match="set up for other constraints"):
         cz.Prover(cz.setup(cube, backend="cpu"), "cpu").prove(other(2, 8))
+
+
+@pytest.fixture
+def never_flattened(monkeypatch):
+    monkeypatch.setattr(PythonCircuit, "matrices", lambda _: pytest.fail("it was flattened"))
+
+
+def test_a_setup_that_cannot_fit_is_refused_at_once(never_flattened, monkeypatch, emulated_gpu):
+    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: 2 << 30)
+    with pytest.raises(
+        cz.CuzkError, match=r"dense_24 needs at least 3\.\d+ GiB.*host has 2\.00 GiB"
+    ):
+        cz.setup(cz.dense(24), backend="cpu")
+    small = EmulatedGpu(emulated_gpu.build_folder, memory=1 << 20)
+    with pytest.raises(cz.CuzkError, match=r"at least 5\.00 MiB.*emulated GPU has 1\.00 MiB"):
+        cz.setup(cz.dense(16), backend=small)
+
+
+def test_a_domain_over_the_limit_is_refused_at_once(never_flattened, monkeypatch):
+    too_large = replace(cube.shape, constraints=1 << 28)
+    monkeypatch.setattr(PythonCircuit, "shape", property(lambda _: too_large))
+    with pytest.raises(cz.CuzkError, match=r"cube: expected at most 2\^27 constraints"):
+        cz.setup(cube, backend="cpu")
+
+
+def test_the_estimate_is_below_the_measured_peak_and_above_the_key(monkeypatch):
+    workload = cz.dense(11)
+    assert workload.circuit.wires > 2000  # This traces it, before the measurement.
+    # Pages that are mapped directly would escape the measurement.
+    monkeypatch.setattr(fixed_base, "pages", np.zeros)
+    tracemalloc.start()
+    try:
+        key = cz.setup(workload, backend="cpu")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: peak)
+    assert cz.setup(workload, backend="cpu").wires == key.wires
+    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: key.nbytes)
+    with pytest.raises(cz.CuzkError, match="needs at least"):
+        cz.setup(workload, backend="cpu")
+
+
+def test_running_out_of_memory_all_the_same_is_our_error(monkeypatch):
+    monkeypatch.setattr(fixed_base, "pages", lambda *_: np.empty(1 << 60, np.uint8))
+    with pytest.raises(cz.CuzkError, match="ran out of memory during the setup") as error:
+        cz.setup(cube, backend="cpu")
+    assert error.value.__context__ is None
 
 
 def test_delta_equal_to_gamma_warns(case, curve, tmp_path):

@@ -3,7 +3,9 @@
 import secrets
 
 from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.errors import naming
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, key_rows
+from cuzk_nb.groth16.setup_memory import SetupMemory
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
@@ -17,7 +19,12 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
     """τ, α, β and δ come from the operating system and live only in this call. γ is 1."""
     curve, shape = circuit.curve, circuit.shape
     r, n, wires, first_private = curve.r, shape.domain_size, shape.wires, shape.public + 1
+    with naming(circuit.name):
+        shape.check_domain()
+    memory = SetupMemory(circuit, backend)
+    memory.check_shape()
     matrices = circuit.matrices()
+    memory.check_matrices(matrices)
     rows = key_rows(circuit, matrices)
     tau, alpha, beta, delta = (2 + secrets.randbelow(r - 2) for _ in range(4))
     g, over_delta = curve.root_of_unity(2 * n), pow(delta, -1, r)

@@ -1,9 +1,11 @@
 """`cz.setup`, and the setup that `%%prove` does once for a circuit."""
 
+from contextlib import suppress
 from typing import Any
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.errors import BackendError
 from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.setup import NOTICE, generate_key
@@ -20,10 +22,12 @@ def setup(circuit: Any, *, backend: str | Backend = "auto") -> ProvingKey:
     This is a single-party setup: a verifier must trust that this process forgot its secrets.
     Production needs a ceremony.
     """
-    circuit, chosen = as_circuit(circuit), choose_backend(backend)
-    size = counted(circuit.constraints, "constraint")
-    progress.report(f"setting up {circuit.name}, {size} ({NOTICE})")
-    return generate_key(circuit, chosen)
+    with suppress(MemoryError):  # Its traceback would keep all that the setup had allocated.
+        circuit, chosen = as_circuit(circuit), choose_backend(backend)
+        size = counted(circuit.constraints, "constraint")
+        progress.report(f"setting up {circuit.name}, {size} ({NOTICE})")
+        return generate_key(circuit, chosen)
+    raise BackendError("the host ran out of memory during the setup")
 
 
 def cached_setup(circuit: Circuit, backend: str) -> ProvingKey:
