@@ -66,7 +66,7 @@ class Generator:
         check_module(self._module)
         self._loops = wasmtime.Module(self._engine, _LOOPS.read_text("utf-8"))
         self._idle: list[Machine] = []
-        _compiled[code] = self
+        _compiled.setdefault(code, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the module's code, so that `multiprocessing` can send a generator."""
