@@ -18,7 +18,7 @@ empty :=
 install = $(BIN)/python -m pip install --disable-pip-version-check --quiet --editable \
 	".$(if $(strip $1),[$(subst $(empty) $(empty),$(comma),$(strip $1))])"
 
-.PHONY: demo test lint lab dist oldest targets
+.PHONY: demo test lint lab colab dist oldest targets
 
 demo: $(VENV)/.demo
 	$(BIN)/cuzk-nb demo
@@ -49,8 +49,8 @@ fuzz:
 lab: $(VENV)/.lab
 	$(BIN)/jupyter-lab notebooks
 
-# Checks for a release, too slow for CI. Each makes clean environments of its own.
-dist oldest targets:
+# Each of these makes clean environments of its own. CI runs colab; the others are for a release.
+colab dist oldest targets:
 	PYTHON=$(PYTHON) tests/release/check.sh $@
 
 $(BIN)/pip:

@@ -4,6 +4,7 @@ import shutil
 import traceback
 from pathlib import Path
 
+import IPython
 import pytest
 from IPython.core.completer import provisionalcompleter
 from IPython.core.error import UsageError
@@ -243,7 +244,10 @@ def test_flags_complete(shell, typed, expected):
     with provisionalcompleter():
         found = list(shell.Completer.completions(typed, len(typed)))
     lines = sorted(typed[: item.start] + item.text for item in found)
-    assert [line.split()[-1] for line in lines] == expected
+    words = [line.split()[-1] for line in lines]
+    if IPython.version_info < (8, 6):  # It adds its own suggestions to ours.
+        words = [word for word in words if word in expected]
+    assert words == expected
 
 
 def test_help_lists_every_knob(shell):

@@ -1,4 +1,4 @@
-"""What the sdist and the wheel hold. `make dist` also compiles, installs and tries them."""
+"""What the sdist and the wheel hold, and where they install. `make dist` also tries them."""
 
 import shutil
 import subprocess
@@ -49,3 +49,22 @@ def test_a_used_clone_packs_the_whole_package_and_nothing_stray(tracked, tmp_pat
     with zipfile.ZipFile(build("wheel", *(tmp_path / "sdist").iterdir())) as wheel:
         installed = {f"src/{name}" for name in wheel.namelist() if ".dist-info/" not in name}
     assert installed == sources
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["import cuzk_nb", "build_wheel('dist')", "build_editable('dist')"],
+)
+def test_native_windows_gets_one_clear_message(step, tmp_path):
+    for name in ("pyproject.toml", "CMakeLists.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    code = (
+        "import sys, scikit_build_core.build.wheel\n"  # while it can see the real platform
+        "from scikit_build_core.build import build_editable, build_wheel\n"
+        "sys.platform = 'win32'\n"
+    )
+    command = [sys.executable, "-c", code + step]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    last_line = (done.stdout + done.stderr).splitlines()[-1]
+    assert "does not run on native Windows. Use Linux, for example in WSL2." in last_line

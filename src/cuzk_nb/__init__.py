@@ -4,8 +4,12 @@ The names in `__all__` are the public interface. The submodules are not. Each na
 on first use, so that a command loads only what it runs.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+if sys.platform == "win32":
+    raise ImportError("cuzk-nb does not run on native Windows. Use Linux, for example in WSL2.")
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks for a release, each in clean environments outside the checkout. They need Linux.
+# Checks of an installation, each in clean environments outside the checkout. They need Linux.
+#   colab     installs beside Colab's packages, which must stay as they are, and drives a kernel
 #   dist      builds dist/, and tries the wheel, the sdist and `pip install git+file://…` of HEAD
 #   oldest    runs the tests with exactly the lower bounds that pyproject.toml declares
 #   targets   compiles the CUDA sources for every GPU, with the newest NVRTC 12 and 13
@@ -19,6 +20,19 @@ install() {
 try_installed() { (cd "$work" && "$@" "$python" -I "$root/tests/release/installed.py"); }
 
 run_tests() { (cd "$root" && CI=true "$python" -m pytest "$@"); }
+
+colab() {
+  install --no-compile --requirement "$root/tests/release/colab.txt"
+  "$python" -m pip freeze >"$work/before.txt"
+  "$python" -m pip install --disable-pip-version-check --quiet --no-compile "$root"
+  "$python" -m pip check
+  "$python" -m pip freeze >"$work/after.txt"
+  if grep --invert-match --line-regexp --fixed-strings --file "$work/after.txt" "$work/before.txt"; then
+    echo "Installing cuzk-nb replaced the packages above, which Colab's kernel may have loaded." >&2
+    exit 1
+  fi
+  run_tests --noconftest -p no:cacheprovider tests/test_kernel.py
+}
 
 dist() {
   install build

@@ -17,8 +17,9 @@ from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.magics.arguments import flag_matcher, parse
+from cuzk_nb.magics.arguments import parse
 from cuzk_nb.magics.cell import evaluate
+from cuzk_nb.magics.completion import flag_matcher
 from cuzk_nb.magics.errors import as_usage_error
 from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
 from cuzk_nb.magics.status import empty_output, has_widgets, status_line
@@ -46,8 +47,8 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         self._last_run: Run | None = None
         self._stoppers: dict[str, Callable[[], None]] = {}
         self._matchers = [
-            flag_matcher("%%prove", self.prove),
-            flag_matcher("%gpu_timeline", self.gpu_timeline),
+            flag_matcher(shell, "%%prove", self.prove),
+            flag_matcher(shell, "%gpu_timeline", self.gpu_timeline),
         ]
         self.shell.Completer.custom_matchers += self._matchers
 

@@ -11,6 +11,8 @@ from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, Tuning
 
 _IN_VIEW = ("concurrency", "gpu_workers", "preset", "prestage", "lock")
 _NO_EFFECT = "no effect on the CPU backend, which has no transfers and no memory of its own"
+# Colab has ipywidgets 7, which gives this trait another name.
+_TOOLTIP = "tooltip" if hasattr(w.Dropdown, "tooltip") else "description_tooltip"
 
 
 class Controls:
@@ -32,7 +34,8 @@ class Controls:
             f"<small>Greyed-out knobs have {_NO_EFFECT}. Runs recorded on an H100 show them: "
             "<code>%gpu_timeline recorded:pageable recorded:fast</code></small>"
         )
-        folded = w.Accordion([others], titles=["Other knobs"])
+        folded = w.Accordion([others], selected_index=None)
+        folded.set_title(0, "Other knobs")
         self.box = w.VBox([row(_IN_VIEW[:2]), row(_IN_VIEW[2:]), folded, *[_text(note)] * on_cpu])
 
     def tuning(self) -> Tuning:
@@ -44,7 +47,7 @@ class Controls:
         disabled = on_cpu and knob.gpu_only
         common = {
             "description": name.replace("_", " "),
-            "tooltip": _NO_EFFECT if disabled else knob.help,
+            _TOOLTIP: _NO_EFFECT if disabled else knob.help,
             "disabled": disabled,
             "style": {"description_width": "115px"},
             "layout": w.Layout(width="270px" if knob.choices else "340px"),
