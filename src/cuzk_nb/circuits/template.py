@@ -201,7 +201,9 @@ class _Routine:
         signed = (k - r if k > r // 2 else k for k in template.coefficients)
         lengths = [len(call.arguments) for call in calls]
         code[code[:, 0] == Operation.CALL, 3] = np.cumsum([0, *lengths])[:-1]
-        self._callees = [call.template._routine for call in calls]
+        self._callees: list[_Routine] = []
+        for call in calls:  # A comprehension would add a frame to each level of this recursion.
+            self._callees.append(call.template._routine)
         self._fields = [
             *(array for rows in (*template.rows, template.hints) for array in rows),
             montgomery(template.curve, *template.coefficients),
