@@ -8,6 +8,7 @@ import itertools
 import os
 import random
 import sys
+import tracemalloc
 import types
 
 import numpy as np
@@ -373,3 +374,39 @@ def test_the_count_of_terms_needs_no_flattening():
 
     assert chain.terms == sum(len(matrix.terms) for matrix in chain.matrices())
     assert chain(2).public == [pow(3, 2**32, BN254.r)]
+
+
+def test_any_range_of_rows_is_that_of_the_whole_matrices(rng):
+    @cz.subcircuit
+    def mixed(x):
+        return doubled(x * x * 3 + 5, 2) * nested(x, 3) + 7
+
+    @cz.circuit
+    def chain(x: cz.Private):
+        for k in range(4):
+            x = mixed(cz.subcircuit(lambda x: x)(mixed(x)) * x + k)
+        return x
+
+    whole = chain.matrices()
+    for _ in range(100):
+        first, end = sorted(rng.sample(range(chain.constraints + 1), 2))
+        for part, matrix in zip(chain.some_rows(first, end), whole, strict=True):
+            assert list(map(part.row, range(part.rows))) == list(map(matrix.row, range(first, end)))
+
+
+def test_explaining_a_violation_does_not_flatten_the_circuit():
+    @cz.circuit
+    def chain(x: cz.Private):
+        for _ in range(64):
+            x = doubled(x, 12)
+        cz.assert_equal(x, 0)
+
+    witness = chain(0).values(BN254)
+    witness[-1, 0] = 1
+    tracemalloc.start()
+    try:
+        error, (_, peak) = chain.violation(witness, "w"), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "constraint 262,143 is violated, and 1 more" in str(error)
+    assert peak < witness.nbytes / 4

@@ -137,7 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("verify", _verify, "check a proof", proves=False)
     add("vk", metavar="VK", help="verification_key.json, bellman's .vk, or the proving key")
     add("public", metavar="PUBLIC.json")
-    add("proof", metavar="PROOF", help="proof.json, or bellman's 192 bytes")
+    add("proof", metavar="PROOF", help="a proof as JSON or calldata, or bellman's 192 bytes")
     add("--index", type=int, metavar="N", help="which of several bellman proofs in the file")
 
     add = command("setup", _setup, "make a key for development, with no ceremony", proves=True)

@@ -70,6 +70,14 @@ class Circuit(ABC):
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
         """The names of those of `wires` that have one."""
 
+    def some_rows(self, first: int, end: int) -> Matrices:
+        """The rows of A, B and C from `first` up to `end`."""
+        a, b, c = (
+            SparseMatrix(self.curve, m.starts - m.starts[0], m.used_terms(), m.dictionary)
+            for m in (matrix.part(first, end) for matrix in self.matrices())
+        )
+        return a, b, c
+
     def origin(self, row: int) -> list[str]:
         """Where a constraint comes from, outermost first."""
         return []
@@ -96,13 +104,12 @@ class Circuit(ABC):
 
     def violation(self, witness: Words, subject: str) -> ProofError | None:
         """The error for the first constraint that `witness` breaks. It shows private values."""
-        matrices = self.matrices()
-        index, count = self._broken_rows(matrices, witness)
+        index, count = self._broken_rows(witness)
         if index is None:
             return None
-        row, r = _Row(self, matrices, index), self.curve.r
-        sums = (_rows_times(matrix, index, index + 1, witness) for matrix in matrices)
-        left, right, result = (_signed(to_ints(x)[0], r) for x in sums)
+        matrices = self.some_rows(index, index + 1)
+        row, r = _Row(self, matrices, 0), self.curve.r
+        left, right, result = (_signed(to_ints(m.times(witness))[0], r) for m in matrices)
         headline = f"{subject}: constraint {index:,} is violated"
         if count > 1:
             headline += f", and {count - 1:,} more"
@@ -117,28 +124,21 @@ class Circuit(ABC):
             lines.append(f"where {', '.join(values)}")
         return ProofError("\n  ".join(lines))
 
-    def _broken_rows(self, matrices: Matrices, witness: Words) -> tuple[int | None, int]:
+    def _broken_rows(self, witness: Words) -> tuple[int | None, int]:
         """The first constraint that `witness` breaks, and how many it breaks.
 
         The rows go in slices, whose five vectors take under a tenth of a large witness's memory.
         """
         first_broken, count = None, 0
         step = max(_LEAST_ROWS_AT_ONCE, len(witness) // 64)
-        for first in range(0, matrices[0].rows, step):
-            a, b, c = (_rows_times(matrix, first, first + step, witness) for matrix in matrices)
+        for first in range(0, self.constraints, step):
+            a, b, c = (matrix.times(witness) for matrix in self.some_rows(first, first + step))
             broken = np.flatnonzero((elementwise_product(self.curve, a, b) != c).any(axis=1))
             if first_broken is None and len(broken):
                 first_broken = first + int(broken[0])
             count += len(broken)
             del a, b, c  # Otherwise they would last until the next slice's vectors are made.
         return first_broken, count
-
-
-def _rows_times(matrix: SparseMatrix, first: int, end: int, vector: Words) -> Words:
-    """The entries of matrix·vector from row `first` up to row `end`."""
-    part = matrix.part(first, end)
-    starts = part.starts - part.starts[0]
-    return SparseMatrix(matrix.curve, starts, part.used_terms(), matrix.dictionary).times(vector)
 
 
 def _row_terms(matrix: SparseMatrix, index: int) -> Iterator[tuple[int, int]]:
@@ -176,8 +176,14 @@ class _Row:
         for wire, coefficient in terms:
             k = _signed(coefficient, self._r)
             size = str(abs(k)) if abs(k) < 10**20 else f"{str(abs(k))[:6]}…{str(abs(k))[-4:]}"
-            term = size if wire == 0 else f"{size}*" * (abs(k) != 1) + self.names[wire]
-            text += (" - " if k < 0 else " + ") + term if text else "-" * (k < 0) + term
+            if wire == 0:
+                term = size
+            else:
+                term = self.names[wire] if abs(k) == 1 else f"{size}*{self.names[wire]}"
+            if text:
+                text += f" - {term}" if k < 0 else f" + {term}"
+            else:
+                text = f"-{term}" if k < 0 else term
         hidden = length - len(terms)
         return f"{text} + {hidden:,} more" if hidden > 0 else text or "0"
 

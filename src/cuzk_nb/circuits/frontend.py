@@ -179,6 +179,9 @@ class PythonCircuit(Circuit):
     def matrices(self) -> Matrices:
         return self.template.flattened()
 
+    def some_rows(self, first: int, end: int) -> Matrices:
+        return self.template.part(first, end).flattened()
+
     def origin(self, row: int) -> list[str]:
         return self.template.origin(row)
 

@@ -140,6 +140,34 @@ class Template:
             uses=Uses(),
         )
 
+    def part(self, first: int, end: int) -> "Template":
+        """Only the constraints from `first` up to `end`, to be flattened. It has no program."""
+        first, end = max(first, 0), min(end, self.constraints)
+        if end - first == self.constraints:
+            return self
+        own_first, own_end, called_rows, overlapping = first, end, 0, []
+        for call in self.calls:
+            start, count = call.rows_before + called_rows, call.template.constraints
+            own_first -= min(max(first - start, 0), count)
+            own_end -= min(max(end - start, 0), count)
+            called_rows += count
+            if max(first, start) < min(end, start + count):
+                overlapping.append((call, call.template.part(first - start, end - start)))
+        calls = [
+            replace(call, template=part, rows_before=call.rows_before - own_first)
+            for call, part in overlapping
+        ]
+        own = [(s[own_first : own_end + 1], t[s[own_first] : s[own_end]]) for s, t in self.rows]
+        used = np.unique(np.concatenate([terms[:, 1] for _, terms in own]))
+        a, b, c = (
+            (starts - starts[0], np.stack([terms[:, 0], used.searchsorted(terms[:, 1])], axis=1))
+            for starts, terms in own
+        )
+        coefficients = [self.coefficients[index] for index in used.tolist()]
+        return replace(
+            self, rows=(a, b, c), coefficients=coefficients, calls=calls, constraints=end - first
+        )
+
     def flattened(self) -> Matrices:
         dictionary = {1: 0, self.curve.r - 1: 1}
         flat = [self._flat(matrix, dictionary, {}) for matrix in range(3)]
