@@ -102,7 +102,7 @@ def statement(curve):
             x = deepest(x)
         return x
 
-    assert chain(3).public  # Python lays out the witness program here, on a large stack.
+    assert chain.wires  # Tracing happens here, on the main thread.
     return chain, chain(3)
 
 def prove(circuit, statement):
