@@ -30,6 +30,12 @@ def test_anything_else_in_those_sections_is_refused(tmp_path, added):
         load_r1cs(with_sections(tmp_path, added))
 
 
+def test_a_file_that_counts_those_sections_but_ends_before_them(tmp_path):
+    data = R1CS.read_bytes()
+    (tmp_path / "c.r1cs").write_bytes(data[:8] + struct.pack("<I", 5) + data[12:])
+    assert load_r1cs(tmp_path / "c.r1cs").digest == load_r1cs(R1CS).digest
+
+
 def test_the_output_of_circom_2_0_6_is_set_up_and_proves():
     key = cz.setup(external("cases/old_circom/2.0.6.r1cs"), backend="cpu")
     generator = cz.load_wasm(external("cases/old_circom/2.0.6.wasm"))

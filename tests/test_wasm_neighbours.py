@@ -124,7 +124,6 @@ def test_public_signals_from_the_sym_and_the_source(matrix, tmp_path):
 def test_public_signals_from_the_key_that_proved_them(mixed):
     statement = mixed(INPUTS)
     proof = cz.Prover(cz.load_key(CASE / "circuit.zkey"), "cpu").prove(statement)
-    statement.note_public_count(len(proof.public), "circuit.zkey")
     assert statement.public == proof.public == PUBLIC
 
 

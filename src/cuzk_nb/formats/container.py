@@ -97,6 +97,8 @@ class Container:
         self._data = data
         self._sections: dict[int, list[slice]] = {}
         for index in range(count):
+            if magic == b"r1cs" and (index, count) == (3, 5) and not file.left:
+                break  # One release of circom counts two sections that it does not write.
             header = f"the header of section {index + 1} of {count}"
             number, length = file.integer(4, header), file.integer(8, header)
             self._sections.setdefault(number, []).append(file.skip(length, f"section {number}"))

@@ -19,6 +19,7 @@ def check_fits(key: ProvingKey, witness: Statement) -> None:
             f"{witness.name}: expected {key.wires:,} values, one for each wire of {key.name}, "
             f"but it has {witness.wires:,}; they come from different circuits or builds"
         )
+    witness.note_public_count(key.public_count, key.name)
 
 
 def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
