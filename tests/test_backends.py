@@ -135,6 +135,14 @@ def test_hidden_gpus_are_named_and_auto_takes_the_cpu_quietly(
     assert choose_backend("auto").name == "cpu" and not recwarn
 
 
+def test_doctor_does_not_call_hidden_gpus_a_failure(monkeypatch, run):
+    driver = nvml.Driver("580.1", 13, ("A GPU",), ("0:1",), ("GPU 1 cannot be opened",))
+    monkeypatch.setattr("cuzk_nb.commands.doctor.find_driver", lambda: driver)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, output, _ = run("doctor")
+    assert status == 0 and "hides every GPU" in output and "GPU 1 cannot be opened" in output
+
+
 def test_a_list_of_gpus_that_do_not_exist_is_warned_of(failing_cupy, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     assert "pip" not in failing_cupy(100)

@@ -94,11 +94,11 @@ def nested(depth):
     return cz.subcircuit(lambda x: inner(x * x + 1))
 
 def statement(curve):
-    deepest = nested(64)
+    deepest = nested(200)
 
     @cz.circuit(curve=curve)
     def chain(x: cz.Private):
-        for _ in range(64):
+        for _ in range(20):
             x = deepest(x)
         return x
 

@@ -220,6 +220,15 @@ def test_the_magic_keeps_a_daemons_log(shell, tmp_path, log):  # noqa: F811
         assert_refused(tmp_path, "daemon's log", shell.run_line_magic, "gpu_timeline", line)
 
 
+def test_the_magic_keeps_every_source_and_checks_the_suffix_first(shell, tmp_path):  # noqa: F811
+    cz.save_timeline(cz.load_timeline("recorded:fast"), "b.json")
+    for line, message in [
+        ("recorded:phase7 b.json --save b.json", "as an input"),
+        ("--live --seconds 1000 --save x.png", "cannot be saved as .png"),
+    ]:
+        assert_refused(tmp_path, message, shell.run_line_magic, "gpu_timeline", line)
+
+
 @pytest.mark.parametrize("format", ["log", "chrome"])
 def test_a_format_that_would_hold_nothing_is_refused(tmp_path, format):
     (tmp_path / "timings").write_text(TIMINGS)

@@ -94,6 +94,7 @@ class Template:
 
     @cached_property
     def digest(self) -> bytes:
+        self._compute_for_callees("digest")
         state = hashlib.sha256(repr((self.curve, self.wires, self.coefficients)).encode())
         for array in (array for rows in self.rows for array in rows):
             state.update(b"%d:" % array.size + array.tobytes())
@@ -218,7 +219,19 @@ class Template:
 
     @cached_property
     def _routine(self) -> "_Routine":
+        self._compute_for_callees("_routine")
         return _Routine(self)
+
+    def _compute_for_callees(self, name: str) -> None:
+        """Fills in a cached property from the deepest template up. Leaving that to recursion
+        would overflow a small thread's stack."""
+        lacking, callers = set[Template](), {self}
+        while callers:
+            called = {call.template for caller in callers for call in caller.calls}
+            callers = {callee for callee in called - lacking if name not in vars(callee)}
+            lacking |= callers
+        for template in sorted(lacking, key=lambda template: template.depth):
+            getattr(template, name)
 
 
 class _Routine:
@@ -229,9 +242,7 @@ class _Routine:
         signed = (k - r if k > r // 2 else k for k in template.coefficients)
         lengths = [len(call.arguments) for call in calls]
         code[code[:, 0] == Operation.CALL, 3] = np.cumsum([0, *lengths])[:-1]
-        self._callees: list[_Routine] = []
-        for call in calls:  # A comprehension would add a frame to each level of this recursion.
-            self._callees.append(call.template._routine)
+        self._callees = [call.template._routine for call in calls]
         self._fields = [
             *(array for rows in (*template.rows, template.hints) for array in rows),
             montgomery(template.curve, *template.coefficients),

@@ -25,7 +25,7 @@ LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", co
 """Code from here is never the user's own."""
 
 MAX_NESTING = 200
-"""The most levels of sub-circuits. Each takes up to four of Python's thousand frames."""
+"""The most levels of sub-circuits. Each takes three of Python's thousand frames."""
 
 _MAX_WIRES = 1 << 30
 _BYTES_PER_TERM = 8

@@ -6,6 +6,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.kernels import cuda_modules, host
 from cuzk_nb.kernels.choice import cuda_backend
+from cuzk_nb.kernels.cuda_advice import gpus_are_hidden
 from cuzk_nb.storage import cache_directory
 from cuzk_nb.timeline.nvml import find_driver
 
@@ -23,6 +24,11 @@ def main() -> bool:
         _line("cuda", "no NVIDIA driver or GPU found, so `auto` uses the CPU")
         return works
     _line("driver", f"{driver.version} (CUDA {driver.cuda_major}): {', '.join(driver.gpus)}")
+    for problem in driver.unopened:
+        _line("driver", problem)
+    if gpus_are_hidden():
+        _line("cuda", "CUDA_VISIBLE_DEVICES hides every GPU, so `auto` uses the CPU")
+        return works
     return _try("cuda") and works
 
 

@@ -16,7 +16,7 @@ from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.kernels import constants
 from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.storage import cache_directory, write_files
+from cuzk_nb.storage import cache_directory, replacing
 
 NATIVE = Path(__file__).with_name("native")
 
@@ -188,4 +188,5 @@ def _read_cached(path: Path) -> bytes | None:
 def _write_cached(path: Path, cubin: bytes) -> None:
     with suppress(OSError, InputError):  # Without a cache, the next process compiles again.
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_files({path: _sealed(cubin)})
+        with replacing(path, is_cache_entry=True) as file:
+            file.write(_sealed(cubin))

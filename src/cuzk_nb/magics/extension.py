@@ -15,6 +15,7 @@ from IPython.display import display
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
+from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.magics.arguments import parse
@@ -29,12 +30,12 @@ from cuzk_nb.pipeline.prover import Prover
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tune import TuneResult, tune
 from cuzk_nb.pipeline.tuning import Tuning, flag
-from cuzk_nb.storage import check_writable
+from cuzk_nb.storage import check_outputs, check_writable
 from cuzk_nb.timeline.compare import as_timeline
 from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
-from cuzk_nb.views.export import save_timeline
+from cuzk_nb.views.export import default_format, save_timeline
 
 
 @magics_class
@@ -207,7 +208,9 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
 
         with as_usage_error():
             options = parse(self.gpu_timeline, line)
-            check_writable(*filter(None, [options.save]))
+            if options.save:
+                default_format(options.save)  # It refuses a suffix such as .png.
+                check_writable(options.save)
             if options.live:
                 if options.sources:
                     raise InputError("--live watches the GPUs now, so it takes no run or file")
@@ -219,7 +222,11 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 if self._last_run is None:
                     raise InputError("there is no run yet: make one with %%prove")
                 timelines["run"] = self._last_run.timeline
-            keep(next(iter(timelines.values())))
+            first, *others = timelines.values()
+            if options.save:
+                inputs = [other.source_file.path for other in others if other.source_file]
+                check_outputs([(options.save, FileKind.OTHER)], inputs)
+            keep(first)
         show(self.shell, timelines)
 
     def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:

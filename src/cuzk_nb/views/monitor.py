@@ -18,7 +18,8 @@ class Monitor:
     def __init__(self) -> None:
         driver = find_driver()
         self._bus_ids = driver.bus_ids if driver else ()
-        devices = driver.gpus if driver else ("this machine, which has no GPU: its CPUs",)
+        gpus = driver.gpus if driver else ()
+        devices = gpus or ("this machine, which shows no GPU: its CPUs",)
         self._recorder = Recorder(devices, "sampling every 100 ms", most_samples=_SAMPLES_KEPT)
         self._stopped = threading.Event()
         self.plots, self.stop_button = Plots(), w.Button(description="Stop", icon="stop")

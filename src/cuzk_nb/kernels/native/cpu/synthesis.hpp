@@ -1,5 +1,6 @@
 // Runs a traced circuit's witness program. circuits/template.py lays the program out.
 #pragma once
+#include <memory>
 #include <vector>
 
 #include "cpu/runtime.hpp"
@@ -54,8 +55,28 @@ class Frame {
   Frame(const Routine<Fr>& routine, Wires given, Wires own, Outcome& outcome)
       : routine(routine), first_own(routine.inputs + 1), given(given), own(own), outcome(outcome) {}
 
+  // Calls wait on a stack of their own, since recursion could overflow a small thread's.
   void run() {
-    for (u64 i = 0; i < routine.length; ++i) {
+    std::vector<std::unique_ptr<Frame>> calls;
+    while (true) {
+      stop_if_cancelled();
+      Frame& frame = calls.empty() ? *this : *calls.back();
+      if (std::unique_ptr<Frame> callee = frame.run_to_next_call()) {
+        calls.push_back(std::move(callee));
+      } else if (calls.empty()) {
+        return;
+      } else {
+        calls.pop_back();
+      }
+    }
+  }
+
+ private:
+  using Rows = typename Routine<Fr>::Rows;
+
+  // Returns the frame of the next call, or null at the routine's end.
+  std::unique_ptr<Frame> run_to_next_call() {
+    for (u64 i = resume_at; i < routine.length; ++i) {
       stop_if_cancelled(i);
       const Instruction step = routine.code[i];
       switch (step.operation) {
@@ -77,13 +98,12 @@ class Frame {
           set(step.wire, hint(step.row).to_montgomery().inverse().from_montgomery());
           break;
         case Instruction::CALL:
-          call(*routine.callees[step.row], routine.arguments + step.count, step.wire);
+          resume_at = i + 1;
+          return frame_of(*routine.callees[step.row], routine.arguments + step.count, step.wire);
       }
     }
+    return nullptr;
   }
-
- private:
-  using Rows = typename Routine<Fr>::Rows;
 
   Fr& value(u32 wire) const {
     return *(wire < first_own ? given.values + wire : own.values + (wire - first_own));
@@ -154,7 +174,7 @@ class Frame {
     set(wire, residual(row));
   }
 
-  void call(const Routine<Fr>& callee, const u32* arguments, u32 first_wire) {
+  std::unique_ptr<Frame> frame_of(const Routine<Fr>& callee, const u32* arguments, u32 first_wire) {
     std::vector<Fr> values(1 + callee.inputs, Fr::plain(1));
     std::vector<u8> bits(1 + callee.inputs, 1);
     for (u64 i = 0; i < callee.inputs; ++i) {
@@ -162,14 +182,20 @@ class Frame {
       bits[1 + i] = bit(arguments[i]);
     }
     const u32 offset = first_wire - first_own;
-    Frame(callee, {values.data(), bits.data()}, {own.values + offset, own.bits + offset}, outcome)
-        .run();
+    auto frame = std::make_unique<Frame>(callee, Wires{values.data(), bits.data()},
+                                         Wires{own.values + offset, own.bits + offset}, outcome);
+    frame->argument_values = std::move(values);
+    frame->argument_bits = std::move(bits);
+    return frame;
   }
 
   const Routine<Fr> routine;
   const u32 first_own;
   const Wires given, own;
   Outcome& outcome;
+  u64 resume_at = 0;
+  std::vector<Fr> argument_values;  // what a call's `given` points to
+  std::vector<u8> argument_bits;
 };
 
 // Fills a witness whose constant and inputs are in place, and whose outputs are zero. Reports how
