@@ -5,11 +5,12 @@ project(cuzk_nb LANGUAGES CXX)
 find_package(Python REQUIRED COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
 
-set(package ${CMAKE_CURRENT_SOURCE_DIR}/src/cuzk_nb)
+set(package ${CMAKE_CURRENT_SOURCE_DIR}/cuzk_nb)
 set(constants ${CMAKE_CURRENT_BINARY_DIR}/constants.hpp)
+# With -S, an earlier editable install cannot lead the script to other sources.
 add_custom_command(
   OUTPUT ${constants}
-  COMMAND Python::Interpreter -I -B ${package}/kernels/constants.py ${constants}
+  COMMAND Python::Interpreter -I -S -B ${package}/kernels/constants.py ${constants}
   DEPENDS ${package}/kernels/constants.py ${package}/curves.py
   VERBATIM)
 

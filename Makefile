@@ -10,8 +10,8 @@ CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-
 NVRTC := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
 
 # What the CPU library is built from. The install is editable, so Python files need no rebuild.
-BUILD_INPUTS := pyproject.toml CMakeLists.txt src/cuzk_nb/curves.py \
-	src/cuzk_nb/kernels/constants.py $(wildcard src/cuzk_nb/kernels/native/*/*pp)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt cuzk_nb/curves.py \
+	cuzk_nb/kernels/constants.py $(wildcard cuzk_nb/kernels/native/*/*pp)
 
 comma := ,
 empty :=

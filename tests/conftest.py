@@ -4,10 +4,10 @@ import pytest
 from emulator import EmulatedGpu
 from support import FIXTURES, GROUPS
 
-from cuzk_nb.cli import main
+from cuzk_nb.cli.main import main
 from cuzk_nb.curves import CURVES
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.cuda_advice import gpus_are_hidden
+from cuzk_nb.kernels.cuda.advice import gpus_are_hidden
 from cuzk_nb.timeline.nvml import find_driver
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)

@@ -85,7 +85,7 @@ def test_the_pairing_is_bilinear_and_not_degenerate(curve, rng):
 
 def test_the_portable_multiplier_passes_the_same_tests():
     environment = os.environ | {"CUZK_NB_PORTABLE": "1"}
-    probe = "from cuzk_nb.kernels import host; assert host.instruction_set() == 'portable'"
+    probe = "from cuzk_nb.kernels import library; assert library.instruction_set() == 'portable'"
     subprocess.run([sys.executable, "-c", probe], env=environment, check=True)
     chosen = "(carry_edges and cpu) or group_law or bilinear"
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", chosen]

@@ -11,8 +11,9 @@ import pytest
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.kernels import choice, cuda_modules
+from cuzk_nb.kernels import choice
 from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.kernels.cuda import modules as cuda_modules
 from cuzk_nb.timeline import nvml
 
 
@@ -26,7 +27,7 @@ def machine(monkeypatch):
 
 def test_importing_and_proving_on_the_cpu_loads_no_heavy_library():
     code = (
-        "import sys, cuzk_nb as cz, cuzk_nb.cli, cuzk_nb.example as e\n"
+        "import sys, cuzk_nb as cz, cuzk_nb.cli.main, cuzk_nb.example as e\n"
         "cz.Prover(cz.load_key(e.KEY), 'cpu').prove(e.WITNESS)\n"
         "print([name for name in ('cupy', 'bokeh', 'IPython', 'wasmtime') if name in sys.modules])"
     )
@@ -137,7 +138,7 @@ def test_hidden_gpus_are_named_and_auto_takes_the_cpu_quietly(
 
 def test_doctor_does_not_call_hidden_gpus_a_failure(monkeypatch, run):
     driver = nvml.Driver("580.1", 13, ("A GPU",), ("0:1",), ("GPU 1 cannot be opened",))
-    monkeypatch.setattr("cuzk_nb.commands.doctor.find_driver", lambda: driver)
+    monkeypatch.setattr("cuzk_nb.cli.doctor.find_driver", lambda: driver)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     status, output, _ = run("doctor")
     assert status == 0 and "hides every GPU" in output and "GPU 1 cannot be opened" in output

@@ -9,7 +9,7 @@ from support import FIXTURES, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.commands import bench
+from cuzk_nb.cli import bench
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.points import Point, ReadyMsm

@@ -17,13 +17,13 @@ from support import FIXTURES, witness_values
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.cluster import dispatch, shipping
+from cuzk_nb.cluster.client import Cluster
+from cuzk_nb.cluster.worker import Host
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.pipeline.cluster import dispatch, shipping
-from cuzk_nb.pipeline.cluster.client import Cluster
-from cuzk_nb.pipeline.cluster.worker import Host
-from cuzk_nb.pipeline.prover import run_request
 from cuzk_nb.pipeline.request import Request
 from cuzk_nb.pipeline.watch import Watch
+from cuzk_nb.prover import run_request
 from cuzk_nb.timeline.spans import Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.console import Console
@@ -282,8 +282,8 @@ def test_a_worker_that_restarts_at_the_same_address_is_welcomed_again(client, ch
 def test_a_worker_that_cannot_take_part_is_named(client, chain, change, message):
     def apply(dask_worker):
         import cuzk_nb
+        from cuzk_nb.cluster import shipping, worker
         from cuzk_nb.kernels import pages
-        from cuzk_nb.pipeline.cluster import shipping, worker
 
         dask_worker.saved = (cuzk_nb, cuzk_nb.__version__, worker._PAUSES_AT, worker.pages)
         names = {"pages": pages, "shipping": shipping, "worker": worker, "cuzk_nb": cuzk_nb}
@@ -291,7 +291,7 @@ def test_a_worker_that_cannot_take_part_is_named(client, chain, change, message)
 
     def undo(dask_worker):
         package = sys.modules["cuzk_nb"] = dask_worker.saved[0]
-        from cuzk_nb.pipeline.cluster import shipping, worker
+        from cuzk_nb.cluster import shipping, worker
 
         _, package.__version__, worker._PAUSES_AT, worker.pages = dask_worker.saved
         shipping.build.cache_clear()
@@ -306,8 +306,8 @@ def test_a_worker_that_cannot_take_part_is_named(client, chain, change, message)
 
 
 def test_an_idle_engine_ends_and_starts_again(chain, key, monkeypatch):
-    from cuzk_nb.kernels.cpu import CpuBackend
-    from cuzk_nb.pipeline.cluster import feeder
+    from cuzk_nb.cluster import feeder
+    from cuzk_nb.kernels.cpu.backend import CpuBackend
     from cuzk_nb.pipeline.jobs import split
     from cuzk_nb.pipeline.local import Local
 

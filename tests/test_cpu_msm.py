@@ -5,7 +5,7 @@ import pytest
 from support import reference_point
 
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import host
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Point, stack, weighted_sum
 from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.kernels.steps import Buffer, Launch
@@ -21,7 +21,7 @@ def check(group, logarithms, values, choices, threads):
     """Point i takes the scalar values[choices[i]]."""
     points, total = small_multiples(group, logarithms), np.zeros((1, 2 * group.words), np.uint64)
     buffers = map(Buffer.of, (total, points, to_words(values), choices.astype(np.uint32)))
-    host.run([Launch("msm", group, len(points), *buffers)], threads)
+    library.run([Launch("msm", group, len(points), *buffers)], threads)
     weights = np.bincount(choices, logarithms, len(values))
     expected = reference_point(group, sum(int(w) * k for w, k in zip(weights, values, strict=True)))
     assert weighted_sum(group, total).coordinates() == tuple(np.array(expected, object).flat)

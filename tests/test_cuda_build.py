@@ -10,12 +10,12 @@ from support import unavailable
 import cuzk_nb as cz
 from cuzk_nb import progress
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN
-from cuzk_nb.kernels import cuda_modules
 from cuzk_nb.kernels.backend import Msm, MsmLimits
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.cuda_modules import Module
-from cuzk_nb.kernels.cuda_msm import GpuMsm
-from cuzk_nb.kernels.cuda_windows import Chip, best_table
+from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda.modules import Module
+from cuzk_nb.kernels.cuda.msm import GpuMsm
+from cuzk_nb.kernels.cuda.windows import Chip, best_table
 from cuzk_nb.timeline import nvml
 
 QUICK = Module("sort.cu", BN254)

@@ -13,8 +13,8 @@ import cuzk_nb as cz
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.errors import BackendError
 from cuzk_nb.interrupts import deferred_interrupts
-from cuzk_nb.kernels import host
-from cuzk_nb.kernels.cpu import CpuBackend
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.script import Gate, Script
 from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.pipeline.queues import ReadyQueue
@@ -210,14 +210,14 @@ def test_an_interrupt_keeps_finished_proofs_and_the_timeline(prover, monkeypatch
 
 
 def test_cancelling_stops_native_synthesis_and_frees_a_lock():
-    [statement], cancellation, lock = cz.dense(8).draw(), host.Cancellation(), Gate("lock")
+    [statement], cancellation, lock = cz.dense(8).draw(), library.Cancellation(), Gate("lock")
     script = Script()
     with script.holding(lock):  # The flag is set from inside the script, so the lock is held.
         flag = cancellation._flag
-        script.on_host("cancel", [Launch("stamp", None, 1, host.ctypes.addressof(flag))])
+        script.on_host("cancel", [Launch("stamp", None, 1, library.ctypes.addressof(flag))])
     with cancellation.watching():
         for work in (script.run, lambda: statement.values(statement.curve)):
-            with pytest.raises(host.Stopped):
+            with pytest.raises(library.Stopped):
                 work()
     with lock.held(spans := []):
         assert [span.kind for span in spans] == ["wait"]

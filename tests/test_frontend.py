@@ -9,7 +9,7 @@ from test_gadgets import satisfied
 import cuzk_nb as cz
 from cuzk_nb.circuits import frontend, tracer
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import host
+from cuzk_nb.kernels import library
 
 
 @cz.circuit(curve="bls12-381")
@@ -139,14 +139,14 @@ def test_a_violation_in_a_subcircuit_names_both_lines():
 
 def test_a_running_program_outlives_its_place_in_the_cache(monkeypatch):
     """From Python 3.12 on, a second thread's `cached_property` replaces the first one's value."""
-    statement, call, alive = cube(x=3, y=35), host.call, []
+    statement, call, alive = cube(x=3, y=35), library.call, []
 
     def replacing_first(*arguments):
         routine = weakref.ref(vars(cube.template).pop("_routine"))
         alive.append(routine() is not None)
         call(*arguments)
 
-    monkeypatch.setattr(host, "call", replacing_first)
+    monkeypatch.setattr(library, "call", replacing_first)
     assert statement.public == [35] and alive == [True]
 
 

@@ -11,8 +11,8 @@ from test_engine import spans_of
 import cuzk_nb as cz
 from cuzk_nb.kernels.backend import Table
 from cuzk_nb.pipeline.memory import Residence, choose_layout
-from cuzk_nb.pipeline.tune import Trial, judge
 from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, PRESETS
+from cuzk_nb.tuner import Trial, judge
 
 
 @functools.cache
@@ -181,16 +181,16 @@ def test_a_gpu_knob_on_the_cpu_is_accepted_and_says_so():
 
 
 def test_threads_reach_the_native_call(monkeypatch):
-    from cuzk_nb.kernels import host
+    from cuzk_nb.kernels import library
 
     key, statements = workload(6)
-    seen, run = set(), host.run
+    seen, run = set(), library.run
 
     def spy(launches, threads=None, **keywords):
         seen.update(threads for launch in launches if launch.kernel == "ntt_to_natural")
         return run(launches, threads, **keywords)
 
-    monkeypatch.setattr(host, "run", spy)
+    monkeypatch.setattr(library, "run", spy)
     assert cz.Prover(key, "cpu").run(statements, cz.Tuning(threads=5)).verified and seen == {5}
 
 
@@ -249,9 +249,9 @@ def test_tune_climbs_and_keeps_to_its_budget(rng, monkeypatch):
         return SimpleNamespace(proofs=jobs, seconds=seconds, timeline=SimpleNamespace(spans=[]))
 
     monkeypatch.setattr(
-        "cuzk_nb.pipeline.tune.run_request", lambda _, jobs, request: run(jobs, request.tuning)
+        "cuzk_nb.tuner.run_request", lambda _, jobs, request: run(jobs, request.tuning)
     )
-    monkeypatch.setattr("cuzk_nb.pipeline.tune.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("cuzk_nb.tuner.time", SimpleNamespace(monotonic=lambda: now[0]))
     result = cz.tune(prover, ["a", "b"], seconds=1000)
     assert result.best == cz.Tuning(gpu_workers=3, lock="none")
     assert [row["verdict"] for row in result.table].count("faster") == 2

@@ -16,7 +16,8 @@ from traitlets.config import Config
 import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
-from cuzk_nb.pipeline import key_cache, setup
+from cuzk_nb.magics import loaded_keys
+from cuzk_nb.pipeline import setup_cache as setup
 from cuzk_nb.pipeline.tuning import KNOBS, flag
 
 CASE = FIXTURES[BN254]
@@ -92,7 +93,7 @@ def test_a_key_by_quoted_path_expansion_or_variable(shell):
 
 def test_the_key_is_read_again_only_when_it_changes(shell, monkeypatch):
     reads = []
-    monkeypatch.setattr(key_cache, "load_key", lambda p, r1cs: reads.append(p) or cz.load_key(p))
+    monkeypatch.setattr(loaded_keys, "load_key", lambda p, r1cs: reads.append(p) or cz.load_key(p))
     prove(shell)
     prove(shell)
     assert len(reads) == 1

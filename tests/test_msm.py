@@ -10,10 +10,10 @@ from support import reference_point
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.kernels import cuda_msm
 from cuzk_nb.kernels.backend import Msm, MsmLimits, Table
-from cuzk_nb.kernels.cpu import CpuBackend
-from cuzk_nb.kernels.cuda_windows import Pass, Windows
+from cuzk_nb.kernels.cpu.backend import CpuBackend
+from cuzk_nb.kernels.cuda import msm as cuda_msm
+from cuzk_nb.kernels.cuda.windows import Pass, Windows
 from cuzk_nb.kernels.fixed_base import FixedBase
 from cuzk_nb.kernels.points import Point, ReadyMsm, fill_table, stack
 from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words

@@ -11,7 +11,7 @@ import pytest
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import host
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.kernels.script import Script
 from cuzk_nb.kernels.steps import Buffer, Launch
@@ -56,7 +56,7 @@ def test_kernels_that_loop_on_one_thread_keep_checking_for_signals(monkeypatch, 
             x = x * x
         return x
 
-    checks, fewest, run = Counter(), {}, host.run
+    checks, fewest, run = Counter(), {}, library.run
 
     @ctypes.CFUNCTYPE(ctypes.c_int)
     def count_check():
@@ -70,10 +70,10 @@ def test_kernels_that_loop_on_one_thread_keep_checking_for_signals(monkeypatch, 
             fewest[name] = min(checks.total(), fewest.get(name, checks.total()))
 
     always = (ctypes.c_void_p * 4)(
-        *host._interpreter()[:2], ctypes.cast(count_check, ctypes.c_void_p), 0
+        *library._interpreter()[:2], ctypes.cast(count_check, ctypes.c_void_p), 0
     )
-    monkeypatch.setattr(host, "_interpreter", lambda: always)
-    monkeypatch.setattr(host, "run", counting_run)
+    monkeypatch.setattr(library, "_interpreter", lambda: always)
+    monkeypatch.setattr(library, "run", counting_run)
     cz.save_r1cs(flat, tmp_path / "flat.r1cs")
     cz.save_key(cz.setup(tmp_path / "flat.r1cs", backend="cpu"), tmp_path / "flat.zkey")
     cz.load_key(tmp_path / "flat.zkey")

@@ -13,7 +13,7 @@ STRAYS = [
     "witness.wtns",
     "env/pyvenv.cfg",
     "notebooks/input.json",
-    "src/cuzk_nb/__pycache__/cli.pyc",
+    "cuzk_nb/__pycache__/cli.pyc",
 ]
 
 
@@ -42,12 +42,12 @@ def test_a_used_clone_packs_the_whole_package_and_nothing_stray(tracked, tmp_pat
     with tarfile.open(build("sdist", clone)) as sdist:
         sdist.extractall(tmp_path / "sdist", filter="data")
         packed = {name.partition("/")[2] for name in sdist.getnames()}
-    sources = {name for name in tracked if name.startswith("src/")}
+    sources = {name for name in tracked if name.startswith("cuzk_nb/")}
     assert packed - set(tracked) == {"PKG-INFO"}
     assert packed >= sources | {"CMakeLists.txt"}
 
     with zipfile.ZipFile(build("wheel", *(tmp_path / "sdist").iterdir())) as wheel:
-        installed = {f"src/{name}" for name in wheel.namelist() if ".dist-info/" not in name}
+        installed = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert installed == sources
 
 

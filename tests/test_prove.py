@@ -11,7 +11,7 @@ from support import FIXTURES, external, snarkjs_accepts, witness_values
 import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.kernels import host
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.timeline.spans import WORK
 
@@ -142,16 +142,16 @@ def test_the_timeline_has_every_stage_in_order(prover, case):
 def test_one_native_call_locks_submits_and_unlocks(monkeypatch):
     prover = cz.Prover(cz.load_key(example.KEY), "cuda")
     prover.prove(example.WITNESS)
-    scripts, run = [], host.run
+    scripts, run = [], library.run
 
     def spy(launches, *arguments, **keywords):
         scripts.append(launches)
         return run(launches, *arguments, **keywords)
 
-    monkeypatch.setattr(host, "run", spy)
-    monkeypatch.setattr(sys.modules["cuzk_nb.kernels.cuda"].CudaBackend, "_enqueue", None)
+    monkeypatch.setattr(library, "run", spy)
+    monkeypatch.setattr(sys.modules["cuzk_nb.kernels.cuda.backend"].CudaBackend, "_enqueue", None)
     prover.prove(example.WITNESS)
-    graph_launch = sys.modules["cuzk_nb.kernels.cuda_script"]._driver("cuGraphLaunch")
+    graph_launch = sys.modules["cuzk_nb.kernels.cuda.script"]._driver("cuGraphLaunch")
     steps = [
         ["graph" if graph_launch in x.words() else x.kernel for x in script] for script in scripts
     ]

@@ -31,5 +31,5 @@ def test_the_prove_command_loads_only_what_it_runs(tmp_path):
     arguments = ["prove", example.KEY, example.WITNESS, "a.json", "b.json", "--backend", "cpu"]
     command = [sys.executable, "-c", code, *arguments]
     loaded = set(subprocess.check_output(command, text=True, cwd=tmp_path).split())
-    assert "cuzk_nb.pipeline.prover" in loaded
+    assert "cuzk_nb.prover" in loaded
     assert not loaded & {"numpy.random", "cuzk_nb.circuits.frontend", "cuzk_nb.timeline.load"}

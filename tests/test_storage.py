@@ -15,8 +15,8 @@ from support import FIXTURES
 import cuzk_nb as cz
 from cuzk_nb import storage
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import cuda_modules
-from cuzk_nb.pipeline import setup
+from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.pipeline import setup_cache as setup
 
 CASE = FIXTURES[BN254]
 
@@ -214,7 +214,7 @@ def test_a_cache_that_is_no_folder(cache):
 PROVE = """
 import signal, resource, sys
 import cuzk_nb as cz
-from cuzk_nb.pipeline import setup
+from cuzk_nb.pipeline import setup_cache as setup
 
 def key(log_size):
     workload = cz.dense(log_size)

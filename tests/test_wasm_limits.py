@@ -13,7 +13,7 @@ from test_formats import refusal
 import cuzk_nb as cz
 from cuzk_nb.circuits import wasm_machine, wasm_messages
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import host
+from cuzk_nb.kernels import library
 
 PRIME = "".join(f"\\{byte:02x}" for byte in BN254.r.to_bytes(32, "little"))
 GOOD = {
@@ -118,7 +118,7 @@ def test_ctrl_c_stops_a_module_that_never_returns(path, on_log, function, in_a_r
 def test_a_run_that_was_cancelled_just_before_does_not_begin(path, on_log):
     on_log(sys.exit)
     path.write_bytes(module(init="(param i32) (call $log_value)"))
-    statement, cancellation = cz.load_wasm(path)(x=1), host.Cancellation()
+    statement, cancellation = cz.load_wasm(path)(x=1), library.Cancellation()
     cancellation.cancel()
     statement.interrupt()
 
@@ -126,7 +126,7 @@ def test_a_run_that_was_cancelled_just_before_does_not_begin(path, on_log):
         with cancellation.watching():
             statement.values(BN254)
 
-    with ThreadPoolExecutor(1) as pool, pytest.raises(host.Stopped):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(library.Stopped):
         pool.submit(synthesize).result()
 
 

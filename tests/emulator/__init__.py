@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cuzk_nb.kernels import cuda_modules
-from cuzk_nb.kernels.cpu import CpuBackend
-from cuzk_nb.kernels.cuda_msm import GpuMsm
-from cuzk_nb.kernels.cuda_windows import Chip, best_table
+from cuzk_nb.kernels.cpu.backend import CpuBackend
+from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda.msm import GpuMsm
+from cuzk_nb.kernels.cuda.windows import Chip, best_table
 from cuzk_nb.kernels.script import Script, copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 

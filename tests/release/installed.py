@@ -10,7 +10,8 @@ from traitlets.config import Config
 import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels import cuda_modules, host
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.cuda import modules as cuda_modules
 
 assert Path(cz.__file__).is_relative_to(sys.prefix), cz.__file__
 subprocess.run([Path(sys.executable).with_name("cuzk-nb"), "doctor"], check=True)
@@ -34,4 +35,4 @@ shell.run_line_magic("gpu_timeline", "recorded:fast --save timeline.html")
 assert "cuzk-panel" in Path("timeline.html").read_text(encoding="utf-8")
 
 assert cuda_modules.compile_module(cuda_modules.Module("sort.cu", BN254), 75).startswith(b"\x7fELF")
-print(f"The installed copy works, with {host.instruction_set()} arithmetic.")
+print(f"The installed copy works, with {library.instruction_set()} arithmetic.")

@@ -1,0 +1,258 @@
+"""A traced circuit or sub-circuit: its own constraints, its calls, and its witness program.
+
+A call copies nothing until `flattened` is asked for the matrices, and then copies whole arrays. The
+program keeps its calls, and `native/cpu/synthesis.hpp` runs it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.circuits.circuit import Matrices
+from cuzk_nb.curves import Curve
+from cuzk_nb.errors import CircuitError
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.scalars import montgomery
+from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.steps import Words
+
+Indices = NDArray[np.uint32]
+Rows = tuple[Indices, Indices]
+"""The `starts` and `terms` of a SparseMatrix."""
+
+
+class Operation(IntEnum):
+    """An instruction is one of these, a row, a wire and a count; see `Instruction` in C++."""
+
+    SOLVE = 0
+    CHECK = 1
+    BITS = 2
+    INVERSE = 3
+    CALL = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    template: "Template"
+    arguments: Indices
+    """Distinct wires of the caller, other than the constant, so no row gets a wire twice."""
+    first_wire: int
+    rows_before: int
+    """How many of the caller's own constraints come before it."""
+    origin: tuple[str, ...]
+
+    def wire_map(self) -> Indices:
+        """The caller's wire for each of the template's."""
+        own = np.arange(self.template.own_wires, dtype=np.uint32) + self.first_wire
+        return np.concatenate([np.zeros(1, np.uint32), self.arguments, own])
+
+
+@dataclass(frozen=True, eq=False)
+class Uses:
+    """What a template does with its wires, which is no part of its constraints."""
+
+    results: Sequence[int] = ()
+    """The wires that a sub-circuit returns."""
+    asserted: Sequence[int] = ()
+    """The wires that an assertion mentions."""
+    tests: Sequence[tuple[list[int], tuple[str, ...]]] = ()
+    """For each comparison, the wires of its results and its source line."""
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """Its wires are the constant, `inputs` inputs, and then its own and those of its calls."""
+
+    curve: Curve
+    inputs: int
+    wires: int
+    rows: tuple[Rows, Rows, Rows]
+    hints: Rows
+    coefficients: list[int]
+    origins: list[tuple[str, ...]]
+    calls: list[Call]
+    code: Indices
+    """A CALL's row is its index in `calls`."""
+    uses: Uses
+    constraints: int
+    """The number of constraints, with those of the calls."""
+    terms: int
+    """The number of terms in A, B and C together, with those of the calls."""
+    depth: int
+    """How many levels of sub-circuits lie below this one."""
+    has_tests: bool
+    """Whether it, or anything that it calls, makes a comparison."""
+
+    @property
+    def own_wires(self) -> int:
+        return self.wires - 1 - self.inputs
+
+    @cached_property
+    def digest(self) -> bytes:
+        self._compute_for_callees("digest")
+        state = hashlib.sha256(repr((self.curve, self.wires, self.coefficients)).encode())
+        for array in (array for rows in self.rows for array in rows):
+            state.update(b"%d:" % array.size + array.tobytes())
+        for call in self.calls:
+            place = b"%d,%d,%d:" % (call.rows_before, call.first_wire, len(call.arguments))
+            state.update(call.template.digest + place + call.arguments.tobytes())
+        return state.digest()
+
+    def origin(self, row: int) -> list[str]:
+        for call in self.calls:
+            if row < call.rows_before:
+                break
+            if row - call.rows_before < call.template.constraints:
+                return [*call.origin, *call.template.origin(row - call.rows_before)]
+            row -= call.template.constraints
+        return list(self.origins[row])
+
+    def with_last_wires_first(self, count: int) -> "Template":
+        """Moves the last `count` wires, a circuit's outputs, to just after the constant."""
+
+        def moved(wires: Indices) -> Indices:
+            last = self.wires - count
+            return np.where(wires >= last, wires - (last - 1), wires + count * (wires > 0)).astype(
+                np.uint32
+            )
+
+        def moved_rows(rows: Rows) -> Rows:
+            return rows[0], np.stack([moved(rows[1][:, 0]), rows[1][:, 1]], axis=1)
+
+        code = self.code.copy()
+        code[:, 2] = np.where(code[:, 0] == Operation.SOLVE, moved(code[:, 2]), code[:, 2] + count)
+        a, b, c = map(moved_rows, self.rows)
+        calls = [
+            replace(call, arguments=moved(call.arguments), first_wire=call.first_wire + count)
+            for call in self.calls
+        ]
+        return replace(
+            self,
+            inputs=self.inputs + count,
+            rows=(a, b, c),
+            hints=moved_rows(self.hints),
+            calls=calls,
+            code=code,
+            uses=Uses(),
+        )
+
+    def part(self, first: int, end: int) -> "Template":
+        """Only the constraints from `first` up to `end`, to be flattened. It has no program."""
+        first, end = max(first, 0), min(end, self.constraints)
+        if end - first == self.constraints:
+            return self
+        own_first, own_end, called_rows, overlapping = first, end, 0, []
+        for call in self.calls:
+            start, count = call.rows_before + called_rows, call.template.constraints
+            own_first -= min(max(first - start, 0), count)
+            own_end -= min(max(end - start, 0), count)
+            called_rows += count
+            if max(first, start) < min(end, start + count):
+                overlapping.append((call, call.template.part(first - start, end - start)))
+        calls = [
+            replace(call, template=part, rows_before=call.rows_before - own_first)
+            for call, part in overlapping
+        ]
+        own = [(s[own_first : own_end + 1], t[s[own_first] : s[own_end]]) for s, t in self.rows]
+        used = np.unique(np.concatenate([terms[:, 1] for _, terms in own]))
+        a, b, c = (
+            (starts - starts[0], np.stack([terms[:, 0], used.searchsorted(terms[:, 1])], axis=1))
+            for starts, terms in own
+        )
+        coefficients = [self.coefficients[index] for index in used.tolist()]
+        return replace(
+            self, rows=(a, b, c), coefficients=coefficients, calls=calls, constraints=end - first
+        )
+
+    def flattened(self) -> Matrices:
+        dictionary = {1: 0, self.curve.r - 1: 1}
+        flat = [self._flat(matrix, dictionary, {}) for matrix in range(3)]
+        words = montgomery(self.curve, *dictionary)
+        a, b, c = (SparseMatrix(self.curve, *rows, words) for rows in flat)
+        return a, b, c
+
+    def run(self, witness: Words) -> tuple[int, bool]:
+        """Fills in a witness that has its constant and inputs, and zeros for outputs.
+
+        Returns how many of its values are above one, and whether every assertion held.
+        """
+        assert len(witness) == self.wires
+        outcome, bits = np.zeros(2, np.uint64), np.empty(self.wires, np.uint8)
+        # Threads that get here first together each build a routine, and only one stays cached.
+        routine = self._routine
+        library.call("synthesize", self.curve, 1, routine.address, witness, bits, outcome)
+        return int(outcome[0]), not outcome[1]
+
+    def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:
+        if self in done:
+            return done[self]
+        own_starts, own_terms = self.rows[matrix]
+        listed = [dictionary.setdefault(k, len(dictionary)) for k in self.coefficients]
+        own_terms = np.stack([own_terms[:, 0], np.array(listed, np.uint32)[own_terms[:, 1]]], 1)
+        called = [call.template._flat(matrix, dictionary, done) for call in self.calls]
+        total = len(own_terms) + sum(len(terms) for _, terms in called)
+        if total >= 1 << 31:
+            raise CircuitError(f"a matrix has {total:,} terms, and the limit is 2^31")
+        starts, terms = np.zeros(self.constraints + 1, np.uint32), np.empty((total, 2), np.uint32)
+        row = own_row = 0
+
+        def append(part_starts: Indices, part_terms: Indices) -> Indices:
+            nonlocal row
+            first, count = starts[row], len(part_starts) - 1
+            starts[row : row + count + 1] = part_starts - part_starts[0] + first
+            row += count
+            terms[first : starts[row]] = part_terms[part_starts[0] : part_starts[-1]]
+            return terms[first : starts[row]]
+
+        for call, rows in zip(self.calls, called, strict=True):
+            append(own_starts[own_row : call.rows_before + 1], own_terms)
+            own_row = call.rows_before
+            append(*rows)[:, 0] = call.wire_map().take(rows[1][:, 0])
+        append(own_starts[own_row:], own_terms)
+        done[self] = starts, terms
+        return starts, terms
+
+    @cached_property
+    def _routine(self) -> "_Routine":
+        self._compute_for_callees("_routine")
+        return _Routine(self)
+
+    def _compute_for_callees(self, name: str) -> None:
+        """Fills in a cached property from the deepest template up. Leaving that to recursion
+        would overflow a small thread's stack."""
+        lacking, callers = set[Template](), {self}
+        while callers:
+            called = {call.template for caller in callers for call in caller.calls}
+            callers = {callee for callee in called - lacking if name not in vars(callee)}
+            lacking |= callers
+        for template in sorted(lacking, key=lambda template: template.depth):
+            getattr(template, name)
+
+
+class _Routine:
+    """The C++ `Routine` of a template, and the arrays that it points to."""
+
+    def __init__(self, template: Template) -> None:
+        r, calls, code = template.curve.r, template.calls, template.code.copy()
+        signed = (k - r if k > r // 2 else k for k in template.coefficients)
+        lengths = [len(call.arguments) for call in calls]
+        code[code[:, 0] == Operation.CALL, 3] = np.cumsum([0, *lengths])[:-1]
+        self._callees = [call.template._routine for call in calls]
+        self._fields = [
+            *(array for rows in (*template.rows, template.hints) for array in rows),
+            montgomery(template.curve, *template.coefficients),
+            np.array([k if abs(k) <= 1 << 40 else 0 for k in signed], np.int64),
+            code,
+            len(code),
+            template.inputs,
+            np.concatenate([np.zeros(0, np.uint32), *(call.arguments for call in calls)]),
+            np.array([callee.address for callee in self._callees], np.uint64),
+        ]
+        words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self._fields]
+        self._struct = np.array(words, np.uint64)
+        self.address: int = self._struct.ctypes.data

@@ -1,0 +1,137 @@
+"""Runs the witness generator that circom 2 compiles to WebAssembly, so that it can be stopped."""
+
+import functools
+import os
+import resource
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+import wasmtime
+
+from cuzk_nb.circuits.wasm_machine import Machine, check_module, limited_store
+from cuzk_nb.errors import InputError
+from cuzk_nb.interrupts import deferred_interrupts
+from cuzk_nb.kernels import library
+from cuzk_nb.machine import usable_cpus
+
+T = TypeVar("T")
+
+_LOOPS = Path(__file__).with_name("wasm_loops.wat")
+
+_ROOM_TO_GROW = 16 << 20
+"""Under `ulimit -v`, the bytes by which a module's memory can grow before it has to move."""
+
+_COMPILER_THREAD_BYTES = 66 << 20
+"""The address space that each thread of the compiler keeps: its stack and its malloc arena."""
+
+
+def _engine() -> wasmtime.Engine:
+    config = wasmtime.Config()
+    config.epoch_interruption = True
+    config.wasm_threads = False  # No interrupt would reach a module in an atomic wait.
+    # wasmtime starts its compiler's threads once. A forked child would wait for them forever.
+    in_parallel = _first_process_to_compile() == os.getpid()
+    address_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if address_limit != resource.RLIM_INFINITY:
+        # By default each memory reserves 4 GiB of addresses, so that no access needs a check.
+        config.memory_reservation = 0
+        config.memory_reservation_for_growth = _ROOM_TO_GROW
+        config.memory_guard_size = 1 << 16
+        if usable_cpus() * _COMPILER_THREAD_BYTES > address_limit // 8:
+            in_parallel = False
+    config.parallel_compilation = in_parallel
+    return wasmtime.Engine(config)
+
+
+@functools.cache
+def _first_process_to_compile() -> int:
+    """This process's id, unless it was forked from a process that had compiled a module."""
+    return os.getpid()
+
+
+class Generator:
+    """A compiled module. Each thread that uses it gets a machine of its own."""
+
+    def __init__(self, code: bytes) -> None:
+        self.code = code
+        self._engine = _engine()
+        try:
+            self._module = wasmtime.Module(self._engine, code)
+        except wasmtime.WasmtimeError as error:
+            raise InputError(f"not a valid WebAssembly module: {_last_line(error)}") from None
+        check_module(self._module)
+        self._loops = wasmtime.Module(self._engine, _LOOPS.read_text("utf-8"))
+        self._idle: list[Machine] = []
+        _compiled.setdefault(code, self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the module's code, so that `multiprocessing` can send a generator."""
+        return _unpickled, (self.code,)
+
+    def interrupt(self) -> None:
+        """Stops the machines of cancelled threads. Any others that are running start again."""
+        self._engine.increment_epoch()
+
+    def run(self, work: Callable[[Machine], T]) -> T:
+        """`work`, which may be begun more than once, on a free machine."""
+        if threading.current_thread() is not threading.main_thread():
+            return self._until_done(work)
+        # Python hears Ctrl-C only on the main thread, and only between native calls.
+        cancellation = library.Cancellation()
+
+        def cancellable() -> T:
+            with cancellation.watching():
+                return self._until_done(work)
+
+        with deferred_interrupts() as hear, ThreadPoolExecutor(1, "cuzk-nb wasm") as pool:
+            try:
+                future = pool.submit(cancellable)
+                while wait([future], timeout=0.1).not_done:
+                    hear()
+            except BaseException:
+                cancellation.cancel()
+                self.interrupt()
+                raise
+        return future.result()
+
+    def _until_done(self, work: Callable[[Machine], T]) -> T:
+        """A machine that failed is not used again."""
+        while True:
+            try:
+                machine = self._free_machine()
+                result = work(machine)
+            except (wasmtime.Trap, wasmtime.WasmtimeError) as error:
+                if getattr(error, "trap_code", None) is wasmtime.TrapCode.INTERRUPT:
+                    continue
+                raise InputError(f"the witness generator stopped: {_last_line(error)}") from None
+            self._idle.append(machine)
+            return result
+
+    def _free_machine(self) -> Machine:
+        """Takes no lock, because a forked child could inherit it while another thread held it."""
+        try:
+            machine = self._idle.pop()
+        except IndexError:
+            machine = None
+        store = machine.store if machine else limited_store(self._engine)
+        # In this order, a cancellation comes either before the check or after the deadline.
+        store.set_epoch_deadline(1)
+        library.stop_if_cancelled()
+        return machine or Machine(store, self._module, self._loops)
+
+
+_compiled: weakref.WeakValueDictionary[bytes, Generator] = weakref.WeakValueDictionary()
+
+
+def _unpickled(code: bytes) -> Generator:
+    """A forked child finds its parent's generator here, and does not compile it again."""
+    return _compiled.get(code) or Generator(code)
+
+
+def _last_line(error: Exception) -> str:
+    """The innermost cause. With RUST_BACKTRACE set, wasmtime's own stack may follow it."""
+    return str(error).partition("Stack backtrace:")[0].strip().splitlines()[-1].strip()

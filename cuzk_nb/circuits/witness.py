@@ -1,0 +1,57 @@
+"""A finished witness: a value for every wire."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.steps import Words
+
+
+class Witness(Statement):
+    """The constant 1, the public signals, then the rest."""
+
+    def __init__(self, name: str, data: NDArray[np.uint8], curve: Curve | None = None) -> None:
+        """`data` holds plain little-endian values, at any address and not yet checked."""
+        self.name, self.curve, self._data = name, curve, data
+        self.wires = len(data) // SCALAR_BYTES
+
+    @classmethod
+    def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "Witness":
+        """From integers or their text, or from a uint64 array of shape (wires, 4)."""
+        if isinstance(values, np.ndarray) and values.ndim != 1:
+            if values.dtype != np.uint64 or values.shape[1:] != (SCALAR_WORDS,):
+                raise InputError(
+                    f"{name}: expected uint64 words of shape (wires, {SCALAR_WORDS}), "
+                    f"got {values.dtype} {values.shape}"
+                )
+            return cls(name, np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+        if isinstance(values, np.ndarray) and values.dtype.kind in "bu":
+            words = np.zeros((len(values), SCALAR_WORDS), np.uint64)
+            words[:, 0] = values
+            return cls.from_values(words, name)
+        data = bytearray()
+        for wire, given in enumerate(values):
+            if (value := as_integer(given)) is None:
+                kind = type(given).__name__
+                raise InputError(f"{name}: wire {wire} is not a whole number (it is a {kind})")
+            if not 0 <= value < 1 << 8 * SCALAR_BYTES:
+                raise InputError(f"{name}: wire {wire} is outside the field, 0 to r - 1")
+            data += value.to_bytes(SCALAR_BYTES, "little")
+        return cls(name, np.frombuffer(data, np.uint8))
+
+    def synthesize(self, target: Words, curve: Curve) -> int:
+        assert len(target) == self.wires
+        dense = np.zeros(1, np.uint64)
+        bad = library.first_invalid("copy_scalars", curve, self.wires, target, self._data, dense)
+        if bad is not None:
+            raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
+        if target[:1].tolist() != [[1, 0, 0, 0]]:
+            raise InputError(f"{self.name}: wire 0 is not the constant 1 that starts a witness")
+        return int(dense[0])

@@ -1,0 +1,1 @@
+"""The `cuzk-nb` command: its parser in `main`, and a module for each larger subcommand."""

@@ -1,0 +1,163 @@
+"""`cuzk-nb bench`: times kernels and whole proofs, and reports only results that were right."""
+
+import json
+import re
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from itertools import islice
+
+from cuzk_nb import progress
+from cuzk_nb.circuits.workloads import dense, porep
+from cuzk_nb.cli import trials
+from cuzk_nb.cli.trials import Proofs, Trial
+from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, named_curve
+from cuzk_nb.errors import InputError, ProofError, naming
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.machine import available_memory, peak_memory, usable_cpus
+from cuzk_nb.timeline.words import size_text
+
+_SYNTAX = (
+    "msm-g1/CURVE/LOG or msm-g2/CURVE/LOG (then perhaps /equal, /small or /sparse), ntt/CURVE/LOG, "
+    "porep-steady/bls12-381/LOG, porep-single/bls12-381/LOG or dense/bn254/LOG"
+)
+
+_STANDARD = {
+    "cuda": {
+        "msm-g1/bls12-381": (16, 20, 22, 24, 26),
+        "msm-g1/bn254": (16, 20, 22, 24),
+        "msm-g2/bls12-381": (20, 22),
+        "msm-g2/bn254": (20, 22),
+        "ntt/bls12-381": (20, 22, 24, 27),
+        "dense/bn254": (12, 20, 22),
+        "porep-steady/bls12-381": (24, 27),
+        "porep-single/bls12-381": (27,),
+    },
+    "cpu": {
+        "msm-g1/bls12-381": (12, 16),
+        "msm-g1/bn254": (12, 16),
+        "msm-g2/bls12-381": (12,),
+        "msm-g2/bn254": (12,),
+        "ntt/bls12-381": (16, 20),
+        "dense/bn254": (12,),
+        "porep-single/bls12-381": (16,),
+    },
+}
+
+_WORKLOADS = {
+    "dense": (dense, BN254, 3),
+    "porep-steady": (porep, BLS12_381, 16),
+    "porep-single": (porep, BLS12_381, 16),
+}
+"""With its curve and its least LOG."""
+
+_HOST_BYTES_PER_ROW, _DEVICE_BYTES_PER_ROW = 800, 400
+"""A standard row is left out where it would need more, for each of its 2^LOG points or rows."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    median_ms: float
+    least_ms: float
+    most_ms: float
+    peak_bytes: int
+    """On the GPU, or for the CPU backend this process's so far."""
+    multiplication_share: float | None
+    table_bytes: int
+    table_seconds: float
+
+    HEADING = f"{'median ms':>11}{'least':>11}{'most':>11}{'peak':>11}{'products':>10}  tables"
+
+    def __str__(self) -> str:
+        times = "".join(f"{ms:>11.3f}" for ms in (self.median_ms, self.least_ms, self.most_ms))
+        share = "" if self.multiplication_share is None else f"{self.multiplication_share:.0%}"
+        tables = f"  {size_text(self.table_bytes)} in {self.table_seconds:.2f} s"
+        return (
+            f"{times}{size_text(self.peak_bytes):>11}{share:>10}{tables * bool(self.table_bytes)}"
+        )
+
+
+def main(
+    names: Sequence[str], backend_name: str, repeats: int, *, tables: bool, as_json: bool
+) -> None:
+    if repeats < 1:
+        raise InputError(f"--repeats: expected 1 or more, got {repeats}")
+    bench = Bench(backend := choose_backend(backend_name), tables)
+    rows = {name: bench.row(name) for name in names or _standard_rows(backend)}
+    width = max(map(len, rows))
+    if not as_json:
+        print(f"{backend.name} backend ({backend.device}), {repeats} checked runs a row")
+        print(f"products: the share of its measured {bench.rate / 1e9:,.0f} G 32-bit products/s")
+        print(f"{'row':<{width}}{Figures.HEADING}", flush=True)
+    figures = {}
+    for name, row in rows.items():
+        figures[name] = bench.measure(name, row(), repeats)
+        if not as_json:
+            print(f"{name:<{width}}{figures[name]}", flush=True)
+    if as_json:
+        hardware = {"backend": backend.name, "device": backend.device, "cpus": usable_cpus()}
+        report = {
+            "version": 1,
+            "hardware": hardware | {"limb_products_per_second": bench.rate},
+            "results": {name: row.median_ms for name, row in figures.items()},
+            "details": {name: asdict(row) for name, row in figures.items()},
+        }
+        print(json.dumps(report, indent=1))
+
+
+def _standard_rows(backend: Backend) -> list[str]:
+    most = available_memory() // _HOST_BYTES_PER_ROW
+    most = min(most, backend.free_bytes() // _DEVICE_BYTES_PER_ROW)
+    rows = {f"{x}/{log}": log for x, logs in _STANDARD[backend.name].items() for log in logs}
+    if left_out := [name for name, log in rows.items() if 1 << log > most]:
+        progress.report(f"left out for lack of memory: {', '.join(left_out)}")
+    return [name for name in rows if name not in left_out]
+
+
+class Bench:
+    def __init__(self, backend: Backend, tables: bool) -> None:
+        self._backend, self._tables = backend, tables
+        self.rate = trials.multiplication_rate(backend)
+        self._free_at_start = backend.free_bytes()
+        self._proofs: dict[object, Proofs] = {}
+        """Neighbouring rows of one workload share its key."""
+
+    def row(self, name: str) -> Callable[[], Iterator[Trial]]:
+        """Checks the name now, and allocates only when called."""
+        match = re.fullmatch(r"([^/]+)/([^/]+)/([0-9]{1,2})(?:/(equal|small|sparse))?", name)
+        kinds = ("msm-g1", "msm-g2", *(() if match and match[4] else ("ntt", *_WORKLOADS)))
+        if match is None or match[1] not in kinds or int(match[3]) > MAX_LOG_DOMAIN:
+            raise InputError(f"{name}: expected {_SYNTAX}, with LOG up to {MAX_LOG_DOMAIN}")
+        with naming(name):
+            kind, curve, log = match[1], named_curve(match[2]), int(match[3])
+        make, its_curve, least = _WORKLOADS.get(kind, (None, curve, 0))
+        if curve != its_curve or log < least:
+            raise InputError(f"{name}: expected {kind}/{its_curve}/LOG, with LOG from {least} up")
+
+        def start() -> Iterator[Trial]:
+            if (make, log) not in self._proofs:
+                self._proofs.clear()
+                if make is not None:
+                    self._proofs[make, log] = Proofs(make(log), self._tables, self._backend)
+            if make is not None:
+                return self._proofs[make, log].trials(steady=kind == "porep-steady")
+            if kind == "ntt":
+                return trials.ntt(curve, 1 << log, self._backend)
+            group = curve.g1 if kind == "msm-g1" else curve.g2
+            return trials.msm(group, 1 << log, match[4], self._tables, self._backend)
+
+        return start
+
+    def measure(self, name: str, series: Iterator[Trial], repeats: int) -> Figures:
+        """Of `repeats` trials, after one to warm up."""
+        times, peak = [], 0
+        for trial in islice(series, repeats + 1):
+            if not trial.is_right:
+                raise ProofError(f"{name}: the result is wrong, so no time is reported")
+            times.append(1e3 * trial.seconds)
+            used = self._free_at_start - self._backend.free_bytes()
+            peak = max(peak, used if self._backend.has_own_memory else peak_memory())
+        median, least, most = (f(times[1:]) for f in (statistics.median, min, max))
+        share = trial.limb_products and trial.limb_products / self.rate / (median / 1e3)
+        return Figures(median, least, most, peak, share, trial.table_bytes, trial.table_seconds)

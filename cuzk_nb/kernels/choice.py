@@ -1,0 +1,88 @@
+"""From `backend="auto"`, `"cuda"` or `"cpu"` to a backend."""
+
+import importlib.util
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cuzk_nb.errors import BackendError, InputError
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.cpu.backend import CpuBackend
+from cuzk_nb.kernels.cuda import advice as cuda_advice
+from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.timeline import nvml
+
+BACKENDS = ("auto", "cuda", "cpu")
+
+_START_FAILURES = (ImportError, OSError, RuntimeError)
+
+_devices: dict[int, Backend] = {}
+_opening = threading.Lock()
+
+
+def check_backend_name(name: object) -> None:
+    if name not in BACKENDS:
+        raise InputError(f"unknown backend {name!r}: expected one of {', '.join(BACKENDS)}")
+
+
+def choose_backend(name: str | Backend) -> Backend:
+    """`auto` takes the GPU if it works, and warns if it cannot use one that is not hidden."""
+    if isinstance(name, Backend):
+        return name
+    check_backend_name(name)
+    if name == "cuda":
+        return cuda_backend()
+    if name == "auto" and not cuda_advice.gpus_are_hidden() and nvml.find_driver() is not None:
+        try:
+            return cuda_backend()
+        except BackendError as error:
+            warnings.warn(f"using the CPU backend, because {error}", RuntimeWarning, stacklevel=4)
+    return CpuBackend()
+
+
+def best_backend() -> str:
+    """What `backend="auto"` gives a prover here: "cuda" or "cpu"."""
+    return choose_backend("auto").name
+
+
+def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
+    """As `choose_backend`, but with every visible GPU that can run the kernels."""
+    if not isinstance(name, str | Backend):
+        return list(name)
+    first = choose_backend(name)
+    if first is name or first.name != "cuda":
+        return [first]
+    import cupy
+
+    backends = [first]
+    for index in range(cupy.cuda.runtime.getDeviceCount()):
+        with suppress(BackendError):
+            backends += [other for other in [cuda_backend(index)] if other is not first]
+    return backends
+
+
+def cuda_backend(index: int | None = None) -> Backend:
+    """The backend of a device, by default CuPy's current one."""
+    if importlib.util.find_spec("cupy") is None:
+        raise BackendError(cuda_advice.explain("CuPy", None))
+    try:
+        import cupy
+
+        from cuzk_nb.kernels.cuda.backend import CudaBackend
+
+        index = cupy.cuda.runtime.getDevice() if index is None else index
+        with _opening:
+            if index not in _devices:
+                _check_nvrtc()
+                _devices[index] = CudaBackend(index)
+            return _devices[index]
+    except _START_FAILURES as error:
+        raise BackendError(cuda_advice.explain("CuPy", error)) from error
+
+
+def _check_nvrtc() -> None:
+    try:
+        cuda_modules.nvrtc().getVersion()
+    except _START_FAILURES as error:
+        raise BackendError(cuda_advice.explain("NVRTC", error)) from error

@@ -1,0 +1,1 @@
+"""The CUDA backend. Only `backend` and `script` need CuPy, so the rest is tested without it."""

@@ -1,0 +1,192 @@
+"""Compiles the CUDA sources with NVRTC, and caches the cubins by everything that went into them."""
+
+import functools
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cuzk_nb import progress
+from cuzk_nb.curves import CURVES, Curve, Group
+from cuzk_nb.errors import BackendError, InputError
+from cuzk_nb.kernels import constants
+from cuzk_nb.kernels.steps import Launch
+from cuzk_nb.machine import usable_cpus
+from cuzk_nb.storage import cache_directory, replacing
+
+NATIVE = Path(__file__).parents[1] / "native"
+
+_OLDEST_ARCH = 75
+_LAST_NVRTC_12 = (12, 9)
+
+SCALAR_BLOCK = 256
+NTT_BLOCK = 128
+GROUP_BLOCK = 128
+
+_CACHE_FORMAT = b"cuzk-nb cubin 1\n"
+"""A cached file is this line, the SHA-256 of the cubin, and the cubin."""
+
+
+@dataclass(frozen=True)
+class Module:
+    """One file of `native/gpu`, for one curve or group."""
+
+    source: str
+    over: Curve | Group
+
+    @property
+    def block(self) -> int:
+        if self.source == "ntt.cu":
+            return NTT_BLOCK
+        return GROUP_BLOCK if isinstance(self.over, Group) else SCALAR_BLOCK
+
+    @property
+    def resident_blocks(self) -> int:
+        """To a multiprocessor. Asking for them caps a thread's registers."""
+        if self.source == "batch_add.cu" and isinstance(self.over, Group):
+            return 2 if self.over.degree == 2 else 3 if self.over.curve.base_words > 4 else 4
+        return 5 if self.source == "ntt.cu" else 4 if self.source == "sort.cu" else 1
+
+    def defines(self) -> list[str]:
+        # Larger products, inlined, overflow the instruction cache.
+        is_small = isinstance(self.over, Group) and self.over.point_bytes <= 64
+        inline = self.source in ("ntt.cu", "scalars.cu") or (
+            self.source == "batch_add.cu" and is_small
+        )
+        return [
+            "-DCUZK_GPU",
+            f"-DCUZK_OVER={self.over.tag}",
+            f"-DCUZK_BLOCK={self.block}",
+            f"-DCUZK_MIN_BLOCKS={self.resident_blocks}",
+            *["-DCUZK_INLINE_PRODUCTS"] * inline,
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.source} for {self.over}"
+
+
+def proof_modules(curve: Curve) -> list[Module]:
+    """What a proof needs, the slowest to compile first."""
+    names = ("batch_add.cu", "buckets.cu")
+    over_groups = [Module(name, group) for name in names for group in (curve.g1, curve.g2)]
+    return [*over_groups, *(Module(name, curve) for name in ("ntt.cu", "scalars.cu", "sort.cu"))]
+
+
+@functools.cache
+def sources() -> dict[str, str]:
+    """Every file that NVRTC may see, by the name that includes it."""
+    files = sorted(p for folder in ("math", "ops", "gpu") for p in (NATIVE / folder).glob("*.*"))
+    texts = {p.relative_to(NATIVE).as_posix(): p.read_text(encoding="utf-8") for p in files}
+    return texts | {"constants.hpp": constants.header(CURVES)}
+
+
+def module_of(launch: Launch) -> Module:
+    assert launch.over is not None
+    return Module(_source_of(launch.kernel), launch.over)
+
+
+@functools.cache
+def _source_of(kernel: str) -> str:
+    entry = re.compile(rf"^CUZK_KERNEL\({kernel},", re.MULTILINE)
+    [name] = (name for name, text in sources().items() if entry.search(text))
+    return name.removeprefix("gpu/")
+
+
+def nvrtc() -> Any:
+    from cupy.cuda import nvrtc
+
+    return nvrtc
+
+
+def check_arch(device: str, arch: int) -> None:
+    """Refuses a GPU that is too old for the kernels, or too new for the installed NVRTC."""
+    if arch < _OLDEST_ARCH:
+        raise BackendError(f"{device} is sm_{arch}; the kernels need sm_{_OLDEST_ARCH} or newer")
+    if arch in nvrtc().getSupportedArchs():
+        return
+    major, minor = nvrtc().getVersion()
+    advice = f'`pip install --upgrade "cuda-toolkit[cudart,nvrtc]=={major}.*"`'
+    if (major, minor) == _LAST_NVRTC_12:
+        advice = (
+            '`pip uninstall cupy-cuda12x`, then `pip install ".[cuda13]"` '
+            "in cuzk-nb's source folder,"
+        )
+    raise BackendError(
+        f"{device} is sm_{arch}, which NVRTC {major}.{minor} cannot compile for: "
+        f"run {advice} and restart Python"
+    )
+
+
+def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes]]:
+    """Machine code for sm_`arch`, from the cache or compiled in parallel."""
+    missing = []
+    for module in modules:
+        if (cubin := _read_cached(cache_path(module, arch))) is None:
+            missing.append(module)
+        else:
+            yield module, cubin
+    if not missing:
+        return
+    message = f"compiling GPU kernels for sm_{arch} (first use only): {{}} of {len(missing)} done"
+    progress.report(message.format(0))
+    pool = ThreadPoolExecutor(usable_cpus())
+    try:
+        compiling = {pool.submit(compile_module, module, arch): module for module in missing}
+        for done, future in enumerate(as_completed(compiling), 1):
+            _write_cached(cache_path(compiling[future], arch), future.result())
+            progress.report(message.format(done))
+            yield compiling[future], future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def compile_module(module: Module, arch: int) -> bytes:
+    api, files, name = nvrtc(), sources(), f"gpu/{module.source}"
+    headers = {header: text for header, text in files.items() if header != name}
+    program = api.createProgram(
+        files[name],
+        name,
+        [text.encode() for text in headers.values()],
+        [header.encode() for header in headers],
+    )
+    try:
+        api.compileProgram(program, _options(module, arch))
+        return bytes(api.getCUBIN(program)) + b"\0"  # CuPy cuts the last byte, as if it were text.
+    except api.NVRTCError as error:
+        log = api.getProgramLog(program) or error
+        raise BackendError(f"NVRTC could not compile {module}:\n{log}") from None
+    finally:
+        api.destroyProgram(program)
+
+
+def cache_path(module: Module, arch: int) -> Path:
+    inputs = (nvrtc().getVersion(), module.source, _options(module, arch), sources())
+    return cache_directory() / "kernels" / hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+
+def _options(module: Module, arch: int) -> list[str]:
+    return [f"--gpu-architecture=sm_{arch}", "--std=c++17", "-default-device", *module.defines()]
+
+
+def _sealed(cubin: bytes) -> bytes:
+    return _CACHE_FORMAT + hashlib.sha256(cubin).digest() + cubin
+
+
+def _read_cached(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    cubin = stored[len(_sealed(b"")) :]
+    return cubin if stored == _sealed(cubin) else None
+
+
+def _write_cached(path: Path, cubin: bytes) -> None:
+    with suppress(OSError, InputError):  # Without a cache, the next process compiles again.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, is_cache_entry=True) as file:
+            file.write(_sealed(cubin))

@@ -1,0 +1,239 @@
+"""Chooses the windows of a GPU's MSM, and its table, by counting field products and memory."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cuzk_nb.kernels.backend import Msm, MsmLimits, Table
+from cuzk_nb.kernels.cuda.modules import SCALAR_BLOCK, Module
+
+SHORTEST_RUN = 4
+_TURNS = 4
+_HALVINGS = [(rounds, slots) for rounds in (2, 3, 4) for slots in (64, 128, 256, 512)]
+_LARGEST_UNHALVED = 64
+"""Bytes of a point, as in `batch_add.cu`."""
+_WIDEST_WINDOW = 24
+_ENTRY_BYTES = 8
+
+# In products of the coordinates' field:
+_MIXED_ADDITION = 9.04
+_AFFINE_ADDITION = 5.77
+_FULL_ADDITION = 13.04
+_DOUBLING = 8.3
+_INVERSION = 30
+
+# In bytes to and from memory:
+_SORT_TRAFFIC = 80
+_SCALAR_TRAFFIC = 64
+_AFFINE_TRAFFIC = 8.5
+"""For each byte of a point."""
+
+_PASS_LATENCY = 50_000
+"""The small launches at the end of a pass, as products for each multiprocessor."""
+
+
+@dataclass(frozen=True)
+class Chip:
+    multiprocessors: int
+    bytes_per_limb_product: float
+    """The memory's bandwidth over the multipliers' rate."""
+    log_bins: int = 9
+    """A level of the sort has at most 2^log_bins bins."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Adjacent windows of c bits that are sorted, added and folded together."""
+
+    first_bit: int
+    c: int
+    windows: int
+
+    @property
+    def buckets(self) -> int:
+        return self.windows << self.c - 1
+
+    @property
+    def end_bit(self) -> int:
+        return self.first_bit + self.windows * self.c
+
+
+@dataclass(frozen=True)
+class Windows:
+    """One way to compute an MSM. With several slices there is one pass, whose buckets persist."""
+
+    msm: Msm
+    chip: Chip
+    slice_points: int
+    passes: tuple[Pass, ...]
+    rounds: int = 0
+    """How often affine additions halve a run before the mixed additions."""
+    slots: int = 0
+    """The most pairs in a run, if it is halved."""
+
+    def digits(self, one: Pass) -> int:
+        """How many a full-width scalar has in this pass."""
+        table, bits = self.msm.table, self.msm.group.curve.r.bit_length()
+        lows = (one.first_bit + t * table.bits for t in range(table.copies))
+        return sum(len(range(low, min(low + one.windows * one.c, bits), one.c)) for low in lows)
+
+    def most_entries(self, one: Pass) -> int:
+        """In one slice. A scalar of one has a single digit."""
+        dense = min(self.msm.most_dense, self.slice_points)
+        return dense * self.digits(one) + (self.slice_points - dense) * (one.first_bit == 0)
+
+    def most_padded(self, one: Pass) -> int:
+        entries = self.most_entries(one)
+        return entries + min(entries, one.buckets) * ((1 << self.rounds) - 1)
+
+    def threads(self, one: Pass) -> int:
+        """As many as are resident at once, if the list is that long."""
+        module = Module("batch_add.cu", self.msm.group)
+        resident = self.chip.multiprocessors * module.resident_blocks * module.block
+        return min(resident, _round_up(-(-self.most_entries(one) // SHORTEST_RUN), 32))
+
+    def runs(self, one: Pass) -> int:
+        """Several to a thread, or the last warp to finish would have its multiprocessor alone."""
+        threads = self.threads(one)
+        share = self.most_padded(one) // (threads or 1) + 1
+        turns = -(-share // (2 * self.slots)) if self.slots else min(_TURNS, share // 16 or 1)
+        return threads * turns
+
+    def shifts(self, one: Pass) -> list[int]:
+        """Each level of the sort makes bins of 2^shift buckets."""
+        bits = (one.buckets - 1).bit_length()
+        levels = -(-bits // self.chip.log_bins) or 1
+        return [bits * k // levels for k in reversed(range(levels))]
+
+    def scratch(self, one: Pass) -> dict[str, tuple[int, int]]:
+        """The offset and size of each part of the scratch memory."""
+        group, shifts = self.msm.group, self.shifts(one)
+        buckets = _round_up(one.buckets, 1 << shifts[0])
+        sizes = {
+            "entries": self.most_padded(one) * _ENTRY_BYTES,
+            **{f"bins {shift}": _counter_bytes(buckets >> shift) for shift in shifts},
+            "buckets": one.buckets * group.xyzz_bytes,
+            "heads": self.runs(one) * group.xyzz_bytes,
+            "pairs": self.threads(one) * self.slots * group.point_bytes * 3 // 2,
+        }
+        parts, end = {}, 0
+        for name, nbytes in sizes.items():
+            parts[name] = (end, nbytes)
+            end += _round_up(nbytes, 128)
+        # The sort is over before the additions begin, so its second list lies over their memory.
+        free = parts["buckets" if self.slice_points == self.msm.count else "heads"][0]
+        return parts | {"spare": (free, self.most_entries(one) * _ENTRY_BYTES * (len(shifts) > 1))}
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        return max(sum(part) for one in self.passes for part in self.scratch(one).values())
+
+    def additions(self, one: Pass) -> tuple[float, float, float]:
+        """About how many affine additions, inversions and mixed additions a pass makes."""
+        msm, slices = self.msm, -(-self.msm.count // (self.slice_points or 1)) or 1
+        ones = (msm.count - msm.dense) // 2 * (one.first_bit == 0)
+        entries = (msm.dense * self.digits(one) + ones) / slices
+        filled = min(one.buckets, entries - ones / slices)
+        block = 1 << self.rounds
+        padded = slices * max(entries + filled * (block - 1) / 2, filled * block)
+        return padded - padded / block, slices * self.runs(one) * self.rounds, padded / block
+
+    @cached_property
+    def products(self) -> float:
+        """Of the coordinates' field."""
+        return sum(
+            _AFFINE_ADDITION * affine + _MIXED_ADDITION * mixed + 2 * _FULL_ADDITION * one.buckets
+            for one in self.passes
+            for affine, _, mixed in [self.additions(one)]
+        )
+
+    @cached_property
+    def cost(self) -> float:
+        """The time, in products of the coordinates' field."""
+        msm, group = self.msm, self.msm.group
+        per_byte = 1 / (self.chip.bytes_per_limb_product * group.limb_products)
+        cost = self.products
+        for one in self.passes:
+            affine, inversions, _ = self.additions(one)
+            waiting = max(0, _AFFINE_TRAFFIC * group.point_bytes * per_byte - _AFFINE_ADDITION)
+            traffic = _SORT_TRAFFIC * msm.dense * self.digits(one) + _SCALAR_TRAFFIC * msm.count
+            cost += affine * waiting + _INVERSION * inversions + traffic * per_byte
+            cost += _FULL_ADDITION * self.runs(one) + _PASS_LATENCY * self.chip.multiprocessors
+        return cost
+
+    def suits_the_kernels(self) -> bool:
+        """Entries and buckets have 32-bit indices."""
+        return all(max(one.buckets, self.most_padded(one)) < 1 << 31 for one in self.passes)
+
+
+def best_windows(msm: Msm, limits: MsmLimits, chip: Chip) -> Windows:
+    """The cheapest within the limits, or else the smallest."""
+    points = limits.slice_points and max(1, limits.slice_points // msm.group.degree)
+    ways = _ways(msm, chip, min(msm.count, points or msm.count))
+    fitting = (way for way in ways if way.scratch_bytes <= limits.scratch_bytes)
+    return next(fitting, None) or min(ways, key=lambda way: way.scratch_bytes)
+
+
+@functools.lru_cache(64)
+def _ways(msm: Msm, chip: Chip, slice_points: int) -> list[Windows]:
+    """Cheapest first."""
+    is_whole = slice_points == msm.count
+    assert is_whole or msm.table.copies == 1
+    cuts = [cut for cut in dict.fromkeys(_cuts(msm)) if is_whole or len(cut) == 1]
+    ways = [Windows(msm, chip, slice_points, cut) for cut in cuts]
+    ways = sorted(filter(Windows.suits_the_kernels, ways), key=lambda way: way.cost)
+    near = [way for way in ways if way.cost < 1.3 * ways[0].cost]
+    if msm.group.point_bytes > _LARGEST_UNHALVED:
+        ways += [replace(way, rounds=r, slots=s) for way in near for r, s in _HALVINGS]
+    return sorted(filter(Windows.suits_the_kernels, ways), key=lambda way: way.cost)
+
+
+def _cuts(msm: Msm) -> Iterator[tuple[Pass, ...]]:
+    """Ways to cut a scalar, or one copy's share of it, into windows as even as they can be."""
+    bits = msm.table.bits or msm.group.curve.r.bit_length()
+    widest = min(bits, _WIDEST_WINDOW, (msm.count * msm.table.copies).bit_length() + 1)
+    for c in range(2, max(2, widest) + 1):
+        count = -(-bits // c)
+        narrow = count * c - bits
+        if not (narrow and msm.table.bits):  # The top window may overshoot, but not into a copy.
+            yield (Pass(0, c, count),)
+        if narrow < count and c > 2:
+            parts = (1, 2, 3, 4, 6, 16) if c > widest - 12 else (1,)
+            for most in sorted({-(-count // part) for part in parts}):
+                wide = _passes(0, c, count - narrow, most)
+                yield (*wide, *_passes(wide[-1].end_bit, c - 1, narrow, most))
+
+
+def _passes(first_bit: int, c: int, windows: int, most: int) -> list[Pass]:
+    return [Pass(first_bit + w * c, c, min(most, windows - w)) for w in range(0, windows, most)]
+
+
+@functools.lru_cache(16)
+def best_table(msm: Msm, limits: MsmLimits, chip: Chip, most_copies: int) -> Table:
+    """The smallest table that is within 2% of the best, unless it saves less than 5%."""
+    bits, log = msm.group.curve.r.bit_length(), msm.count.bit_length()
+    near = range(min(max(4, log - 6), 20), min(log + 3, _WIDEST_WINDOW) + 1)
+    widths = sorted({c * windows for c in near for windows in (1, 2, 3, 4, 6)}, reverse=True)
+    ways = {
+        table: best_windows(replace(msm, table=table), limits, chip)
+        for table in (Table(-(-bits // width), width) for width in widths)
+        if 1 < table.copies <= most_copies and table.copies * msm.count < 1 << 30
+    }
+    costs = {x: way.cost for x, way in ways.items() if way.scratch_bytes <= limits.scratch_bytes}
+    plain = best_windows(msm, limits, chip).cost
+    least = min(costs.values(), default=plain)
+    if least >= 0.95 * plain:
+        return Table()
+    table = next(table for table, cost in costs.items() if cost <= 1.02 * least)
+    building = msm.count * (table.copies - 1) * (table.bits * _DOUBLING + _INVERSION)
+    return replace(table, payback=round(building / (plain - costs[table])))
+
+
+def _counter_bytes(bins: int) -> int:
+    """`place_bins` takes whole blocks. After the bins come their total, and the runs claimed."""
+    return 4 * _round_up(bins, SCALAR_BLOCK) + 32
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

@@ -1,0 +1,196 @@
+"""Points on the host, one at a time or as the bases of an MSM.
+
+A stored point is affine, in Montgomery form, and all zeros at infinity: a zkey's own layout.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.curves import Group
+from cuzk_nb.errors import InputError
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, Table
+from cuzk_nb.kernels.pages import pages
+from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.steps import Buffer, Launch, Words
+
+
+@dataclass(frozen=True, repr=False)
+class Point:
+    """A point on the curve, with the group's `+` and `*`."""
+
+    group: Group
+    data: bytes
+
+    @classmethod
+    def infinity(cls, group: Group) -> "Point":
+        return cls(group, bytes(group.point_bytes))
+
+    @classmethod
+    def generator(cls, group: Group) -> "Point":
+        return cls.from_coordinates(group, group.generator)
+
+    @classmethod
+    def from_coordinates(cls, group: Group, coordinates: Sequence[int]) -> "Point":
+        """From plain x, y, or in G2 x.c0, x.c1, y.c0, y.c1; all zeros is infinity."""
+        if len(coordinates) != 2 * group.degree:
+            raise InputError(f"has {len(coordinates)} coordinates, not {2 * group.degree}")
+        if not all(0 <= value < group.curve.q for value in coordinates):
+            raise InputError(f"has a coordinate outside the field of {group.curve}")
+        plain = to_words(coordinates, group.curve.base_words)
+        stored = np.empty_like(plain)
+        if library.first_invalid("import_points", group, 1, stored, plain) is not None:
+            raise InputError(f"is not on the curve of {group}")
+        return cls(group, stored.tobytes())
+
+    @property
+    def words(self) -> Words:
+        return np.frombuffer(self.data, np.uint64)
+
+    @property
+    def is_infinity(self) -> bool:
+        return not any(self.data)
+
+    def coordinates(self) -> tuple[int, ...]:
+        """The inverse of `from_coordinates`."""
+        q, words = self.group.curve.q, self.group.curve.base_words
+        unscale = pow(2, -64 * words, q)
+        return tuple(value * unscale % q for value in to_ints(self.words, words))
+
+    def in_subgroup(self) -> bool:
+        return first_outside_subgroup(self.group, self.words.reshape(1, -1)) is None
+
+    def __add__(self, other: "Point") -> "Point":
+        return self._times_plus(1, other)
+
+    def __rmul__(self, scalar: int) -> "Point":
+        return self._times_plus(scalar % self.group.curve.r, Point.infinity(self.group))
+
+    def __neg__(self) -> "Point":
+        x, y = np.split(self.words, 2)
+        q, words = self.group.curve.q, self.group.curve.base_words
+        opposite = to_words((-value % q for value in to_ints(y, words)), words)
+        return Point(self.group, x.tobytes() + opposite.tobytes())
+
+    def __repr__(self) -> str:
+        return f"<point of {self.group}>"
+
+    def _times_plus(self, scalar: int, other: "Point") -> "Point":
+        assert other.group == self.group
+        result = np.empty_like(self.words)
+        terms = (to_words([scalar]), self.words, other.words)
+        library.call("multiply_add", self.group, 1, result, *terms)
+        return Point(self.group, result.tobytes())
+
+
+def stack(points: Sequence[Point]) -> Words:
+    return np.stack([point.words for point in points])
+
+
+def first_outside_subgroup(group: Group, points: Words) -> int | None:
+    return library.first_invalid("find_outside_subgroup", group, len(points), points)
+
+
+def weighted_sum(group: Group, sums: Words) -> Point:
+    """Σ 2^k·sums[k], for points in XYZZ coordinates."""
+    result = np.empty(group.words, np.uint64)
+    library.call("finish_msm", group, len(sums), result, sums)
+    return Point(group, result.tobytes())
+
+
+def fill_table(backend: Backend, group: Group, table: Table, points: Buffer) -> float:
+    """Makes the further copies from the bases at the start of `points`. Returns the seconds."""
+    count = points.nbytes // table.copies // group.point_bytes
+    shifts = [
+        backend.replay([Launch("shift_points", group, count, target, source, table.bits)])
+        for source, target in pairwise(points.split(table.copies))
+    ]
+    start = time.perf_counter()
+    for shift in shifts:  # One at a time, so that an interrupt is heard.
+        shift()
+    return time.perf_counter() - start
+
+
+class ReadyMsm:
+    """An MSM of buffers on a backend, with scratch memory of its own, to run again and again."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        msm: Msm,
+        points: Buffer,
+        scalars: Buffer,
+        indices: Buffer | None = None,
+        limits: MsmLimits | None = None,
+    ) -> None:
+        limits = limits or MsmLimits(backend.free_bytes() // 2)
+        self.plan = plan = backend.plan_msm(msm, limits)
+        self._sums = backend.mirror(plan.sums, 2 * msm.group.words)
+        buffers = MsmBuffers(scalars, indices, backend.empty(plan.scratch_bytes), self._sums.device)
+        steps = [*plan.all_steps(points, buffers), self._sums.download]
+        self._run = backend.replay(steps)
+
+    def __call__(self) -> Point:
+        self._run()
+        return weighted_sum(self.plan.msm.group, self._sums.host)
+
+
+def linear_combination(group: Group, points: Words, scalars: Words) -> Point:
+    """An MSM on the host, whatever the backend."""
+    assert len(points) == len(scalars)
+    total = np.empty((1, 2 * group.words), np.uint64)
+    library.call("msm", group, len(points), total, points, scalars, 0)
+    return weighted_sum(group, total)
+
+
+def pairing_product_is_one(pairs: Sequence[tuple[Point, Point]]) -> bool:
+    """Whether Π e(P, Q) = 1, for P in G1 and Q in G2, both in their subgroups."""
+    is_one = np.zeros(1, np.uint64)
+    p, q = stack([p for p, _ in pairs]), stack([q for _, q in pairs])
+    library.call("pairing_check", pairs[0][0].group.curve, len(pairs), is_one, p, q)
+    return bool(is_one[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Bases:
+    """A vector of points with those at infinity left out."""
+
+    group: Group
+    points: Words
+    indices: NDArray[np.uint32] | None
+    """Where each of `points` stands in the vector; None if nothing was left out."""
+    length: int
+
+    @classmethod
+    def from_stored(cls, group: Group, data: NDArray[np.uint8]) -> "Bases":
+        """Checks and copies points in their stored form, which may start at any address."""
+        length = len(data) // group.point_bytes
+        finite = np.empty(length, np.bool_)
+        if (bad := library.first_invalid("scan_points", group, length, data, finite)) is not None:
+            raise InputError(f"point {bad} is not on the curve of {group}")
+        indices = np.flatnonzero(finite).astype(np.uint32)
+        points = pages((len(indices), group.words), np.uint64)
+        library.call("gather_points", group, len(indices), points, data, indices)
+        return cls.at(group, points, indices, length)
+
+    @classmethod
+    def at(cls, group: Group, points: Words, indices: NDArray[Any], length: int) -> "Bases":
+        """From finite points and their places, in rising order."""
+        listed = None if len(indices) == length else indices.astype(np.uint32, copy=False)
+        return cls(group, points, listed, length)
+
+    def whole(self, first: int = 0, end: int | None = None) -> Words:
+        """The vector, or a range of it, with its points at infinity."""
+        end = self.length if end is None else min(end, self.length)
+        if self.indices is None:
+            return self.points[first:end]
+        kept = slice(*np.searchsorted(self.indices, np.array([first, end], np.uint32)))
+        points = np.zeros((end - first, self.group.words), np.uint64)
+        points[self.indices[kept] - first] = self.points[kept]
+        return points

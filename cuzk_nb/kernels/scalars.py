@@ -1,0 +1,67 @@
+"""Vectors of the scalar field on the host: shape (n, 4), little-endian 64-bit words."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cuzk_nb.curves import SCALAR_WORDS, Curve
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.steps import Words
+
+
+def to_words(values: Iterable[int], words: int = SCALAR_WORDS) -> Words:
+    data = b"".join(value.to_bytes(8 * words, "little") for value in values)
+    return np.frombuffer(data, "<u8").reshape(-1, words).copy()
+
+
+def to_ints(array: Words, words: int = SCALAR_WORDS) -> list[int]:
+    data, size = array.tobytes(), 8 * words
+    return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
+
+
+RADIX = 1 << 64 * SCALAR_WORDS
+"""R, of Montgomery form."""
+
+
+def montgomery(curve: Curve, *values: int) -> Words:
+    """The values times R: a kernel's product of one of these and a plain value is plain."""
+    return to_words(value * RADIX % curve.r for value in values)
+
+
+def random_scalars(curve: Curve, count: int, rng: "np.random.Generator") -> Words:
+    """Uniform to within 2^-60. For benchmarks and tests, never for secrets."""
+    values = rng.integers(0, 2**64, (count, SCALAR_WORDS), np.uint64)
+    values[:, -1] = rng.integers(0, curve.r >> 64 * (SCALAR_WORDS - 1), count, np.uint64)
+    return values
+
+
+def scaled(curve: Curve, k: int, x: Words, plus: Words | None = None) -> Words:
+    """k·x + plus."""
+    assert plus is None or plus.shape == x.shape
+    result = np.empty_like(x)
+    addend = 0 if plus is None else plus
+    library.call("scale_add", curve, len(x), result, montgomery(curve, k), x, addend)
+    return result
+
+
+def elementwise_product(curve: Curve, a: Words, b: Words) -> Words:
+    """a[i]·b[i]."""
+    assert a.shape == b.shape
+    result = np.empty_like(a)
+    library.call("scaled_product", curve, len(a), result, a, b)
+    return scaled(curve, RADIX, result)
+
+
+def inner_product(curve: Curve, a: Words, b: Words) -> int:
+    assert a.shape == b.shape
+    result = to_words([0])
+    library.call("inner_product", curve, len(a), result, a, b)
+    return to_ints(result)[0]
+
+
+def evaluate_polynomial(curve: Curve, coefficients: Words, x: int) -> int:
+    result = to_words([0])
+    library.call(
+        "evaluate_polynomial", curve, len(coefficients), result, coefficients, to_words([x])
+    )
+    return to_ints(result)[0]

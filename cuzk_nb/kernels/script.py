@@ -1,0 +1,162 @@
+"""A script: locks, copies, kernels and waits that one native call performs, and times.
+
+A Python thread can wait 5 ms for the GIL at every step, which would starve the device. A script
+needs the GIL only before and after. This base class does each step at once on the host.
+"""
+
+import ctypes
+import functools
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch
+from cuzk_nb.timeline.spans import Kind, Span
+
+
+class Mark:
+    """A moment in a script. After the run, `time` is on the clock of `time.perf_counter`."""
+
+    time: float
+
+
+class Stamp(Mark):
+    def __init__(self) -> None:
+        self.raw = ctypes.c_double()
+
+
+@functools.cache
+def _clock_offset() -> float:
+    """From the library's clock to `time.perf_counter`'s. On Linux they are the same clock."""
+    raw, estimates = ctypes.c_double(), []
+    for _ in range(5):
+        before = time.perf_counter()
+        library.run([Launch("stamp", None, 1, ctypes.addressof(raw))], cancellable=False)
+        if before <= raw.value <= time.perf_counter():
+            return 0.0
+        estimates.append(before - raw.value)
+    return max(estimates)
+
+
+class Gate:
+    """A lock, fair and native. Made closed, it is a signal that `open` gives to one waiter."""
+
+    def __init__(self, name: str, *, closed: bool = False) -> None:
+        self.name = name
+        self.state = Buffer.of(np.array([0, not closed], np.uint64))
+
+    def open(self) -> None:
+        library.run([Launch("leave", None, 1, self.state, _flag(1))], cancellable=False)
+
+    @contextmanager
+    def held(self, spans: list[Span]) -> Iterator[None]:
+        """Holds the lock over Python code."""
+        script = Script()
+        script.wait_for(self)
+        spans += script.run()
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            spans.append(Span(self.name, "hold", start, time.perf_counter()))
+            self.open()
+
+
+def _flag(value: int) -> Buffer:
+    return Buffer.of(np.array([value], np.uint64))
+
+
+class Script:
+    def __init__(self, threads: int | None = None, *, timed: bool = True) -> None:
+        self._threads, self._timed = threads, timed
+        self._launches: list[Launch] = []
+        self._stamps: list[Stamp] = []
+        self._spans: list[tuple[str, Kind, Mark, Mark, dict[str, Any]]] = []
+        self._releases: list[Launch] = []
+        self._status = np.zeros(1, np.uint64)
+        self._status_buffer = Buffer.of(self._status)
+
+    def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
+        """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
+        return self._timing(name, "kernel", compiled)
+
+    def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
+        """Copies after earlier copies and the marked steps, and beside any kernels."""
+        return self._timing(name, "copy", [copy_launch(copy)], nbytes=copy.source.nbytes)
+
+    def sync(self, name: str | None = None) -> None:
+        """Waits for all kernels and copies so far. With a name, the wait is recorded."""
+        if name:
+            self._timing(name, "wait", [])
+
+    def on_host(self, name: str, launches: Sequence[Launch]) -> None:
+        self._timing(name, "host", launches)
+
+    def wait_for(self, gate: Gate) -> None:
+        self._timing(gate.name, "wait", [Launch("enter", None, 1, gate.state, _flag(0))])
+
+    @contextmanager
+    def holding(self, gate: Gate | None) -> Iterator[None]:
+        """The steps in the block run, and finish, under the lock."""
+        if gate is None:
+            yield
+            self.sync()
+            return
+        inside = _flag(0)
+        start = self._timing(gate.name, "wait", [Launch("enter", None, 1, gate.state, inside)])
+        yield
+        self.sync()
+        self._span(gate.name, "hold", start, self._stamp())
+        self._releases.append(Launch("leave", None, 1, gate.state, inside))
+        self._launches.append(self._releases[-1])
+
+    def run(self) -> list[Span]:
+        """However it ends, the device is done with the script and no lock stays held."""
+        try:
+            library.run(self._launches, self._threads)
+        except BaseException:
+            try:
+                self._recover(int(self._status[0]))
+            finally:
+                library.run(self._releases, cancellable=False)
+            raise
+        if not self._timed:
+            return []
+        for stamp in self._stamps:
+            stamp.time = stamp.raw.value + _clock_offset()
+        self._read_device_clock()
+        return [Span(n, kind, a.time, b.time, **facts) for n, kind, a, b, facts in self._spans]
+
+    def call(self, function: int, *arguments: Buffer | int) -> None:
+        """Calls the C function at this address."""
+        name = f"call{len(arguments)}"
+        self._launches.append(Launch(name, None, 1, self._status_buffer, function, *arguments))
+
+    def _recover(self, status: int) -> None:
+        """After a run that ended early, with what the failed C function returned, or 0."""
+
+    def _read_device_clock(self) -> None:
+        """Gives the device's marks their times."""
+
+    def _stamp(self) -> Stamp:
+        self._stamps.append(stamp := Stamp())
+        if self._timed:
+            self._launches.append(Launch("stamp", None, 1, ctypes.addressof(stamp.raw)))
+        return stamp
+
+    def _span(self, name: str, kind: Kind, start: Mark, end: Mark, **facts: Any) -> None:
+        self._spans.append((name, kind, start, end, facts))
+
+    def _timing(self, name: str, kind: Kind, launches: Sequence[Launch], **facts: Any) -> Mark:
+        start = self._stamp()
+        self._launches += launches
+        self._span(name, kind, start, end := self._stamp(), **facts)
+        return end
+
+
+def copy_launch(copy: Copy) -> Launch:
+    return Launch("copy_bytes", None, copy.source.nbytes, copy.target, copy.source)

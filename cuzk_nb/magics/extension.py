@@ -1,0 +1,254 @@
+"""`%%prove` and `%gpu_timeline`."""
+
+import argparse
+import shlex
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import cell_magic, line_magic, magics_class
+from IPython.core.magic_arguments import argument, magic_arguments
+from IPython.display import display
+
+from cuzk_nb import progress
+from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.errors import InputError
+from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.kernels.choice import BACKENDS
+from cuzk_nb.magics.arguments import parse
+from cuzk_nb.magics.cell import evaluate
+from cuzk_nb.magics.completion import flag_matcher
+from cuzk_nb.magics.errors import as_usage_error
+from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
+from cuzk_nb.magics.loaded_keys import LoadedKeys
+from cuzk_nb.magics.status import empty_output, has_widgets, status_line
+from cuzk_nb.pipeline.jobs import Job, as_list_of_work
+from cuzk_nb.pipeline.run import Run
+from cuzk_nb.pipeline.tuning import Tuning, flag
+from cuzk_nb.prover import Prover
+from cuzk_nb.storage import check_outputs, check_writable
+from cuzk_nb.timeline.compare import as_timeline
+from cuzk_nb.timeline.load import load_timeline
+from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.tuner import TuneResult, tune
+from cuzk_nb.views.card import Card
+from cuzk_nb.views.export import default_format, save_timeline
+
+
+@magics_class
+class ProverMagics(KnobDefaults):  # type: ignore[misc]
+    shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.keys = LoadedKeys()
+        self._last_run: Run | None = None
+        self._stoppers: dict[str, Callable[[], None]] = {}
+        self._matchers = [
+            flag_matcher(shell, "%%prove", self.prove),
+            flag_matcher(shell, "%gpu_timeline", self.gpu_timeline),
+        ]
+        self.shell.Completer.custom_matchers += self._matchers
+
+    def close(self) -> None:
+        """Stops what runs in the background, and frees the keys."""
+        while self._stoppers:
+            self._stoppers.popitem()[1]()
+        self.keys.clear()
+        while self._matchers:
+            self.shell.Completer.custom_matchers.remove(self._matchers.pop())
+
+    def _stop(self, name: str) -> None:
+        self._stoppers.pop(name, lambda: None)()
+
+    @magic_arguments()
+    @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
+    @argument("--wasm", help="circom's witness generator; the body then gives its inputs")
+    @argument("--r1cs", help="the constraints: for a .params, for setup, or to explain a failure")
+    @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
+    @argument("--cluster", metavar="NAME", help="prove on the workers of this distributed.Client")
+    @argument("--jobs", type=int, default=1, metavar="N", help="prove it N times")
+    @argument("--no-verify", action="store_true", help="skip checking each proof")
+    @argument("--widgets", action="store_true", help="show knobs that prove again, and live plots")
+    @knob_arguments
+    @argument(
+        "--tune",
+        nargs="?",
+        const=30.0,
+        type=float,
+        metavar="SECONDS",
+        help="search for the best knobs, by default for 30 s; -o then binds the table",
+    )
+    @argument("-o", dest="output", metavar="NAME", help="bind the run to this variable")
+    @cell_magic
+    def prove(self, line: str, cell: str) -> None:
+        """Prove the cell's last expression with Groth16, and verify the proof.
+
+        The body is Python, or JSON. Its value is a statement, a workload, a witness (the path of a
+        .wtns file, or a value for every wire), with --wasm the inputs, or a list of those::
+
+            %%prove --key circuit.zkey -o run
+            "witness.wtns"
+
+            %%prove --key circuit.zkey --wasm circuit.wasm
+            {"a": 3, "b": "11"}
+
+        Without --key, a single-party setup makes one and caches it. Keys stay loaded, so running
+        the cell again is quick. `%config ProverMagics` lists the knobs' defaults.
+        """
+        with as_usage_error():
+            options = parse(self.prove, line)
+            if options.jobs < 1:
+                raise InputError(f"--jobs: expected 1 or more, got {options.jobs}")
+            if options.widgets and (options.tune is not None or not has_widgets(self.shell)):
+                raise InputError("--widgets needs a notebook, and does not go with --tune")
+            tuning, cluster = tuning_of(options, self), self.shell.user_ns.get(options.cluster)
+            if options.cluster and cluster is None:
+                raise InputError(f"--cluster: there is no variable named {options.cluster}")
+            self._stop("console")  # Its run would keep this one waiting.
+            jobs = as_list_of_work(evaluate(self.shell, cell))
+            with status_line(self.shell):
+                if options.wasm:
+                    jobs = [_through(self.keys.wasm(options.wasm), job) for job in jobs]
+                prover = self.keys.prover(self._key(options, jobs), options.backend, cluster)
+                progress.tick(f"proving on {prover.device}")
+                if options.widgets:
+                    self._console(prover, jobs * options.jobs, tuning, options)
+                elif options.tune is None:
+                    self._prove(prover, jobs * options.jobs, tuning, options)
+                else:
+                    result = tune(prover, jobs * options.jobs, tuning, seconds=options.tune)
+                    self._last_run = result.run
+                    self._bind(options, result)
+                    display(result)
+
+    def _prove(
+        self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
+    ) -> None:
+        """What finished is shown and bound, also after a failure or an interrupt."""
+        before = prover.last_run
+        try:
+            prover.run(jobs, tuning, verify=not options.no_verify)
+        finally:
+            if (run := prover.last_run) is not None and run is not before:
+                self._last_run = run
+                self._bind(options, run)
+                if run.proofs:
+                    display(Card(run))
+
+    def _console(
+        self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
+    ) -> None:
+        from cuzk_nb.views.console import Console
+        from cuzk_nb.views.live import bundle
+
+        def finished(run: Run, still: dict[str, Any]) -> None:
+            self._last_run = run
+            self._bind(options, run)
+            handle.update(still, raw=True)
+
+        verify = not options.no_verify
+        console = Console(prover, jobs, tuning, _command(options), finished, verify=verify)
+        display(
+            bundle(console.box, "(knobs and live plots, which need a running kernel)"), raw=True
+        )
+        handle = empty_output()
+        self._stoppers["console"] = console.rerunner.stop
+        console.start()
+
+    def _bind(self, options: argparse.Namespace, value: object) -> None:
+        if options.output:
+            self.shell.user_ns[options.output] = value
+
+    def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
+        circuit = self.keys.r1cs(options.r1cs) if options.r1cs else None
+        if isinstance(named := self.shell.user_ns.get(options.key), ProvingKey):
+            return named if circuit is None else self.keys.with_circuit(named, circuit)
+        if options.key:
+            return self.keys.key(options.key, circuit)
+        first = jobs[0] if jobs else None
+        first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
+        circuit = circuit or (
+            first if isinstance(first, Circuit) else getattr(first, "circuit", None)
+        )
+        if not isinstance(circuit, Circuit):
+            raise InputError("this needs a key: give --key, or --r1cs to have one set up")
+        return self.keys.set_up(circuit, "auto" if options.cluster else options.backend)
+
+    @magic_arguments()
+    @argument(
+        "sources", nargs="*", help="runs, timelines, traces or cuzk logs; default: the last run"
+    )
+    @argument("--live", action="store_true", help="watch the GPUs now, whoever is using them")
+    @argument("--seconds", type=float, metavar="N", help="with --live: block for this long")
+    @argument("--save", metavar="FILE", help="also write the first: .html, .log, or else a trace")
+    @argument("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
+    @argument("-o", dest="output", metavar="NAME", help="bind the first timeline to this variable")
+    @line_magic
+    def gpu_timeline(self, line: str) -> None:
+        """Draw what the device did and why it idled, and name the bottleneck.
+
+        ::
+
+            %gpu_timeline                  the last run
+            %gpu_timeline before after     runs, compared stage by stage
+            %gpu_timeline daemon.log       a cuzk log or a saved trace
+            %gpu_timeline recorded:phase7  a run recorded on an H100
+            %gpu_timeline --live           the GPUs now, until Stop is pressed
+        """
+        from cuzk_nb.magics.timelines import monitor, show
+
+        def keep(timeline: Timeline) -> None:
+            self._bind(options, timeline)
+            if options.save:
+                save_timeline(timeline, options.save)
+
+        with as_usage_error():
+            options = parse(self.gpu_timeline, line)
+            if options.save:
+                default_format(options.save)  # It refuses a suffix such as .png.
+                check_writable(options.save)
+            if options.live:
+                if options.sources:
+                    raise InputError("--live watches the GPUs now, so it takes no run or file")
+                self._stop("monitor")
+                self._stoppers["monitor"] = monitor(self.shell, options.seconds, keep).stop
+                return
+            timelines = {name: self._timeline(name, options) for name in options.sources}
+            if not timelines:
+                if self._last_run is None:
+                    raise InputError("there is no run yet: make one with %%prove")
+                timelines["run"] = self._last_run.timeline
+            first, *others = timelines.values()
+            if options.save:
+                inputs = [other.source_file.path for other in others if other.source_file]
+                check_outputs([(options.save, FileKind.OTHER)], inputs)
+            keep(first)
+        show(self.shell, timelines)
+
+    def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
+        value = self.shell.user_ns.get(name)
+        value = value.run if isinstance(value, TuneResult) else value
+        if isinstance(value, Run | Timeline):
+            return as_timeline(value)
+        if name.isidentifier() and not Path(name).exists():
+            raise InputError(f"{name} is neither a file nor a variable that holds a run")
+        return load_timeline(name, workers_per_device=options.workers_per_device)
+
+
+def _through(generator: Callable[[Any], Any], job: Any) -> Any:
+    if isinstance(job, Job):
+        return replace(job, what=list(map(generator, as_list_of_work(job.what))))
+    return generator(job)
+
+
+def _command(options: argparse.Namespace) -> str:
+    """The line that runs the cell plainly, without its knobs."""
+    given = {flag(name): getattr(options, name) for name in ("key", "wasm", "r1cs", "cluster")}
+    given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
+    given["--jobs"] = options.jobs > 1 and str(options.jobs)
+    words = (word for item in given.items() if item[1] for word in item)
+    return shlex.join(["%%prove", *words, *["--no-verify"] * options.no_verify])

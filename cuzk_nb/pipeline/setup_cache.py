@@ -1,0 +1,106 @@
+"""`cz.setup`, and a bounded folder of its keys, which `%%prove` fills and processes may share.
+
+A file there is a zkey, followed by the SHA-256 of its circuit's digest and those bytes. Reading the
+zkey would not be check enough: a block of zeros in it is a run of valid points at infinity.
+"""
+
+import hashlib
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cuzk_nb import progress
+from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.errors import BackendError, InputError
+from cuzk_nb.files import reading
+from cuzk_nb.formats import zkey
+from cuzk_nb.formats.circuits import as_circuit
+from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.groth16.setup import NOTICE, generate_key
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.storage import cache_directory, locked, replacing
+from cuzk_nb.timeline.words import counted
+
+_DEFAULT_MIB = 2048
+_SEAL_BYTES = 32
+
+
+def setup(circuit: Any, *, backend: str | Backend = "auto") -> ProvingKey:
+    """A new key for a Python circuit, a workload, or the path of an `.r1cs`.
+
+    This is a single-party setup: a verifier must trust that this process forgot its secrets.
+    Production needs a ceremony.
+    """
+    with suppress(MemoryError):  # Its traceback would keep all that the setup had allocated.
+        circuit, chosen = as_circuit(circuit), choose_backend(backend)
+        size = counted(circuit.constraints, "constraint")
+        progress.report(f"setting up {circuit.name}, {size} ({NOTICE})")
+        return generate_key(circuit, chosen)
+    raise BackendError("the host ran out of memory during the setup")
+
+
+def cached_setup(circuit: Circuit, backend: str) -> ProvingKey:
+    """The key that an earlier call stored for the same constraints, or else a new one."""
+    store = SetupCache(cache_directory() / "keys-1")
+    return store.find(circuit) or store.add(circuit, setup(circuit, backend=backend))
+
+
+class SetupCache:
+    def __init__(self, folder: Path) -> None:
+        text = os.environ.get("CUZK_NB_KEY_CACHE_MIB") or str(_DEFAULT_MIB)
+        if not (text.isascii() and text.isdigit()):
+            raise InputError(f"CUZK_NB_KEY_CACHE_MIB: expected a whole number, got {text!r}")
+        self._folder, self._bound = folder, int(text) << 20
+
+    def find(self, circuit: Circuit) -> ProvingKey | None:
+        """None if it is absent or damaged."""
+        path, seal = self._path(circuit), _seal(circuit)
+        with suppress(InputError), reading(path) as (_, data):
+            seal.update(data[:-_SEAL_BYTES])
+            if seal.digest() == data[-_SEAL_BYTES:].tobytes():
+                with suppress(OSError):
+                    os.utime(path)
+                return replace(zkey.read_key(data, circuit.name, whole=True), circuit=circuit)
+        return None
+
+    def add(self, circuit: Circuit, key: ProvingKey) -> ProvingKey:
+        """The key to use: that of another process, if it stored one first, so that all agree."""
+        if zkey.file_size(key) + _SEAL_BYTES > self._bound:
+            return key
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with locked(self._folder / "lock"):
+                if (earlier := self.find(circuit)) is not None:
+                    return earlier
+                self._write(circuit, key)
+                self._evict(self._path(circuit))  # Only now, so that a failed write costs no key.
+        except (InputError, OSError) as error:
+            progress.report(f"the key stays in memory only, because the cache failed: {error}")
+        return key
+
+    def _path(self, circuit: Circuit) -> Path:
+        return self._folder / f"{circuit.digest}.zkey"
+
+    def _write(self, circuit: Circuit, key: ProvingKey) -> None:
+        seal = _seal(circuit)
+        with replacing(self._path(circuit), is_cache_entry=True) as file:
+            for piece in zkey.key_bytes(key):
+                file.write(piece)
+                seal.update(piece)
+            file.write(seal.digest())
+
+    def _evict(self, kept: Path) -> None:
+        """Leaves `kept`, and the most recently used keys that fit beside it."""
+        room = self._bound - kept.stat().st_size
+        others = [(path.lstat(), path) for path in self._folder.glob("*.zkey") if path != kept]
+        for status, path in sorted(others, key=lambda entry: -entry[0].st_mtime_ns):
+            room -= status.st_size
+            if room < 0:
+                path.unlink(missing_ok=True)
+
+
+def _seal(circuit: Circuit) -> Any:
+    return hashlib.sha256(circuit.digest.encode())

@@ -1,0 +1,94 @@
+"""What a timeline is made of: intervals and samples on one clock."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+Kind = Literal[
+    "synthesis",  # making a partition's inputs
+    "queue",  # a partition waits for a worker
+    "window",  # a worker has a partition, from start to end
+    "wait",  # for what the name says
+    "hold",  # of a lock
+    "copy",
+    "kernel",  # on the CPU backend the threads are the device
+    "host",  # a stage that the CPU runs in the device's place
+    "finalize",
+    "load",  # done once: loading, planning, pinning
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+WORK: tuple[Kind, ...] = ("synthesis", "copy", "kernel", "host", "finalize", "load")
+"""The kinds that are stages of work, and not waits or frames around other spans."""
+
+
+class Span(NamedTuple):
+    name: str
+    kind: Kind
+    start: float
+    """In seconds."""
+    end: float
+    job: str = ""
+    partition: int | None = None
+    device: int = 0
+    worker: int | None = None
+    nbytes: int | None = None
+    pinned: bool | None = None
+    """Whether a copy's host memory was page-locked."""
+    waited_for: tuple[str, ...] = ()
+    """What had to happen before it could start: the names of its partition's stages, or of the
+    limits that held it back, such as "concurrency"."""
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+class Sample(NamedTuple):
+    metric: str
+    time: float
+    value: float
+    device: int = 0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Record:
+    """The facts of a timeline. Its clock starts at 0."""
+
+    spans: Sequence[Span]
+    samples: Sequence[Sample] = ()
+    devices: Sequence[str] = ()
+    clock: str = ""
+    """What timed the device's spans."""
+    estimated: bool = False
+    """Whether the kernels' places were worked out from a log, and not measured."""
+    restarts: Sequence[float] = ()
+    """When the source's clock began again. The time that it was down is unknown, and left out."""
+    timings: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """A log's durations in milliseconds, which have no place on the clock."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Skipped lines, unpaired events and the like."""
+    origin: str = ""
+    """The file that it was loaded from. Empty if it was measured just now."""
+    workers: Sequence[str] = ()
+    """On a cluster, the worker that holds each device. Each has its own synthesis and queue."""
+    tuning: Mapping[str, str | int] = field(default_factory=dict)
+    """The knobs that the run had, with the automatic ones worked out. Empty if they are unknown."""
+    priorities: Mapping[str, int] = field(default_factory=dict)
+    """The priority of each job whose priority was not 0."""
+
+    @property
+    def on_cpu(self) -> bool:
+        return bool(self.devices) and all(device.startswith("CPU") for device in self.devices)
+
+
+@contextmanager
+def timing(spans: list[Span], name: str, kind: Kind) -> Iterator[None]:
+    """Appends to `spans` the time that the block took."""
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        spans.append(Span(name, kind, start, time.perf_counter()))

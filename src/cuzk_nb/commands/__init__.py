@@ -1,1 +1,0 @@
-"""The subcommands that are more than a call into the library."""
