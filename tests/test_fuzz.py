@@ -306,3 +306,6 @@ def test_traces(fuzz):
     for workers in ([], ["of a cluster"]):
         data = json.dumps(document | {"workers": workers}).encode()
         fuzz("trace", data, damaged_json, cz.load_timeline, show, 100)
+    document |= {"version": 2, "tuning": {"lock": "none", "threads": 2}, "priorities": {"job 1": 9}}
+    document["spans"] = [[*row, ["ntt"]] for row in document["spans"]]
+    fuzz("trace", json.dumps(document).encode(), damaged_json, cz.load_timeline, show, 100)

@@ -159,10 +159,13 @@ def test_idle_and_busy_add_up_to_the_span(measured):
 
 @pytest.mark.parametrize("name", ["run.json", "run.trace.gz"])
 def test_a_trace_comes_back_whole(measured, tmp_path, name):
+    def nearly(value):
+        return pytest.approx(value, abs=1e-7) if isinstance(value, float) else value
+
     cz.save_timeline(measured, tmp_path / name)
     loaded = cz.load_timeline(tmp_path / name)
     for ours, theirs in ((measured.spans, loaded.spans), (measured.samples, loaded.samples)):
-        assert [pytest.approx(tuple(row), abs=1e-7) for row in ours] == list(map(tuple, theirs))
+        assert [tuple(map(nearly, row)) for row in ours] == list(map(tuple, theirs))
     assert loaded.title.startswith(f"Recorded ({name}) on CPU")
 
 
@@ -172,10 +175,53 @@ def test_a_trace_of_version_1_still_opens():
     assert summary["idle_by_cause"] == {"pageable_upload": 2, "unexplained": 0}
 
 
+def test_a_trace_of_version_1_has_no_waits_tuning_or_priorities():
+    old = cz.load_timeline(TESTS / "fixtures" / "made_up_trace_v1.json")
+    assert {span.waited_for for span in old.spans} == {()} and old.tuning == old.priorities == {}
+
+
+SCHEDULED = Timeline(
+    [window(0, 4), kernel(1, 3)._replace(waited_for=("ntt", "concurrency"))],
+    devices=["made up"],
+    workers=["a"],
+    tuning={"lock": "narrow", "concurrency": 2, "host_memory": 1 << 70},
+    priorities={"job 0": -9},
+)
+
+
+def test_waits_tuning_and_priorities_come_back_from_a_trace(tmp_path):
+    for _ in range(2):  # The second time, the file is recognised as one that may be replaced.
+        cz.save_timeline(SCHEDULED, tmp_path / "run.json")
+    assert json.loads((tmp_path / "run.json").read_text())["version"] == 2
+    loaded = cz.load_timeline(tmp_path / "run.json")
+    about_the_run = {"tuning": SCHEDULED.tuning, "priorities": SCHEDULED.priorities}
+    for part in (loaded, loaded.by_worker["a"]):
+        assert part.spans == SCHEDULED.spans
+        assert {"tuning": part.tuning, "priorities": part.priorities} == about_the_run
+    frame = loaded.to_dataframe()
+    assert frame.waited_for.tolist() == [(), ("ntt", "concurrency")]
+    assert frame.attrs == about_the_run
+
+
+def test_chrome_gets_waits_tuning_and_priorities_unless_they_are_empty(tmp_path):
+    def exported(made):
+        cz.save_timeline(made, tmp_path / "run.json", format="chrome")
+        return json.loads((tmp_path / "run.json").read_text())
+
+    document = exported(SCHEDULED)
+    facts = {event["name"]: event["args"] for event in document["traceEvents"]}
+    assert facts["msm_h"] == {"device": 0, "worker": 0, "waited_for": ["ntt", "concurrency"]}
+    assert "waited_for" not in facts["window"]
+    assert document["otherData"]["tuning"] == SCHEDULED.tuning
+    assert document["otherData"]["priorities"] == SCHEDULED.priorities
+    assert list(exported(timeline(OPEN))["otherData"]) == ["source"]
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "expected trace version 1, got 2"),
+        ({"version": 3}, "expected trace version 1 or 2, got 3: it may need a newer cuzk-nb"),
+        ({"version": 2}, "damaged"),  # Its spans do not say what they waited for.
         ({"format": "other"}, "other JSON"),
         ({"spans": [["a", "kernel", 0, 1]]}, "damaged"),
         ({"spans": [["a", "kernel", 0, float("nan"), "", 0, 0, 0, None, None]]}, "damaged"),
@@ -183,6 +229,14 @@ def test_a_trace_of_version_1_still_opens():
         ({"spans": [["a", "queue", 0, 1, "", 0, 0, 0, None, None]]}, "damaged"),
         ({"devices": "GPU"}, "damaged"),
         ({"timings": {"a": ["b"]}}, "damaged"),
+        ({"spans": [["a", "kernel", 1, 0, "", 0, 0, 0, None, None]]}, "damaged: span 0"),
+        ({"workers": ["a", "b"]}, "damaged: .* one Dask worker for each device"),
+        ({"priorities": {"job 1": "high"}}, "damaged: .*priorities"),
+        ({"tuning": {"lock": []}}, "damaged: .*tuning"),
+        (
+            {"version": 2, "spans": [["a", "kernel", 0, 1, "", 0, 0, 0, None, None, "ntt"]]},
+            r"damaged: .*spans\[0\]\[10\]",
+        ),
     ],
 )
 def test_a_trace_that_cannot_be_read(tmp_path, change, message):

@@ -31,9 +31,9 @@ MAX_TRACE = 1 << 28
 
 _JSON = re.compile(
     r'\{ *\r?\n|\{\s*"(format|version|devices|clock|estimated|restarts|timings|counts'
-    r'|workers|spans|samples|traceEvents|pi_a|protocol)"'
+    r'|workers|tuning|priorities|spans|samples|traceEvents|pi_a|protocol)"'
 )
-"""One JSON document. A log may have a JSON object on each line."""
+"""Matches the start of one JSON document, but not a log that has a JSON object on each line."""
 
 
 def load_timeline(path: StrPath, *, workers_per_device: int | None = None) -> Timeline:
@@ -82,7 +82,7 @@ def _recorded(path: str) -> Path:
 
 
 def _log_lines(text: IO[str]) -> Iterator[str]:
-    """A cut archive gives what it has."""
+    """The log's lines. An archive that is cut short gives the lines before the cut."""
     try:
         yield from lines(text)
     except EOFError:

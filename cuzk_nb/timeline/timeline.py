@@ -14,8 +14,10 @@ from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
 
 class SourceFile(NamedTuple):
+    """The file that a timeline was loaded from."""
+
     path: Path
-    """Absolute, and with its links followed."""
+    """The absolute path, with its links followed."""
     is_whole_trace: bool
     """Whether the file is a trace of just this timeline, so that saving one there loses nothing."""
 
@@ -39,7 +41,7 @@ class Timeline(Record):
 
     @cached_property
     def by_worker(self) -> dict[str, "Timeline"]:
-        """On a cluster, each worker's own timeline, and so its own figures and diagnosis."""
+        """Each Dask worker's own timeline, by its name. It is empty without a cluster."""
         source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
         return {
             name: _OneWorker(
@@ -49,13 +51,15 @@ class Timeline(Record):
                 self.clock,
                 origin=self.origin,
                 workers=[name],
+                tuning=self.tuning,
+                priorities=self.priorities,
                 source_file=source_file,
             )
             for index, name in enumerate(self.workers)
         }
 
     def summary(self) -> dict[str, Any]:
-        """Plain values, None where the source cannot tell. `docs/timeline.md` defines them."""
+        """The figures that `docs/timeline.md` defines, with None where the source cannot tell."""
         analysis = self.analysis
         clocked, gaps = analysis.span is not None, 1e3 * analysis.gaps
         return {
@@ -91,7 +95,7 @@ class Timeline(Record):
         return stages | {name: statistics.fmean(ms) for name, ms in self.timings.items() if ms}
 
     def to_dataframe(self) -> Any:
-        """A pandas DataFrame with a row for each span."""
+        """A pandas DataFrame with a row for each span. Its `attrs` hold tuning and priorities."""
         try:
             import pandas
         except ImportError:
@@ -99,6 +103,7 @@ class Timeline(Record):
         frame = pandas.DataFrame(list(self.spans), columns=Span._fields)
         frame["seconds"] = frame["end"] - frame["start"]
         frame["bytes_per_s"] = frame["nbytes"].astype(float) / frame["seconds"]
+        frame.attrs = {"tuning": dict(self.tuning), "priorities": dict(self.priorities)}
         return frame
 
     @property
@@ -110,8 +115,10 @@ class Timeline(Record):
         if self.estimated:
             return f"From the log {self.origin}; the kernels' times are estimated"
         recorded = f"Recorded ({self.origin}) on" if self.origin else "On"
-        no_gpu = ". No GPU was used: the plots show the CPU as the device"
-        return f"{recorded} {self.hardware}, timed by {self.clock}" + no_gpu * self.on_cpu
+        title = f"{recorded} {self.hardware}, timed by {self.clock}"
+        if self.on_cpu:
+            title += ". No GPU was used: the plots show the CPU as the device"
+        return title
 
     @property
     def utilisations(self) -> str:
@@ -136,10 +143,10 @@ class Timeline(Record):
             lines.append("Idle: " + ", ".join(f"{cause} {duration(s)}" for cause, s in idle))
         for name, part in self.by_worker.items():
             proved = counted(summary["workers"][name]["partitions"], "partition")
-            verdict = f": {part.utilisations}. {part.diagnosis.headline}." * bool(
-                part.analysis.span
-            )
-            lines.append(f"Worker {name} ({part.devices[0]}), {proved}{verdict}")
+            line = f"Worker {name} ({part.devices[0]}), {proved}"
+            if part.analysis.span:
+                line += f": {part.utilisations}. {part.diagnosis.headline}."
+            lines.append(line)
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")
@@ -159,7 +166,11 @@ class Timeline(Record):
         return f"Mean utilisation: {', '.join(means)}" if means else "Nothing has been recorded."
 
     def _identity(self, span: Span) -> object:
-        """A log's job ids come again with retries, and a key is loaded for no partition."""
+        """A value that the spans of one partition share.
+
+        A span counts by itself if it belongs to no job, as loading a key does, or if it comes from
+        a log, where a retry repeats its job's id.
+        """
         return id(span) if self.estimated or not span.job else (span.job, span.partition)
 
     def __repr__(self) -> str:
@@ -167,6 +178,8 @@ class Timeline(Record):
 
 
 class _OneWorker(Timeline):
+    """One Dask worker's part of a cluster's timeline, which is not divided any further."""
+
     @cached_property
     def by_worker(self) -> dict[str, Timeline]:
         return {}

@@ -7,26 +7,19 @@ from collections import defaultdict
 from typing import Any
 
 from cuzk_nb.errors import InputError
-from cuzk_nb.timeline.spans import KINDS, Sample, Span
+from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 
-FORMAT, VERSION = "cuzk-nb trace", 1
+FORMAT, VERSION = "cuzk-nb trace", 2
 
 MAX_DEVICES = 1024
 
-# The first of a field's types is the one that text is converted to.
-_NUMBER, _NOTHING = (float, int), type(None)
-_TEXT, _COUNT, _COUNT_IF_ANY = (str,), (int,), (int, _NOTHING)
-_SPAN_TYPES = (
-    *(_TEXT, _TEXT, _NUMBER, _NUMBER, _TEXT),
-    *(_COUNT_IF_ANY, _COUNT, _COUNT_IF_ANY, _COUNT_IF_ANY, (bool, _NOTHING)),
-)
-_SAMPLE_TYPES = (_TEXT, _NUMBER, _NUMBER, _COUNT)
-
 
 def trace_text(timeline: Timeline) -> str:
+    """The timeline in the newest version of our own format. `trace_schema.py` describes it."""
+
     def rounded(row: tuple[Any, ...]) -> list[Any]:
-        return [round(x, 7) if isinstance(x, float) else x for x in row[:10]]
+        return [round(x, 7) if isinstance(x, float) else x for x in row]
 
     document = {
         "format": FORMAT,
@@ -38,6 +31,8 @@ def trace_text(timeline: Timeline) -> str:
         "timings": timeline.timings,
         "counts": timeline.counts,
         "workers": timeline.workers,
+        "tuning": dict(timeline.tuning),
+        "priorities": {job: int(priority) for job, priority in timeline.priorities.items()},
         "spans": list(map(rounded, timeline.spans)),
         "samples": list(map(rounded, timeline.samples)),
     }
@@ -45,61 +40,34 @@ def trace_text(timeline: Timeline) -> str:
 
 
 def read_trace(document: Any, name: str) -> Timeline:
+    """The timeline in a trace of any version, given as parsed JSON. `name` becomes its origin."""
+    from cuzk_nb.timeline import trace_schema  # Only reading a trace pays for importing msgspec.
+
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("expected a trace from cuzk-nb or a cuzk log, but this is other JSON")
-    if document.get("version") not in (VERSION, str(VERSION)):
+    schema = trace_schema.BY_VERSION.get(str(document.get("version")))
+    if schema is None:
         raise InputError(
-            f"expected trace version {VERSION}, got {document.get('version')!r:.20}: "
-            "it may need a newer cuzk-nb"
+            f"expected trace version {' or '.join(trace_schema.BY_VERSION)}, "
+            f"got {document.get('version')!r:.20}: it may need a newer cuzk-nb"
         )
-    try:
-        spans = [Span(*_checked(row, _SPAN_TYPES)) for row in document["spans"]]
-        workers = _all(document.get("workers", []), _TEXT)
-        if workers and len(workers) != len(document["devices"]):
-            raise ValueError
-        if not all(_is_possible(span, len(workers) or MAX_DEVICES) for span in spans):
-            raise ValueError
-        return Timeline(
-            spans,
-            [Sample(*_checked(row, _SAMPLE_TYPES)) for row in document["samples"]],
-            _all(document["devices"], _TEXT),
-            _value(document["clock"], _TEXT),
-            bool(document["estimated"]),
-            sorted(_all(document["restarts"], _NUMBER)),
-            {_value(k, _TEXT): _all(v, _NUMBER) for k, v in document["timings"].items()},
-            {_value(k, _TEXT): _value(v, _COUNT) for k, v in document["counts"].items()},
-            name,
-            workers,
-        )
-    except (KeyError, TypeError, ValueError, AttributeError):
-        raise InputError("the trace is damaged: a part is missing or of the wrong kind") from None
+    parts = trace_schema.validated(document, schema)
+    spans = [Span(*row) for row in parts.pop("spans")]
+    samples = [Sample(*row) for row in parts.pop("samples")]
+    restarts = sorted(parts.pop("restarts"))
+    timeline = Timeline(spans, samples, restarts=restarts, origin=name, **parts)
+    if timeline.workers and len(timeline.workers) != len(timeline.devices):
+        raise trace_schema.damaged("it does not name one Dask worker for each device")
+    for index, span in enumerate(spans):
+        if not _is_possible(span, len(timeline.workers) or MAX_DEVICES):
+            raise trace_schema.damaged(f"span {index} has impossible times, device or worker")
+    return timeline
 
 
-def _is_possible(span: Span, devices: int) -> bool:
-    in_place = 0 <= span.device < devices and (span.kind != "queue" or span.worker is None)
-    return span.kind in KINDS and span.start <= span.end and in_place
-
-
-def _value(value: Any, types: Any) -> Any:
-    if isinstance(value, str):
-        if types[0] is str:  # A file's name can bring lone surrogates, which do not print.
-            return value if value.isascii() else value.encode(errors="replace").decode()
-        value = types[0](value) if types[0] is not bool else value
-    if not isinstance(value, types) or (isinstance(value, _NUMBER) and not abs(value) < 1e18):
-        raise ValueError
-    if types is _NUMBER:  # A share of a far shorter time would overflow.
-        return float(value) if abs(value) > 1e-12 else 0.0
-    return value
-
-
-def _checked(row: list[Any], types: tuple[tuple[type, ...], ...]) -> list[Any]:
-    if not isinstance(row, list):
-        raise TypeError
-    return [_value(*field) for field in zip(row, types, strict=True)]
-
-
-def _all(values: list[Any], types: tuple[type, ...]) -> list[Any]:
-    return _checked(values, (types,) * len(values))
+def _is_possible(span: Span, device_count: int) -> bool:
+    if span.kind == "queue" and span.worker is not None:  # A queued partition has no worker yet.
+        return False
+    return span.start <= span.end and 0 <= span.device < device_count
 
 
 def lanes(spans: list[Span]) -> list[int]:
@@ -114,7 +82,7 @@ def lanes(spans: list[Span]) -> list[int]:
 
 
 def chrome_text(timeline: Timeline) -> str:
-    """For Perfetto and chrome://tracing. Spans that overlap get tracks of their own."""
+    """The timeline for Perfetto and chrome://tracing. Overlapping spans get separate tracks."""
     if not timeline.spans and not timeline.samples:
         raise _cannot_hold("chrome", "spans and samples")
     tracks: dict[tuple[int, str], list[Span]] = defaultdict(list)
@@ -137,7 +105,7 @@ def chrome_text(timeline: Timeline) -> str:
             if (pid, track, lane) not in threads:
                 threads[pid, track, lane] = len(threads) + 1
                 events.append(named("thread", f"{track} {lane}", pid=pid, tid=len(threads)))
-            facts = {k: v for k, v in list(span._asdict().items())[4:] if v not in (None, "")}
+            facts = _without_empty(dict(list(span._asdict().items())[4:]))
             times = {"ts": 1e6 * span.start, "dur": 1e6 * span.seconds}
             ids = {"pid": pid, "tid": threads[pid, track, lane]}
             events.append(
@@ -146,13 +114,24 @@ def chrome_text(timeline: Timeline) -> str:
     for metric, time, value, device in timeline.samples:
         counter = {"ph": "C", "name": metric, "ts": 1e6 * time, "pid": device + 1}
         events.append(counter | {"args": {"value": value}})
-    return json.dumps({"traceEvents": events, "otherData": {"source": timeline.title}}) + "\n"
+    about_the_run = {
+        "source": timeline.title,
+        "tuning": dict(timeline.tuning),
+        "priorities": dict(timeline.priorities),
+    }
+    return json.dumps({"traceEvents": events, "otherData": _without_empty(about_the_run)}) + "\n"
+
+
+def _without_empty(facts: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out the facts that are unknown or empty. Zero and False stay."""
+    return {name: value for name, value in facts.items() if value not in (None, "", (), {})}
 
 
 def log_text(timeline: Timeline) -> str:
-    """cuzk's lines, to the millisecond. A window's kernels become one `gpu_total_ms`.
+    """The timeline as the lines of cuzk's log, to the millisecond.
 
-    `file_kinds.py` tells these lines from a daemon's own by their exact form.
+    A window's kernels become one `gpu_total_ms`. `file_kinds.py` tells these lines from a daemon's
+    own by their exact form.
     """
     kernels: dict[object, list[Span]] = defaultdict(list)
     for span in timeline.spans:
@@ -168,8 +147,8 @@ def log_text(timeline: Timeline) -> str:
     def event(time: float, name: str, span: Span, *details: str) -> None:
         job = re.sub(r"[,\s]", " ", span.job)
         job = re.sub("TIMELINE|CUZK_", lambda marker: marker[0].lower(), job)
-        partition = [f"partition={span.partition}"] * (span.partition is not None)
-        worker = [f"worker={span.worker or 0}"] * (span.kind == "window")
+        partition = [] if span.partition is None else [f"partition={span.partition}"]
+        worker = [f"worker={span.worker or 0}"] if span.kind == "window" else []
         detail = ",".join([*worker, *partition, *details])
         clock_ms = max(0, round(1e3 * (time - origin)))
         lines.append((time, f"TIMELINE,{clock_ms},{name},{job},{detail}"))
