@@ -23,7 +23,7 @@ def _start() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Without this much room BLAS would call exit(1) as it loads, which nothing can catch.
     mmap.mmap(-1, _IMPORT_BYTES, flags=mmap.MAP_PRIVATE).close()
-    # What the imports make lives to the end, so no collection need look at it, not even the last.
+    # Imported objects live until exit, so the garbage collector is kept from ever scanning them.
     gc.disable()
     from cuzk_nb.cli.main import main as run_command
 

@@ -9,7 +9,7 @@ class CuzkError(Exception):
     """Base of every error that cuzk-nb raises on purpose."""
 
     run: Any = None
-    """If the error ended `Prover.run`: that run, with the proofs of the jobs that finished."""
+    """The run that this error ended, if any. It holds the proofs of the jobs that finished."""
 
 
 class InputError(CuzkError, ValueError):

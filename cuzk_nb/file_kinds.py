@@ -14,7 +14,7 @@ HEAD_BYTES = 1 << 24
 
 
 class FileKind(Enum):
-    """Each value names its kind in a message."""
+    """What a file can hold. Each value is the wording that error messages use for that kind."""
 
     ZKEY = "a .zkey proving key"
     BELLMAN_KEY = "a bellman key"
@@ -78,7 +78,7 @@ def kind_of_file(path: Path) -> FileKind:
 
 
 def kind_of_contents(data: bytes, suffix: str = "") -> FileKind:
-    """`data` is the file, or at least its first `HEAD_BYTES`."""
+    """Tells a file's kind from `data`, which is all of it or at least its first `HEAD_BYTES`."""
     if data.startswith(b"\x1f\x8b"):
         try:  # Unlike the gzip module, this takes an archive that is cut short.
             data = zlib.decompressobj(wbits=31).decompress(data, HEAD_BYTES)
@@ -97,8 +97,9 @@ def kind_of_contents(data: bytes, suffix: str = "") -> FileKind:
 
 
 def _is_bellman_key(data: bytes) -> bool:
-    """Three points of G1 and three of G2, then a counted list of points of G1.
+    """Whether the data is laid out as a bellman key, which has no signature.
 
+    Such a key starts with three points of G1 and three of G2, then a counted list of points of G1.
     A `.vk` ends there. A `.params` goes on with the size of H, which is a power of two less one.
     """
     for point_bytes in (48, 64, 96):  # compressed BLS12-381, BN254, BLS12-381

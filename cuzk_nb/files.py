@@ -23,7 +23,7 @@ from cuzk_nb.storage import StrPath, as_path
 Bytes = NDArray[np.uint8]
 
 MAX_DEPTH = 64
-"""Of JSON, and of inputs given in Python."""
+"""How deeply JSON, and inputs given in Python, may nest."""
 
 MAX_LINE = 1 << 24
 
@@ -32,7 +32,7 @@ MAX_PIPED_CHARACTERS = 1 << 31
 _BLOCK_BYTES = 1 << 20
 
 HEAD_BYTES = 1024
-"""As much of a file's start as it takes to tell its kind."""
+"""How many bytes at a file's start are read to tell its kind."""
 
 _SWAPPED = " (are the arguments swapped?)"
 _KINDS = {
@@ -71,7 +71,7 @@ def opened(path: StrPath) -> Iterator[tuple[Path, IO[bytes]]]:
 
 @contextmanager
 def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
-    """The file, memory-mapped; errors in the block name it. The map lasts while a view does."""
+    """Maps a file into memory, for as long as an array views it. Errors in the block name it."""
     with opened(path) as (resolved, file):
         data: Any
         try:
@@ -84,7 +84,7 @@ def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
 
 
 def read_to_end(file: IO[bytes]) -> Bytes:
-    """Copies a file or a pipe into memory, and leaves as much again for what is made from it."""
+    """Copies a file or a pipe into memory, and refuses it past half of the available memory."""
     data = bytearray(file.read(_BLOCK_BYTES))
     if len(data) < _BLOCK_BYTES:
         return np.frombuffer(data, np.uint8)
@@ -109,7 +109,7 @@ def is_regular_file(file: IO[Any]) -> bool:
 
 
 def _refuse_device(file: IO[Any]) -> None:
-    """A device such as /dev/zero never ends. A terminal is allowed, for text that is pasted."""
+    """Refuses a device, since one like /dev/zero never ends. A terminal is allowed, for pasting."""
     mode = os.fstat(file.fileno()).st_mode
     if (stat.S_ISCHR(mode) or stat.S_ISBLK(mode)) and not file.isatty():
         raise InputError("expected a file or a pipe, but this is a device")
@@ -120,7 +120,7 @@ def unreadable(error: Exception) -> InputError:
 
 
 def as_text(file: Any) -> IO[str]:
-    """A buffered file as UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    """Decodes a buffered file as UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
 
 
@@ -143,7 +143,7 @@ def lines(text: IO[str]) -> Iterator[str]:
 
 
 def opening_text(data: Bytes) -> str:
-    """How the file starts if it is text, without white space before it."""
+    """The start of the file, decoded as text and without its leading white space."""
     head = data[:HEAD_BYTES].tobytes()
     return head.decode(json.detect_encoding(head), "replace").lstrip(" \t\r\n")
 
@@ -153,6 +153,7 @@ def looks_like_json(data: Bytes) -> bool:
 
 
 def known_kind(data: Bytes) -> str | None:
+    """Words for an error message that say what the file is, if its start is recognised."""
     head, text = data[:HEAD_BYTES].tobytes(), opening_text(data)
     if not text and len(head) < HEAD_BYTES:
         return "an empty file"
@@ -184,7 +185,7 @@ def json_text(data: Bytes, expected: str) -> str:
 
 
 def parse_json_text(text: str, expected: str | None = None) -> Any:
-    """If the text is not JSON, the error also says what was `expected`."""
+    """Parses JSON. If the text is not JSON, the error also says what was `expected`."""
     # Python's parser recurses, and crashes if a library has raised the limit, as py_ecc does.
     outside_strings = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
     brackets = outside_strings[np.isin(outside_strings, list(b"[]{}"))]

@@ -1,4 +1,8 @@
-"""How many CPUs and how much memory this process may really use."""
+"""How many CPUs and how much memory this process may really use.
+
+The limits are read here because libraries miss them: psutil ignores cgroups, and loky's `cpu_count`
+reads only the root cgroup, while SLURM and systemd set their limits further down.
+"""
 
 import functools
 import math
@@ -14,13 +18,13 @@ from pathlib import Path
 _PROC = Path("/proc")
 
 _CPU_FILES = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
-"""What holds a cgroup's quota and its period, in version 2 and in version 1."""
+"""The files that hold a cgroup's CPU quota and its period, in version 2 and in version 1."""
 
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ""),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
-"""A cgroup's limit, its use, and the prefix of its statistics, in version 2 and in version 1."""
+"""For version 2 and version 1: the files of a cgroup's limit and use, and its counters' prefix."""
 
 _NO_LIMIT = 1 << 62
 """Version 1 shows a memory limit that is not set as a number above this."""
@@ -34,17 +38,17 @@ def usable_cpus() -> int:
 
 
 def process_cpu_seconds() -> float:
-    """This process's CPU time, for each CPU that it may use."""
+    """This process's CPU time, divided by the number of CPUs that it may use."""
     return time.process_time() / usable_cpus()
 
 
 def machine_cpu_seconds() -> float:
-    """Every process's CPU time, for each CPU. Where the system does not tell, this process's."""
-    try:
-        user, nice, system, _, _, irq, soft = map(int, (_PROC / "stat").read_text().split()[1:8])
-    except (OSError, ValueError):
-        return process_cpu_seconds()
-    return (user + nice + system + irq + soft) / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+    """The time that the machine's CPUs have spent working, divided by their number."""
+    import psutil  # Importing it would slow every command's start.
+
+    times = psutil.cpu_times()._asdict()
+    working = sum(times.get(state, 0.0) for state in ("user", "nice", "system", "irq", "softirq"))
+    return float(working) / (os.cpu_count() or 1)
 
 
 def available_memory() -> int:
@@ -66,7 +70,7 @@ def obtainable_memory() -> int:
 
 
 def peak_memory() -> int:
-    """The most that this process has had resident, in bytes."""
+    """The most memory that this process has had resident, in bytes."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else 1024 * peak
 
@@ -100,6 +104,7 @@ def _room_in_cgroups() -> Iterator[int]:
 
 
 def _cpu_quotas() -> Iterator[int]:
+    """The number of CPUs that each cgroup's quota amounts to, rounded up."""
     for folder in _cgroups("cpu"):
         for names in _CPU_FILES:
             with suppress(OSError, ValueError):  # the other version, or a quota of "max"

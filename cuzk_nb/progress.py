@@ -14,17 +14,19 @@ _reporter: ContextVar[Callable[[str], None] | None] = ContextVar("reporter", def
 
 
 def report(message: str) -> None:
+    """Shows a message through the current reporter, or on stderr if there is none."""
     (_reporter.get() or _to_stderr)(message)
 
 
 def tick(message: str) -> None:
-    """A frequent update, shown only where it replaces the one before."""
+    """Shows a frequent update through the current reporter. On stderr these would pile up."""
     if reporter := _reporter.get():
         reporter(message)
 
 
 @contextmanager
 def reporting_to(reporter: Callable[[str], None]) -> Iterator[None]:
+    """Makes `reporter` the current reporter for the block."""
     token = _reporter.set(reporter)
     try:
         yield

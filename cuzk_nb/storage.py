@@ -27,7 +27,7 @@ _EXTENSION = re.compile(r"\.[A-Za-z]\w*$")
 
 
 def is_json_text(path: StrPath) -> bool:
-    """Whether this is a file's contents in the place of its name. "[old] a.json" is a name."""
+    """Whether JSON text was passed instead of a path. "[old] a.json" still counts as a path."""
     if not isinstance(path, str) or path.lstrip()[:1] not in ("{", "["):
         return False
     return not (_EXTENSION.search(path[-16:]) or os.path.lexists(path))
@@ -51,12 +51,13 @@ def cache_directory() -> Path:
     """`$CUZK_NB_CACHE`, or `cuzk-nb` in the user's cache folder."""
     if chosen := os.environ.get("CUZK_NB_CACHE"):
         return as_path(chosen)
+    # platformdirs would move the cache on macOS, and wherever XDG_CACHE_HOME starts with "~".
     return as_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "cuzk-nb"
 
 
 def check_writable(*paths: StrPath) -> None:
     """Refuses at once the paths that no proof, public signals or timeline could be written to."""
-    # Of those three, public signals may replace the most.
+    # Of those three, public signals may replace the most kinds of file, so they are the test.
     check_outputs([(path, FileKind.PUBLIC_SIGNALS) for path in paths])
 
 
@@ -84,10 +85,12 @@ def check_outputs(
 
 @contextmanager
 def replacing(path: StrPath, *, is_cache_entry: bool = False) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends normally and the rule allows.
+    """Opens a temporary file, which replaces `path` only if the block ends normally.
 
-    A cache's entry is replaced whatever it holds, since damage can make it look like anything.
+    It is an error if `path` holds a valuable file of another kind. A cache's entry is replaced
+    whatever it holds, since damage can make it look like anything.
     """
+    # Libraries for atomic writes leave a killed writer's file behind, which may be a huge key.
     named = as_path(path)
     _check_place(named)
     with _writing(named):
@@ -107,7 +110,7 @@ def replacing(path: StrPath, *, is_cache_entry: bool = False) -> Iterator[Binary
 
 
 def write_files(contents: Mapping[StrPath, bytes]) -> None:
-    """Every file is allowed, and on the disk in full, before any of them is put in place."""
+    """Writes several files. None is put in place until all are checked and on the disk in full."""
     check_outputs((path, kind_of_contents(data)) for path, data in contents.items())
     with ExitStack() as stack:
         for path, data in contents.items():
@@ -119,9 +122,12 @@ def write_files(contents: Mapping[StrPath, bytes]) -> None:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keeps other processes out of the block, where the file system has locks."""
-    with path.open("ab") as file:
+    from filelock import FileLock  # Importing it would slow every command's start.
+
+    with ExitStack() as stack:
+        # A soft lock would remove the file, which the first release locks too.
         with suppress(OSError):
-            fcntl.flock(file, fcntl.LOCK_EX)
+            stack.enter_context(FileLock(path, fallback_to_soft=False))
         yield
 
 
@@ -165,12 +171,12 @@ def _writing(path: Path) -> Iterator[None]:
 
 
 def _is_stream(path: Path) -> bool:
-    """A pipe or a device must stay what it is, and so must the file behind a `>>`."""
+    """Whether the path must be appended to and not replaced: a pipe, a device or /dev/stdout."""
     return bool(_OPEN_STREAM.fullmatch(str(path))) or (path.exists() and not path.is_file())
 
 
 def _flush(file: BinaryIO) -> None:
-    """Some file systems report a full disk only here."""
+    """Writes the file through to the disk. Some file systems report a full disk only then."""
     file.flush()
     if not _is_stream(Path(file.name)):
         os.fsync(file.fileno())
@@ -178,7 +184,11 @@ def _flush(file: BinaryIO) -> None:
 
 @contextmanager
 def _draft(folder: Path) -> Iterator[BinaryIO]:
-    """A new file, locked for as long as its writer lives, and removed unless it was renamed."""
+    """Opens a temporary file in the folder, and removes it afterwards unless it was renamed.
+
+    The file stays locked while its writer lives, which tells it from an abandoned one.
+    """
+    # Every proof is written through here, and importing filelock would add a tenth to its time.
     _remove_abandoned_drafts(folder)
     while True:
         path = folder / _DRAFT.format(secrets.token_hex(8))
@@ -193,7 +203,7 @@ def _draft(folder: Path) -> Iterator[BinaryIO]:
             path.unlink(missing_ok=True)
 
 
-@functools.cache  # Once, because a folder of proofs can be long.
+@functools.cache  # Each folder is searched once, because it may hold very many proofs.
 def _remove_abandoned_drafts(folder: Path) -> None:
     """Removes the temporary files that killed writers left in the folder."""
     for path in folder.glob(_DRAFT.format("*")):

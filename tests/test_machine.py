@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from collections import namedtuple
 
+import psutil
 import pytest
 
 from cuzk_nb import machine
@@ -92,6 +94,13 @@ def test_a_container_that_mounts_part_of_the_hierarchy(cgroups, version, root, p
 def test_without_limits_the_whole_machine_counts(cgroups, version):
     cgroups(version, limits(version, "") | limits(version, "slurm/job/step"))
     assert found() == (64, FREE) and machine.obtainable_memory() == FREE + SWAP
+
+
+def test_the_machines_cpu_time_leaves_out_idling_and_waiting(monkeypatch):
+    times = namedtuple("Times", "user nice system idle iowait irq softirq steal")
+    monkeypatch.setattr(psutil, "cpu_times", lambda: times(1, 2, 4, 100, 200, 8, 16, 400))
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert machine.machine_cpu_seconds() == 15.5
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

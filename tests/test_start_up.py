@@ -1,7 +1,9 @@
+import inspect
 import subprocess
 import sys
 
 import pytest
+from support import ROOT
 
 import cuzk_nb as cz
 from cuzk_nb import example
@@ -15,9 +17,26 @@ def test_every_public_name_is_listed_and_importable():
         "assert all(globals()[name] is getattr(cz, name) for name in cz.__all__)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
-    assert sorted(" ".join(cz._HOMES.values()).split()) == sorted(cz.__all__)
+    assert {"__version__", "load_ipython_extension"} <= set(dir(cz))
+    assert not any(inspect.ismodule(getattr(cz, name)) for name in cz.__all__)
     with pytest.raises(AttributeError, match="has no attribute 'prove'"):
         _ = cz.prove
+
+
+def test_a_type_checker_sees_the_public_names_and_no_others(tmp_path):
+    lines = [
+        "import cuzk_nb as cz",
+        "from cuzk_nb import *",
+        "cz.__version__.split(), cz.__all__[0].split(), cz.load_ipython_extension",
+        *(f"cz.{name}, {name}" for name in cz.__all__),
+        "cz.prove",
+        "cz.load_key(5)",
+    ]
+    (tmp_path / "user.py").write_text("\n".join(lines))
+    options = ["--strict", "--follow-imports=silent", "--no-error-summary"]
+    command = [sys.executable, "-m", "mypy", *options, tmp_path / "user.py"]
+    errors = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
+    assert len(errors) == 2 and 'no attribute "prove"' in errors[0] and "arg-type" in errors[1]
 
 
 def test_the_prove_command_loads_only_what_it_runs(tmp_path):
@@ -33,3 +52,4 @@ def test_the_prove_command_loads_only_what_it_runs(tmp_path):
     loaded = set(subprocess.check_output(command, text=True, cwd=tmp_path).split())
     assert "cuzk_nb.prover" in loaded
     assert not loaded & {"numpy.random", "cuzk_nb.circuits.frontend", "cuzk_nb.timeline.load"}
+    assert not loaded & {"cachetools", "filelock", "humanfriendly", "msgspec", "psutil"}

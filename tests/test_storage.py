@@ -1,5 +1,7 @@
 """Outputs and caches, through a full disk, a kill, damage, and other processes."""
 
+import errno
+import fcntl
 import os
 import resource
 import shutil
@@ -8,6 +10,7 @@ import stat
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from support import FIXTURES
@@ -124,6 +127,26 @@ def test_a_killed_writers_draft_is_removed_and_a_living_ones_is_not(tmp_path):
     assert texts == {"killed": b"old", "living": b"new", "next": b"next"}
 
 
+def test_the_lock_is_a_flock_on_a_file_that_stays(tmp_path):
+    """The first release takes it in this way, and may share the cache."""
+    with (tmp_path / "lock").open("ab") as other:
+        with storage.locked(tmp_path / "lock"), pytest.raises(BlockingIOError):
+            fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(other, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        assert os.path.samestat(os.fstat(other.fileno()), (tmp_path / "lock").stat())
+
+
+@pytest.mark.parametrize(
+    ("xdg_cache_home", "folder"),
+    [("", "/home/me/.cache"), ("/scratch", "/scratch"), ("~/scratch", "/home/me/scratch")],
+)
+def test_the_caches_folder(monkeypatch, xdg_cache_home, folder):
+    monkeypatch.delenv("CUZK_NB_CACHE", raising=False)
+    monkeypatch.setenv("HOME", "/home/me")
+    monkeypatch.setenv("XDG_CACHE_HOME", xdg_cache_home)
+    assert storage.cache_directory() == Path(folder, "cuzk-nb")
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty one, of 1 MiB."""
@@ -204,6 +227,16 @@ def test_a_full_disk_leaves_no_part_of_a_kernel_in_the_cache(cache):
     assert not contents(cache)
     cuda_modules._write_cached(path, cubin)
     assert cuda_modules._read_cached(path) == cubin
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK], ids=errno.errorcode.get)
+def test_a_file_system_without_locks_still_caches(cache, monkeypatch, code):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    cached(4)  # This leaves the lock's file, which must not be taken for a held lock.
+    monkeypatch.setattr(fcntl, "flock", flock)
+    assert cached(5) == cached(5) and len(stored(cache)) == 2
 
 
 def test_a_cache_that_is_no_folder(cache):

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import TypeVar
+
+from cachetools import LRUCache
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
@@ -17,47 +19,27 @@ from cuzk_nb.storage import StrPath, as_path
 
 T = TypeVar("T")
 
-
 _MOST_KEPT = 4
 _SETUP_BYTES_PER_ROW = 512
 
 
-class _Recent(Generic[T]):
-    """The values made last, each for as long as what it was made from is the same."""
-
-    def __init__(self) -> None:
-        self.values: dict[object, T] = {}
-
-    def get(self, identity: object, make: Callable[[], T]) -> T:
-        value = self.values.pop(identity) if identity in self.values else make()
-        self.values[identity] = value
-        while len(self.values) > _MOST_KEPT:
-            self.drop_oldest()
-        return value
-
-    def read(self, path: StrPath, load: Callable[[StrPath], T], *also: object) -> T:
-        def make() -> T:
-            progress.report(f"loading {as_path(path).name}")
-            return load(path)
-
-        return self.get((_file_identity(path), *also), make)
-
-    def drop_oldest(self) -> None:
-        del self.values[next(iter(self.values))]
-
-
 class LoadedKeys:
-    """On a device, keys make room for one another. On the host, this drops the oldest."""
+    """The keys, provers, circuits and witness generators that cells have used most recently.
+
+    When the host is short of memory for a new key, the least recently used keys are dropped.
+    """
 
     def __init__(self) -> None:
-        self._keys, self._provers = _Recent[ProvingKey](), _Recent[Prover]()
-        self._circuits, self._generators = _Recent[R1csFile](), _Recent[WasmFile]()
+        self._keys: LRUCache[object, ProvingKey] = LRUCache(_MOST_KEPT)
+        self._provers: LRUCache[object, Prover] = LRUCache(_MOST_KEPT)
+        self._circuits: LRUCache[object, R1csFile] = LRUCache(_MOST_KEPT)
+        self._generators: LRUCache[object, WasmFile] = LRUCache(_MOST_KEPT)
 
     def r1cs(self, path: StrPath) -> Circuit:
-        return self._circuits.read(path, load_r1cs)
+        return _get_or_load(self._circuits, path, load_r1cs)
 
     def wasm(self, path: StrPath) -> WasmFile:
-        return self._generators.read(path, load_wasm)
+        return _get_or_load(self._generators, path, load_wasm)
 
     def key(self, path: StrPath, circuit: Circuit | None) -> ProvingKey:
         def load(path: StrPath) -> ProvingKey:
@@ -65,35 +47,58 @@ class LoadedKeys:
                 self._make_room(as_path(path).stat().st_size)
             return load_key(path, r1cs=circuit)
 
-        return self._keys.read(path, load, circuit)
+        return _get_or_load(self._keys, path, load, circuit)
 
     def with_circuit(self, key: ProvingKey, circuit: Circuit) -> ProvingKey:
-        return self._keys.get((key, circuit), lambda: with_circuit(key, circuit))
+        return _get_or_make(self._keys, (key, circuit), lambda: with_circuit(key, circuit))
 
     def set_up(self, circuit: Circuit, backend: str) -> ProvingKey:
         def make() -> ProvingKey:
             self._make_room(_SETUP_BYTES_PER_ROW * circuit.shape.domain_size)
             return cached_setup(circuit, backend)
 
-        return self._keys.get(circuit.digest, make)
+        return _get_or_make(self._keys, circuit.digest, make)
 
     def prover(self, key: ProvingKey, backend: str, cluster: object = None) -> Prover:
-        identity = (key, backend, id(cluster))  # The prover keeps its cluster, and so its id.
-        return self._provers.get(identity, lambda: Prover(key, backend, cluster=cluster))
+        # The prover keeps its cluster alive, so no other object can take the cluster's id.
+        identity = (key, backend, id(cluster))
+        return _get_or_make(self._provers, identity, lambda: Prover(key, backend, cluster=cluster))
 
     def clear(self) -> None:
-        for recent in (self._provers, self._keys, self._circuits, self._generators):
-            recent.values.clear()
+        for cache in (self._provers, self._keys, self._circuits, self._generators):
+            cache.clear()
 
     def _make_room(self, nbytes: int) -> None:
-        """For a new key, and as much again to prove with."""
-        while (self._keys.values or self._provers.values) and available_memory() < 2 * nbytes:
-            for recent in (self._provers, self._keys):
-                if recent.values:
-                    recent.drop_oldest()
+        """Drops keys until there is room for a new one of `nbytes`, and as much again to prove."""
+        while (self._keys or self._provers) and available_memory() < 2 * nbytes:
+            for cache in (self._provers, self._keys):
+                if cache:
+                    cache.popitem()
+
+
+def _get_or_make(cache: LRUCache[object, T], identity: object, make: Callable[[], T]) -> T:
+    if identity not in cache:
+        cache[identity] = make()
+    return cache[identity]
+
+
+def _get_or_load(
+    cache: LRUCache[object, T],
+    path: StrPath,
+    load: Callable[[StrPath], T],
+    circuit: Circuit | None = None,
+) -> T:
+    """Loads the file, unless it is cached and unchanged. A key is cached with its `circuit`."""
+
+    def make() -> T:
+        progress.report(f"loading {as_path(path).name}")
+        return load(path)
+
+    return _get_or_make(cache, (_file_identity(path), circuit), make)
 
 
 def _file_identity(path: StrPath) -> object:
+    """A value that changes whenever the file does."""
     try:
         status = as_path(path).stat()
     except (OSError, ValueError):

@@ -1,7 +1,7 @@
 """`cz.setup`, and a bounded folder of its keys, which `%%prove` fills and processes may share.
 
-A file there is a zkey, followed by the SHA-256 of its circuit's digest and those bytes. Reading the
-zkey would not be check enough: a block of zeros in it is a run of valid points at infinity.
+A file there is a zkey followed by a seal: the SHA-256 of the circuit's digest and the zkey.
+Parsing the zkey would not find all damage: a block of zeros reads as valid points at infinity.
 """
 
 import hashlib
@@ -49,6 +49,8 @@ def cached_setup(circuit: Circuit, backend: str) -> ProvingKey:
 
 
 class SetupCache:
+    """A folder of keys, each named by its circuit's digest, that drops the least recently used."""
+
     def __init__(self, folder: Path) -> None:
         text = os.environ.get("CUZK_NB_KEY_CACHE_MIB") or str(_DEFAULT_MIB)
         if not (text.isascii() and text.isdigit()):
@@ -56,7 +58,7 @@ class SetupCache:
         self._folder, self._bound = folder, int(text) << 20
 
     def find(self, circuit: Circuit) -> ProvingKey | None:
-        """None if it is absent or damaged."""
+        """The circuit's stored key, or None if that is absent or damaged."""
         path, seal = self._path(circuit), _seal(circuit)
         with suppress(InputError), reading(path) as (_, data):
             seal.update(data[:-_SEAL_BYTES])
@@ -67,7 +69,7 @@ class SetupCache:
         return None
 
     def add(self, circuit: Circuit, key: ProvingKey) -> ProvingKey:
-        """The key to use: that of another process, if it stored one first, so that all agree."""
+        """Stores and returns `key`. If another process stored one first, returns that instead."""
         if zkey.file_size(key) + _SEAL_BYTES > self._bound:
             return key
         try:
@@ -93,7 +95,7 @@ class SetupCache:
             file.write(seal.digest())
 
     def _evict(self, kept: Path) -> None:
-        """Leaves `kept`, and the most recently used keys that fit beside it."""
+        """Removes every key except `kept` and the most recently used ones that fit beside it."""
         room = self._bound - kept.stat().st_size
         others = [(path.lstat(), path) for path in self._folder.glob("*.zkey") if path != kept]
         for status, path in sorted(others, key=lambda entry: -entry[0].st_mtime_ns):
@@ -103,4 +105,5 @@ class SetupCache:
 
 
 def _seal(circuit: Circuit) -> Any:
+    """Starts the hash of a seal. The caller adds the zkey's bytes."""
     return hashlib.sha256(circuit.digest.encode())

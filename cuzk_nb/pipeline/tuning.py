@@ -1,7 +1,7 @@
 """The knobs, defined once. `%%prove`'s flags and `%config` defaults are made from these fields."""
 
-import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -35,7 +35,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 _MOST = 1024
-_SIZE = re.compile(r"\s*(\d{1,20}(?:\.\d{1,9})?)\s*(?:([kmgt])(i?b)?|b)?\s*", re.I | re.ASCII)
 
 
 def _count(value: Any) -> int:
@@ -46,9 +45,12 @@ def _count(value: Any) -> int:
 
 
 def _size(value: Any) -> int:
-    if match := _SIZE.fullmatch(str(value)):
-        unit = 1000 if (match[3] or "").lower() == "b" else 1024
-        if nbytes := int(float(match[1]) * unit ** " kmgt".index((match[2] or " ").lower())):
+    """Bytes, from a number or from text. "2GB" is decimal, while "2GiB" and "2G" are binary."""
+    from humanfriendly import InvalidSize, parse_size  # Importing it would slow every start.
+
+    text = str(value)
+    with suppress(InvalidSize, ValueError, OverflowError):
+        if nbytes := int(parse_size(text, binary="b" not in text.lower())):
             return nbytes
     raise InputError(f'expected a size such as "14GiB", or bytes, got {value!r}')
 

@@ -5,18 +5,23 @@ from collections.abc import Sequence
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    """A count with its noun, as in "1 span" or "1,200 spans"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def size_text(nbytes: float) -> str:
-    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
-        if nbytes >= 1 << power:
-            return f"{nbytes / (1 << power):,.2f} {unit}"
-    return f"{nbytes:.0f} bytes"
+    """A size in binary units, as in "96 bytes" or "1.50 GiB"."""
+    from humanfriendly import format_size  # Importing it would slow every command's start.
+
+    return str(format_size(round(nbytes), keep_width=True, binary=True))
 
 
 def duration(seconds: float) -> str:
-    return f"{seconds:,.1f} s" if seconds >= 1 else f"{1e3 * seconds:,.{int(seconds < 0.01)}f} ms"
+    """A time as in "2.5 s", "25 ms" or "2.5 ms"."""
+    if seconds >= 1:
+        return f"{seconds:,.1f} s"
+    decimals = 1 if seconds < 0.01 else 0
+    return f"{1e3 * seconds:,.{decimals}f} ms"
 
 
 def percent(share: float | None) -> str:
@@ -24,6 +29,7 @@ def percent(share: float | None) -> str:
 
 
 def hardware_text(devices: Sequence[str], of_workers: bool) -> str:
+    """Lists the devices. Those of Dask workers are counted by model, since there may be many."""
     if not of_workers:
         return ", ".join(devices)
     kinds = Counter(devices).items()
