@@ -53,13 +53,14 @@ _SUFFIXES = {
     ".sym": FileKind.SYMBOLS,
 }
 
-_SAVED_TIMELINE = re.compile(
+# These patterns are compiled on first use, because most commands need none of them.
+_SAVED_TIMELINE = (
     r'\{\s*"(format":\s*"cuzk-nb trace|traceEvents)"'
     r"|<!DOCTYPE html>(?s:.{0,200})<title>cuzk-nb timeline<"
 )
-_DAEMON_LINE = re.compile(r"TIMELINE,\d|CUZK_TIMING: |CUZK_NTT_H: |cuzk_(core|daemon|server)\b")
+_DAEMON_LINE = r"TIMELINE,\d|CUZK_TIMING: |CUZK_NTT_H: |cuzk_(core|daemon|server)\b"
 _SAVED_KERNELS = "CUZK_TIMING: gpu_tid=0 gpu_total_ms="
-_SAVED_LINES = re.compile(
+_SAVED_LINES = (
     rf"(?:{_SAVED_KERNELS}\d+\n"
     r"|TIMELINE,\d+,(?:SYNTH_START|GPU_QUEUE),[^,\n]*,(?:partition=\d+)?\n"
     r"|TIMELINE,\d+,(?:SYNTH_END|GPU_END),[^,\n]*,(?:\w+=\d+,)*(?:synth|gpu)_ms=\d+\n"
@@ -67,8 +68,8 @@ _SAVED_LINES = re.compile(
 )
 """The only lines that `timeline.trace.log_text` writes."""
 
-_VERIFICATION_KEY_MEMBER = re.compile(r'"(vk_alpha_1|IC)"\s*:')
-_TEXT_VALUE = re.compile(r':\s*"(?!\s*[-+]?\d)')
+_VERIFICATION_KEY_MEMBER = r'"(vk_alpha_1|IC)"\s*:'
+_TEXT_VALUE = r':\s*"(?!\s*[-+]?\d)'
 
 
 def kind_of_file(path: Path) -> FileKind:
@@ -114,18 +115,18 @@ def _is_bellman_key(data: bytes) -> bool:
 
 
 def _kind_of_text(text: str, *, is_cut: bool) -> FileKind | None:
-    if _SAVED_TIMELINE.match(text):
+    if re.match(_SAVED_TIMELINE, text):
         return FileKind.OTHER
-    if _DAEMON_LINE.search(text):
+    if re.search(_DAEMON_LINE, text):
         return FileKind.OTHER if _is_saved_log(text, is_cut=is_cut) else FileKind.DAEMON_LOG
     if re.match(r'\[\s*"?(0x0*)?1"?\s*,', text):
         return FileKind.WITNESS_LIST
     if re.match(r'\[\s*["\d\]]', text):
         return FileKind.PUBLIC_SIGNALS
     if re.match(r'\{\s*"', text):
-        if _VERIFICATION_KEY_MEMBER.search(text):
+        if re.search(_VERIFICATION_KEY_MEMBER, text):
             return FileKind.VERIFICATION_KEY
-        if '"pi_a"' in text or _TEXT_VALUE.search(text):
+        if '"pi_a"' in text or re.search(_TEXT_VALUE, text):
             return FileKind.OTHER
         return FileKind.INPUTS  # Every value is a number, or a list or object of numbers.
     if re.match(r"\d+,-?\d+,\d+,main\.", text):
@@ -141,7 +142,7 @@ def _is_saved_log(text: str, *, is_cut: bool) -> bool:
     A daemon's `TIMELINE` lines can look the same once they are filtered out of its log. But a
     daemon never prints `gpu_total_ms` by itself, and its clock starts before its first event.
     """
-    saved = _SAVED_LINES.match(text)
+    saved = re.match(_SAVED_LINES, text)
     rest = text[saved.end() :] if saved else text
     if rest and not (is_cut and rest.count("\n") < 2):
         return False

@@ -188,7 +188,7 @@ def _draft(folder: Path) -> Iterator[BinaryIO]:
 
     The file stays locked while its writer lives, which tells it from an abandoned one.
     """
-    # Every proof is written through here, and importing filelock would add a tenth to its time.
+    # Every proof is written through here, and importing filelock would slow `cuzk-nb prove`.
     _remove_abandoned_drafts(folder)
     while True:
         path = folder / _DRAFT.format(secrets.token_hex(8))

@@ -61,12 +61,12 @@ def damaged(reason: str) -> InputError:
 
 def _cleaned(value: Any) -> Any:
     """Replaces the values that are valid but would break a report or a plot."""
+    if value is None or isinstance(value, int):
+        return value
     if isinstance(value, float):  # Dividing by a far shorter time would overflow.
         return value if abs(value) > 1e-12 else 0.0
     if isinstance(value, str):  # A file's name can bring lone surrogates, which do not print.
         return value.encode(errors="replace").decode()
-    if isinstance(value, list | tuple):
-        return type(value)(map(_cleaned, value))
     if isinstance(value, dict):
         return {_cleaned(name): _cleaned(item) for name, item in value.items()}
-    return value
+    return type(value)(map(_cleaned, value))  # a list or a tuple
