@@ -1,5 +1,6 @@
 """A sub-circuit means what the plain function would, whatever it reads from outside."""
 
+import abc
 import collections
 import dataclasses
 import enum
@@ -171,12 +172,52 @@ def a_large_table():
     return lambda: table[-1], lambda value: table.__setitem__(-1, value)
 
 
+def an_attribute_of(holder):
+    return lambda: holder.k, lambda value: setattr(holder, "k", value)
+
+
+def an_attribute_of_a_subcircuit():
+    return an_attribute_of(cz.subcircuit(lambda x: x))
+
+
+def an_attribute_of_a_circuit():
+    return an_attribute_of(cz.circuit(lambda: None))
+
+
+def an_attribute_of_a_cached_function():
+    return an_attribute_of(functools.cache(lambda: None))
+
+
+def an_attribute_of_an_enum_member():
+    return an_attribute_of(enum.Enum("Mode", "FAST").FAST)
+
+
+def an_attribute_of_an_array():
+    return an_attribute_of(np.zeros(1).view(type("Table", (np.ndarray,), {})))
+
+
+def a_class_that_names_a_library_as_its_module():
+    return an_attribute_of(abc.ABCMeta("Settings", (), {}))
+
+
+def settings_in_a_cache(size=None):
+    settings = functools.lru_cache(size)(lambda: {})
+    return lambda: settings()["k"], lambda value: settings().update(k=value)
+
+
+def settings_in_a_bounded_cache():
+    return settings_in_a_cache(8)
+
+
 SOURCES = [
     *(a_closure, a_global, a_global_in_a_comprehension, an_attribute, a_function_attribute),
     *(a_class_attribute_behind_a_property, a_slot_behind_a_bound_method, a_default, an_array),
     *(an_attribute_that_pickle_is_not_shown, a_module_attribute, a_module_passed_on, a_partial),
     *(a_module_imported_inside, a_list, a_list_that_it_also_appends_to, a_cached_function),
     *(another_function, the_globals_by_name, the_environment, a_large_table),
+    *(an_attribute_of_a_subcircuit, an_attribute_of_a_circuit, an_attribute_of_a_cached_function),
+    *(an_attribute_of_an_enum_member, an_attribute_of_an_array, settings_in_a_cache),
+    *(settings_in_a_bounded_cache, a_class_that_names_a_library_as_its_module),
 ]
 
 
@@ -267,6 +308,31 @@ def test_a_file_and_a_fresh_random_number_are_read_at_every_call(tmp_path):
         return read, at_random(x) == at_random(x)
 
     assert rounds(10).public == [101, 102, 0]
+
+
+@pytest.mark.parametrize("load", [np.loadtxt, np.genfromtxt, np.fromfile])
+def test_a_file_that_numpy_reads_is_read_at_every_call(tmp_path, load):
+    name, options = str(tmp_path / "k"), {"sep": " "} if load is np.fromfile else {}
+    step = cz.subcircuit(lambda x: x * x + int(load(name, **options).sum()))
+
+    @cz.circuit
+    def rounds(x: cz.Private):
+        return [(tmp_path / "k").write_text(k) and step(x) for k in "12"]
+
+    assert rounds(10).public == [101, 102]
+
+
+def test_the_order_in_which_a_cache_was_used_causes_no_new_trace():
+    constant = functools.lru_cache(8)(lambda i: 3**i)
+    step = cz.subcircuit(lambda x, i: x * x + constant(i))
+    expected = [100 + constant(i) for i in (0, 1)]
+
+    @cz.circuit
+    def rounds(x: cz.Private):
+        return [step(x, i % 2) for i in range(10)]
+
+    assert rounds(10).public == expected * 5
+    assert len({call.template for call in rounds.template.calls}) == 2
 
 
 class Side(enum.Enum):

@@ -1,5 +1,7 @@
 """A comparison whose result reaches no assertion and no output is an error."""
 
+import functools
+
 import pytest
 
 import cuzk_nb as cz
@@ -88,6 +90,48 @@ def test_using_something_else_is_not_enough(body):
 def test_each_kind_of_assertion_is_a_use(body):
     with pytest.raises(cz.CuzkError, match="is violated"):
         _ = circuit_of(body, returned=False)(200, 18).public
+
+
+TABLE = [0, 0, 5, 0]
+
+
+def folded(step):
+    return functools.reduce(step, range(len(TABLE)), 0)
+
+
+LOOKUPS = {
+    "sum": lambda x, _: sum(cz.is_zero(x - i) * entry for i, entry in enumerate(TABLE)),
+    "select": lambda x, _: folded(lambda found, i: cz.select(x == i, TABLE[i], found)),
+    "two tests": lambda x, y: folded(lambda found, i: found + ((x == i) & (y == 1)) * TABLE[i]),
+    "scaled": lambda x, y: folded(lambda found, i: TABLE[i] * (x == i) * y + found),
+    "bits": lambda x, _: 5 * folded(lambda found, i: found | ((x == i) & (TABLE[i] > 0))),
+    "sub-circuit": lambda x, _: folded(
+        lambda found, i: found + (is_below(x, i + 1) - is_below(x, i)) * TABLE[i]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOOKUPS)
+def test_a_lookup_table_may_hold_zeros(name):
+    lookup = circuit_of(LOOKUPS[name], returned=True)
+    assert [lookup(i, 1).public[0] for i in range(len(TABLE))] == TABLE
+    with pytest.raises(cz.CuzkError, match="never used"):
+        circuit_of(LOOKUPS[name], returned=False)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda age, limit: 0 | (age == limit),
+        lambda age, limit: cz.sha256([age == limit]),
+        lambda age, limit: cz.assert_equal(1 | (age == limit), 1),
+        lambda age, limit: cz.assert_equal(0 & (age == limit), 0),
+        lambda age, limit: cz.assert_equal(0 * (age == limit) + 3, 3),
+    ],
+)
+def test_a_constant_does_not_hide_an_unused_comparison(body):
+    with pytest.raises(cz.CuzkError, match="never used"):
+        circuit_of(body, returned=False)
 
 
 def test_the_error_names_the_call_and_the_comparison():

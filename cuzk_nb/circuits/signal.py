@@ -92,7 +92,7 @@ class Signal:
     So `x * y + z` gets a wire only when it is multiplied again, and an assertion needs none.
     """
 
-    __slots__ = ("_product", "_scale", "_sum", "tracer", "width")
+    __slots__ = ("_product", "_scale", "_sum", "_zeroed", "tracer", "width")
 
     def __init__(self, tracer: Tracer, terms: AnySum, width: int | None = None) -> None:
         self.tracer, self._sum = tracer, terms
@@ -100,6 +100,8 @@ class Signal:
         """The constraints so far hold the value below 2^width. None if they set no bound."""
         self._product: _Product | None = None
         self._scale = 0
+        self._zeroed: list[Signal] | None = None
+        """For a constant, the signals that were multiplied by 0 on the way to it."""
 
     @property
     def constant(self) -> int | None:
@@ -199,7 +201,8 @@ class Signal:
             other.linear()
             theirs = None
         scale = (self._scale if mine else 0) + (k * other._scale if theirs else 0)
-        return self._with(combined(self._sum, k, other._sum, self.tracer.r), mine or theirs, scale)
+        terms = combined(self._sum, k, other._sum, self.tracer.r)
+        return self._with(terms, mine or theirs, scale)._inherit_zeroed(self, other)
 
     def _times(self, other: "Signal") -> "Signal":
         # Asking a long sum whether it is constant would work it off, so a short one is asked first.
@@ -211,6 +214,31 @@ class Signal:
                 return self._with(terms, product, k * signal._scale)
         return self._with({}, _Product(self.linear(), other.linear()), 1)
 
+    def _times_noting_zero(self, other: "Signal") -> "Signal":
+        """The product. If a factor is the constant 0, it remembers what it was made of."""
+        result = self._times(other)
+        if result._product is None and not result._sum and self.tracer.is_users_code:
+            result._zeroed = [self, other]
+        return result._inherit_zeroed(self, other)
+
+    def _inherit_zeroed(self, first: "Signal", second: "Signal") -> "Signal":
+        """Takes over the signals that were multiplied by 0 on the way to this result's operands.
+
+        In a lookup such as `sum((x == i) * table[i])`, an entry of 0 leaves a comparison unused,
+        which is no mistake. So it counts as used once its 0 goes into a value that is not constant.
+        """
+        if first._zeroed or second._zeroed:
+            lists = {id(x._zeroed): x._zeroed for x in (self, first, second) if x._zeroed}
+            longest, *others = sorted(lists.values(), key=len, reverse=True)
+            for other in others:
+                longest += other  # Copying the longest would make a sum of many zeros quadratic.
+            if isinstance(self._sum, dict) and self.constant is not None:
+                self._zeroed = longest
+            else:
+                while longest:
+                    longest.pop().asserted()
+        return self
+
     def _over(self, other: "Signal") -> "Signal":
         """Proving that the divisor has an inverse leaves no freedom at 0 / 0."""
         inverse = other.asserted().inverse_hint()
@@ -221,12 +249,14 @@ class Signal:
         """linear·(a + b) + quadratic·a·b, for bits a and b."""
         a, b = self.as_bit(), other.as_bit()
         terms = self._scaled(linear, copied(a.linear(), 1, b.linear(), self.tracer.r))
-        return _bit(Signal(self.tracer, terms)._plus(quadratic, a._times(b)))
+        # `0 & bit` loses its bit. `0 | bit` keeps it, so that one must still be used.
+        product = a._times(b) if linear else a._times_noting_zero(b)
+        return _bit(Signal(self.tracer, terms)._plus(quadratic, product)._inherit_zeroed(a, b))
 
     __add__ = __radd__ = _binary(lambda a, b: a._plus(1, b))
     __sub__ = _binary(lambda a, b: a._plus(-1, b))
     __rsub__ = _binary(lambda a, b: b._plus(-1, a))
-    __mul__ = __rmul__ = _binary(_times)
+    __mul__ = __rmul__ = _binary(_times_noting_zero)
     __truediv__ = _binary(_over)
     __rtruediv__ = _binary(lambda a, b: b._over(a))
     __and__ = __rand__ = _binary(lambda a, b: a._logic(b, 0, 1))

@@ -7,15 +7,19 @@ function's code mentions, and the attributes of classes. A record is only compar
 import builtins
 import dis
 import functools
+import gc
 import hashlib
 import inspect
 import io
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from cuzk_nb.circuits.frontend import PythonCircuit
 from cuzk_nb.circuits.signal import Signal
@@ -26,9 +30,15 @@ _STEADY_PACKAGES = frozenset(
         *("enum", "functools", "hashlib", "itertools", "math", "operator", "reprlib", "typing"),
     }
 )
-"""What their functions return depends on the arguments alone."""
+"""A package is steady if what its functions return depends on their arguments alone."""
 
 _UNSTEADY_BUILTINS = frozenset({"__import__", "eval", "exec", "globals", "input", "open"})
+_NUMPY_FILE_READERS = frozenset(
+    map(id, (np.fromfile, np.fromregex, np.genfromtxt, np.load, np.loadtxt, np.memmap))
+)
+_IMMUTABLE_TYPE = 1 << 8
+"""The bit of `type.__flags__` that says that a class's attributes cannot be set."""
+
 _PICKLING_METHODS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _UNSET = "an unset variable"
 
@@ -72,6 +82,8 @@ class _Recorder(pickle.Pickler):
         """Pickle calls this once for each value that is not a plain number, text or container."""
         if value is int:  # It stands for the definitions below.
             return NotImplemented
+        if id(value) in _NUMPY_FILE_READERS:
+            raise _Hidden
         if isinstance(value, FunctionType):
             return self._numbered(value.__code__, _function_state(value))
         if isinstance(value, type):
@@ -82,15 +94,26 @@ class _Recorder(pickle.Pickler):
         if isinstance(value, Signal):  # To use one from outside is an error in any case.
             return self._numbered(Signal, None)
         if isinstance(value, PythonCircuit):
-            return self._numbered(PythonCircuit, (value._function, value.curve))
-        if isinstance(value, staticmethod | classmethod | functools._lru_cache_wrapper):
+            derived = ("template", "shape", "_signature")  # These follow from its function.
+            attributes = {name: x for name, x in vars(value).items() if name not in derived}
+            return self._numbered(PythonCircuit, attributes)
+        if isinstance(value, functools._lru_cache_wrapper):
+            # A cached result may be changed in place, and only the garbage collector lists them.
+            # They are sorted because a bounded cache reorders them whenever one is used.
+            return self._numbered(type(value), sorted(gc.get_referents(value), key=id))
+        if type(value).__name__ == "_lru_list_elem":  # Its cache has listed its key and result.
+            return self._numbered(type(value), None)
+        if isinstance(value, staticmethod | classmethod):
             return self._numbered(type(value), value.__wrapped__)
         if isinstance(value, property):
             return self._numbered(property, (value.fget, value.fset))
         _expect_visible(value)
+        if type(value).__dictoffset__ and not inspect.isroutine(value):
+            self.queue.append(vars(value))  # Pickle omits those of an enum's member or an array.
         return NotImplemented
 
     def _numbered(self, definition: object, state: object) -> Any:
+        """Has pickle write a number in the definition's place, and queues its state."""
         self.definitions.append(definition)
         self.queue.append(state)
         return int, (len(self.definitions),)
@@ -121,14 +144,17 @@ def _expect_visible(value: Any) -> None:
 
 
 def _class_state(kind: type) -> object:
-    if _is_steady(kind.__module__):
+    """The class's attributes and bases, unless it belongs to a steady package."""
+    # A class that `exec` or `ABCMeta` makes for the user names a steady module as its own.
+    is_in_its_module = getattr(sys.modules.get(kind.__module__), kind.__name__, None) is kind
+    if _is_steady(kind.__module__) and (is_in_its_module or kind.__flags__ & _IMMUTABLE_TYPE):
         return None
     if inspect.isbuiltin(vars(kind).get("__new__")):  # The class is written in C.
         raise _Hidden
     attributes = {
         name: value
         for name, value in vars(kind).items()
-        if isinstance(value, FunctionType | staticmethod | classmethod)
+        if isinstance(value, FunctionType | staticmethod | classmethod | int)
         or not name.startswith(("__", "_abc_"))
     }
     return type(kind), kind.__bases__, attributes
@@ -141,7 +167,7 @@ def _function_state(function: FunctionType) -> object:
         with suppress(ValueError):  # The variable is not set yet.
             enclosed[name] = cell.cell_contents
     if _is_steady(function.__globals__.get("__name__")):
-        return enclosed  # It may wrap a function of the user's, as `subcircuit` does.
+        return enclosed, vars(function)  # It may wrap a user's function, as `subcircuit` does.
     values = []
     for is_global, name, attributes in _mentions(function.__code__):
         if is_global:
@@ -153,7 +179,10 @@ def _function_state(function: FunctionType) -> object:
 
 
 def _part_read(value: Any, attributes: tuple[str, ...]) -> object:
-    """`config.BITS` reads only that much of a module, and `log.append` nothing of a list."""
+    """The part of a value that these attributes read.
+
+    `config.BITS` reads only that much of a module, and `log.append` reads nothing of a list.
+    """
     for name in attributes:
         if type(value) is list and name == "append":
             return None

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Iterator
+from itertools import count
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -47,7 +48,7 @@ def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
         earlier: _Traces = tracer.traces.setdefault((function, tracer.curve, layout), _Traces())
         before = snapshot(function, layout) if earlier.is_worth_looking else None
         if (trace := earlier.by_snapshot.get(before)) is None:
-            trace = _trace(function, tracer.curve, layout, len(signals))
+            trace = _trace(function, Tracer(tracer.curve, len(signals)), layout)
             # A function that changes what it reads must really run at every call.
             if before is not None and before == snapshot(function, layout):
                 earlier.add(before, trace)
@@ -62,7 +63,7 @@ def fixed_subcircuit(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.lru_cache(_TRACES_KEPT)
     def trace(curve: Curve, layout: Layout, inputs: int) -> Trace:
-        return _trace(function, curve, layout, inputs)
+        return _trace(function, Tracer(curve, inputs, is_users_code=False), layout)
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
@@ -90,10 +91,9 @@ class _Traces:
             self.by_snapshot[before] = trace
 
 
-def _trace(function: Callable[..., Any], curve: Curve, layout: Layout, inputs: int) -> Trace:
-    tracer = Tracer(curve, inputs)
+def _trace(function: Callable[..., Any], tracer: Tracer, layout: Layout) -> Trace:
     with tracer.tracing():
-        given = _put_back(layout, tracer, iter(range(1, inputs + 1)))
+        given = _put_back(layout, tracer, count(1))
         before = list(_leaves(given))
         results: list[Signal] = []
         result_layout = take_signals(function(*given[0], **given[1]), results)

@@ -64,7 +64,9 @@ def line_text(code: CodeType, number: int) -> str:
 
 
 class Tracer:
-    def __init__(self, curve: Curve, inputs: int) -> None:
+    def __init__(self, curve: Curve, inputs: int, *, is_users_code: bool = True) -> None:
+        self.is_users_code = is_users_code
+        """False inside a gadget of ours, where multiplying by 0 is no use of a comparison."""
         outer = active_tracer()
         self.traces: dict[object, Any] = {} if outer is None else outer.traces
         """The sub-circuits traced so far for the outermost circuit."""
