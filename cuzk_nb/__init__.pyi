@@ -19,9 +19,9 @@ from .circuits.subcircuit import subcircuit
 from .circuits.workloads import dense, porep
 from .errors import CuzkError
 from .formats.circuits import save_r1cs, save_witness
-from .formats.keys import load_key, load_vk, save_key, save_vk
+from .formats.key_files import load_key, load_vk, save_key, save_vk
 from .formats.proofs import calldata, load_proof, save_proof
-from .formats.wasm import load_wasm
+from .formats.wasm_file import load_wasm
 from .groth16.keys import Proof
 from .groth16.verify import verify
 from .kernels.arrays import batch_add, msm, ntt

@@ -24,7 +24,11 @@ _LEAST_ROWS_AT_ONCE = 1 << 10
 
 @dataclass(frozen=True)
 class Shape:
-    """Wires are the constant 1, the outputs, the public inputs, the private inputs, the rest."""
+    """The sizes of a circuit.
+
+    Its wires are, in order: the constant 1, the outputs, the public inputs, the private inputs and
+    the rest.
+    """
 
     constraints: int
     wires: int
@@ -38,7 +42,7 @@ class Shape:
 
     @property
     def domain_size(self) -> int:
-        """Room for the constraints and a row each for the constant and the public signals."""
+        """The least power of two with a row for each constraint, public signal and the constant."""
         return 1 << (self.constraints + self.public).bit_length()
 
     def check_domain(self) -> None:
@@ -64,7 +68,7 @@ class Circuit(ABC):
 
     @abstractmethod
     def matrices(self) -> Matrices:
-        """A, B and C, which share one dictionary."""
+        """The matrices A, B and C, which share one dictionary of coefficients."""
 
     @abstractmethod
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
@@ -79,7 +83,7 @@ class Circuit(ABC):
         return a, b, c
 
     def origin(self, row: int) -> list[str]:
-        """Where a constraint comes from, outermost first."""
+        """The source lines that a constraint comes from, outermost call first."""
         return []
 
     @property

@@ -28,7 +28,7 @@ _BYTES_PER_INPUT = 320
 """The size of the Python objects that stand for one input while the circuit is traced."""
 
 _NUMPY_INDEX_ERRORS = ("only integers, slices", "arrays used as indices")
-"""How NumPy's errors start for an index that is a signal. It drops the signal's own error."""
+"""NumPy's errors start so when an index is a signal. NumPy drops the signal's own error."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +127,7 @@ class PythonCircuit(Circuit):
         return {name: bound.arguments[name] for name in self._arguments}
 
     def _apply(self, signals: Iterator[Signal]) -> Any:
+        """Calls the function with these signals, divided among its arguments."""
         kinds = self._arguments.items()
         return self._function(
             **{name: shaped(islice(signals, k.size), k.shape) for name, k in kinds}
@@ -210,6 +211,7 @@ def _in_our_words(error: Exception) -> str | None:
 
 
 def _outputs(result: Any) -> Iterator[Signal]:
+    """Yields the signals in what the function returned, however they are nested."""
     items = list(result.values()) if isinstance(result, dict) else as_list(result)
     if items is not None:
         for item in items:
@@ -219,6 +221,8 @@ def _outputs(result: Any) -> Iterator[Signal]:
 
 
 class PythonStatement(Statement):
+    """A Python circuit together with values for its inputs."""
+
     circuit: PythonCircuit
     curve: Curve
 
@@ -237,7 +241,7 @@ class PythonStatement(Statement):
         target[:first] = 0
         target[0, 0] = 1
         target[first : first + len(self._inputs)] = self._inputs
-        dense, satisfied = self.circuit.template.run(target)
+        wide_count, satisfied = self.circuit.template.run(target)
         if not satisfied and (error := self.circuit.violation(target, self.name)) is not None:
             raise error
-        return dense
+        return wide_count

@@ -18,7 +18,7 @@ _INTEGER = re.compile(
 
 
 def as_integer(value: object) -> int | None:
-    """An integer, a boolean, or decimal, 0x, 0o or 0b text with any sign; else None."""
+    """Reads an integer, a boolean, or signed decimal, 0x, 0o or 0b text. Other values give None."""
     if isinstance(value, str):
         match = _INTEGER.fullmatch(value)
         return None if match is None else int(match[1] + match[2], 10 if match[3] else 0)
@@ -36,7 +36,7 @@ def as_list(value: Any) -> list[Any] | None:
 
 
 def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[int]:
-    """A number or nested arrays of them, row by row, reduced modulo r."""
+    """Yields a number, or the numbers of nested arrays row by row, reduced modulo r."""
     if depth > MAX_DEPTH:
         raise InputError(f"input {name.partition('[')[0]} nests deeper than {MAX_DEPTH} levels")
     if (items := as_list(value)) is not None:
@@ -74,7 +74,7 @@ def check_size(name: str, expected: int, actual: int) -> None:
 
 
 def listing(kind: str, names: list[str]) -> str:
-    """As in "missing inputs a, b"."""
+    """Lists inputs for a message, as in "missing inputs a, b"."""
     noun = "inputs" if len(names) > 1 else "input"
     text = f"{kind} {noun} {', '.join(names[:10])}"
     if len(names) > 10:

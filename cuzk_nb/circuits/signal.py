@@ -18,14 +18,14 @@ CANNOT_INDEX = (
 
 
 class _Product:
-    """a·b, which costs nothing until a constraint needs it."""
+    """The product a·b of two sums, which costs nothing until a constraint needs it."""
 
     __slots__ = ("a", "b", "known")
 
     def __init__(self, a: Sum, b: Sum) -> None:
         self.a, self.b = a, b
         self.known: tuple[int, Sum, Sum] | None = None
-        """(k, rest, value), once a constraint says that k·a·b + rest = value."""
+        """This becomes (k, rest, value) once a constraint says that k·a·b + rest = value."""
 
 
 class SignalArray(np.ndarray[Any, np.dtype[np.object_]]):
@@ -42,12 +42,15 @@ class SignalArray(np.ndarray[Any, np.dtype[np.object_]]):
 
 
 def shaped(signals: Iterable[Any], shape: tuple[int, ...] = (-1,)) -> Any:
-    """An array of this shape, or for the shape () the one signal."""
+    """Puts the signals in an array of this shape. The shape () gives the one signal itself."""
     return np.fromiter(signals, object).reshape(shape).view(SignalArray)[()]
 
 
 def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
-    """Over arrays of one shape, and single values. Numbers become constants."""
+    """Applies the function to each element of arrays of one shape.
+
+    A single value goes with every element, and a number becomes a constant signal.
+    """
     if not any(isinstance(operand, np.ndarray | list | tuple | range) for operand in operands):
         return function(*map(as_signal, operands))
     arrays = [np.array(operand, object) for operand in operands]
@@ -59,6 +62,8 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
 
 
 def _binary(method: Callable[["Signal", "Signal"], Any]) -> Any:
+    """Makes an operator of a method on two signals, so that it also takes numbers and arrays."""
+
     def lifted(self: "Signal", other: Any) -> Any:
         if isinstance(other, Signal | int):
             return method(as_signal(self), as_signal(other))
@@ -105,6 +110,7 @@ class Signal:
 
     @property
     def constant(self) -> int | None:
+        """The value, if it depends on no wire. Otherwise None."""
         terms = terms_of(self._sum)
         is_constant = self._product is None and len(terms) <= (0 in terms)
         return terms.get(0, 0) if is_constant else None
@@ -116,6 +122,7 @@ class Signal:
         return terms_of(self._sum)
 
     def settled(self) -> "Signal":
+        """Gives a pending product its constraint now, and returns this signal."""
         self.linear()
         return self
 
@@ -126,6 +133,7 @@ class Signal:
         return wire if wire and terms == {wire: 1} else self.new_wire()
 
     def new_wire(self) -> int:
+        """Adds a wire that is constrained to have this value."""
         product, terms = self._pending(), terms_of(self._sum)
         if product is None:
             return self.tracer.solve(terms, ONE, {})
@@ -142,9 +150,10 @@ class Signal:
         return self
 
     def require_zero(self, meaning: str = "") -> None:
+        """Constrains the value to be 0. `meaning` explains a violation to the user."""
         product, terms = self._pending(), terms_of(self._sum)
         if product is not None:
-            sign = -1 if self._scale > self.tracer.r // 2 else 1  # only so that it reads well
+            sign = -1 if self._scale > self.tracer.r // 2 else 1  # The sign only helps messages.
             a = self._scaled(sign * self._scale, product.a)
             self.tracer.require(a, product.b, self._scaled(-sign, terms), meaning)
             product.known = (self._scale, terms, {})
@@ -154,7 +163,7 @@ class Signal:
             raise CircuitError(f"no input can satisfy this: {meaning or 'the constants differ'}")
 
     def as_bit(self) -> "Signal":
-        """Itself, constrained to be 0 or 1 unless that is already known."""
+        """Constrains this signal to be 0 or 1, unless that is already known, and returns it."""
         if self.width is None or self.width > 1:
             self.linear()
             (self * (self - 1)).require_zero("the value must be 0 or 1")
@@ -162,19 +171,22 @@ class Signal:
         return self
 
     def inverse_hint(self) -> "Signal":
-        """The inverse, or 0 for 0, with no constraint to say so."""
+        """A signal that the witness sets to the inverse, or to 0 for 0. Nothing constrains it."""
         if (value := self.constant) is not None:
             return as_signal(value and pow(value, -1, self.tracer.r))
         return Signal(self.tracer, {self.tracer.hint(Operation.INVERSE, self.linear()): 1})
 
     def is_zero(self) -> "Signal":
-        """z = 1 - x·hint, with x·z = 0: z is 1 at 0 whatever the hint, and must be 0 elsewhere."""
+        """Returns z = 1 - x·hint, and requires x·z = 0.
+
+        So z is 1 where x is 0, whatever the hint is, and z must be 0 elsewhere.
+        """
         result = _bit(1 - self * self.inverse_hint())
         (self * result).require_zero()
         return result
 
     def _pending(self) -> _Product | None:
-        """The product, unless a constraint already gives its value; then that joins the sum."""
+        """Returns the pending product. One whose value a constraint gives joins the sum instead."""
         if self._product is not None and self._product.known is not None:
             k, rest, value = self._product.known
             r = self.tracer.r
@@ -195,6 +207,7 @@ class Signal:
         return result
 
     def _plus(self, k: int, other: "Signal") -> "Signal":
+        """Returns self + k·other."""
         mine = self._pending()
         theirs = other._pending()
         if mine is not None and theirs is not None and mine is not theirs:
@@ -215,7 +228,7 @@ class Signal:
         return self._with({}, _Product(self.linear(), other.linear()), 1)
 
     def _times_noting_zero(self, other: "Signal") -> "Signal":
-        """The product. If a factor is the constant 0, it remembers what it was made of."""
+        """Multiplies. A product that is the constant 0 remembers its factors."""
         result = self._times(other)
         if result._product is None and not result._sum and self.tracer.is_users_code:
             result._zeroed = [self, other]
@@ -240,13 +253,13 @@ class Signal:
         return self
 
     def _over(self, other: "Signal") -> "Signal":
-        """Proving that the divisor has an inverse leaves no freedom at 0 / 0."""
+        """Divides. It requires the divisor to have an inverse, or 0 / 0 could be any value."""
         inverse = other.asserted().inverse_hint()
         (other * inverse - 1).require_zero("the divisor must not be 0")
         return self._times(inverse)
 
     def _logic(self, other: "Signal", linear: int, quadratic: int) -> "Signal":
-        """linear·(a + b) + quadratic·a·b, for bits a and b."""
+        """Computes &, | or ^ of the bits a and b, as linear·(a + b) + quadratic·a·b."""
         a, b = self.as_bit(), other.as_bit()
         terms = self._scaled(linear, copied(a.linear(), 1, b.linear(), self.tracer.r))
         # `0 & bit` loses its bit. `0 | bit` keeps it, so that one must still be used.

@@ -17,11 +17,11 @@ from cuzk_nb.errors import CircuitError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-Layout = tuple[Any, ...]
+Arrangement = tuple[Any, ...]
 """Nested containers with their signals taken out, in a form that can be a dictionary's key."""
 
-Trace = tuple[Template, Layout]
-"""A function's template, and the layout of its results."""
+TracedFunction = tuple[Template, Arrangement]
+"""A function's template, and the arrangement of its results."""
 
 _TRACES_KEPT = 64
 
@@ -44,13 +44,14 @@ def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
         if (tracer := active_tracer()) is None:
             return function(*arguments, **keywords)
         signals: list[Signal] = []
-        layout = take_signals((arguments, keywords), signals)
-        earlier: _Traces = tracer.traces.setdefault((function, tracer.curve, layout), _Traces())
-        before = snapshot(function, layout) if earlier.is_worth_looking else None
+        arrangement = _take_signals((arguments, keywords), signals)
+        key = (function, tracer.curve, arrangement)
+        earlier: _Traces = tracer.traces.setdefault(key, _Traces())
+        before = snapshot(function, arrangement) if earlier.is_worth_a_snapshot else None
         if (trace := earlier.by_snapshot.get(before)) is None:
-            trace = _trace(function, Tracer(tracer.curve, len(signals)), layout)
+            trace = _trace(function, Tracer(tracer.curve, len(signals)), arrangement)
             # A function that changes what it reads must really run at every call.
-            if before is not None and before == snapshot(function, layout):
+            if before is not None and before == snapshot(function, arrangement):
                 earlier.add(before, trace)
         result: R = _include(tracer, trace, signals)
         return result
@@ -59,54 +60,58 @@ def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def fixed_subcircuit(function: Callable[P, R]) -> Callable[P, R]:
-    """For our own functions, which read nothing that can change: circuits share their traces."""
+    """Like `subcircuit`, for our gadgets. Nothing they read changes, so circuits share traces."""
 
     @functools.lru_cache(_TRACES_KEPT)
-    def trace(curve: Curve, layout: Layout, inputs: int) -> Trace:
-        return _trace(function, Tracer(curve, inputs, is_users_code=False), layout)
+    def trace(curve: Curve, arrangement: Arrangement, inputs: int) -> TracedFunction:
+        return _trace(function, Tracer(curve, inputs, is_users_code=False), arrangement)
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         if (tracer := active_tracer()) is None:
             return function(*arguments, **keywords)
         signals: list[Signal] = []
-        layout = take_signals((arguments, keywords), signals)
-        result: R = _include(tracer, trace(tracer.curve, layout, len(signals)), signals)
+        arrangement = _take_signals((arguments, keywords), signals)
+        result: R = _include(tracer, trace(tracer.curve, arrangement, len(signals)), signals)
         return result
 
     return call
 
 
 class _Traces:
-    """The traces of one function for one layout of its arguments."""
+    """The traces of one function for one arrangement of its arguments."""
 
     def __init__(self) -> None:
-        self.by_snapshot: dict[Snapshot | None, Trace] = {}
-        self.is_worth_looking = True
+        self.by_snapshot: dict[Snapshot | None, TracedFunction] = {}
+        self.is_worth_a_snapshot = True
 
-    def add(self, before: Snapshot, trace: Trace) -> None:
+    def add(self, before: Snapshot, trace: TracedFunction) -> None:
         most = _SNAPSHOT_BYTES + _SNAPSHOT_BYTES_PER_STEP * len(trace[0].code)
-        self.is_worth_looking = before.nbytes <= most
-        if self.is_worth_looking:
+        self.is_worth_a_snapshot = before.nbytes <= most
+        if self.is_worth_a_snapshot:
             self.by_snapshot[before] = trace
 
 
-def _trace(function: Callable[..., Any], tracer: Tracer, layout: Layout) -> Trace:
+def _trace(
+    function: Callable[..., Any], tracer: Tracer, arrangement: Arrangement
+) -> TracedFunction:
+    """Runs the function on the inputs of a new tracer, arranged as its arguments were."""
     with tracer.tracing():
-        given = _put_back(layout, tracer, count(1))
+        given = _put_back(arrangement, tracer, count(1))
         before = list(_leaves(given))
         results: list[Signal] = []
-        result_layout = take_signals(function(*given[0], **given[1]), results)
+        result_arrangement = _take_signals(function(*given[0], **given[1]), results)
         if not _are_the_same(before, list(_leaves(given))):
             raise CircuitError(
                 f"{function.__name__} changes an argument in place, which its caller would not "
                 "see: a sub-circuit must return its results"
             )
         outputs = [signal.wire() for signal in results]
-    return tracer.finished(outputs), result_layout
+    return tracer.finished(outputs), result_arrangement
 
 
 def _leaves(value: Any) -> Iterator[Any]:
+    """Yields everything inside nested containers. An array of numbers counts as its bytes."""
     if isinstance(value, np.ndarray) and value.dtype != object:
         yield value.tobytes()
     elif isinstance(value, np.ndarray | dict | list | tuple):
@@ -125,9 +130,9 @@ def _are_the_same(first: list[Any], second: list[Any]) -> bool:
     )
 
 
-def _include(tracer: Tracer, trace: Trace, arguments: list[Signal]) -> Any:
+def _include(tracer: Tracer, trace: TracedFunction, arguments: list[Signal]) -> Any:
     """Adds a call of the traced function to the circuit, and returns what the function returned."""
-    template, result_layout = trace
+    template, result_arrangement = trace
     passed: dict[int, None] = {}
     for signal in arguments:
         wire = signal.wire()
@@ -135,10 +140,10 @@ def _include(tracer: Tracer, trace: Trace, arguments: list[Signal]) -> Any:
     wires = [0, *passed]
     offset = tracer.call(template, wires[1:]) - len(wires)
     results = (wires[w] if w < len(wires) else w + offset for w in template.uses.results)
-    return _put_back(result_layout, tracer, results)
+    return _put_back(result_arrangement, tracer, results)
 
 
-def take_signals(value: Any, signals: list[Signal]) -> Layout:
+def _take_signals(value: Any, signals: list[Signal]) -> Arrangement:
     """Appends the signals in `value` that are not constants, and returns the rest of it."""
     if isinstance(value, Signal):
         if (constant := as_signal(value).constant) is not None:
@@ -146,11 +151,11 @@ def take_signals(value: Any, signals: list[Signal]) -> Layout:
         signals.append(value)
         return "signal", value.width
     if isinstance(value, np.ndarray):
-        return "array", value.shape, value.dtype, take_signals(list(value.flat), signals)
+        return "array", value.shape, value.dtype, _take_signals(list(value.flat), signals)
     if isinstance(value, dict):
-        return "dict", tuple(value), take_signals(list(value.values()), signals)
+        return "dict", tuple(value), _take_signals(list(value.values()), signals)
     if isinstance(value, list | tuple):
-        return "items", type(value), tuple([take_signals(item, signals) for item in value])
+        return "items", type(value), tuple([_take_signals(item, signals) for item in value])
     hash_of: object = type(value).__hash__
     by_identity = hash_of is object.__hash__ and not (value is None or callable(value))
     if by_identity or not isinstance(value, Hashable):
@@ -161,8 +166,9 @@ def take_signals(value: Any, signals: list[Signal]) -> Layout:
     return "static", type(value), value
 
 
-def _put_back(layout: Layout, tracer: Tracer, wires: Iterator[int]) -> Any:
-    match layout:
+def _put_back(arrangement: Arrangement, tracer: Tracer, wires: Iterator[int]) -> Any:
+    """Undoes `_take_signals`, with a signal for each of the next `wires`."""
+    match arrangement:
         case "signal", width:
             return Signal(tracer, {next(wires): 1}, width)
         case "constant", constant:
@@ -175,4 +181,4 @@ def _put_back(layout: Layout, tracer: Tracer, wires: Iterator[int]) -> Any:
         case "items", kind, items:
             make: Any = getattr(kind, "_make", kind)  # A named tuple takes no iterable itself.
             return make([_put_back(item, tracer, wires) for item in items])
-    return layout[2]
+    return arrangement[2]

@@ -8,7 +8,7 @@ gives, because that order is part of a circuit's digest, and so of the name of i
 from itertools import count
 
 Sum = dict[int, int]
-"""A linear combination: a nonzero coefficient for each wire in it. Never changed once made."""
+"""A linear combination, as a nonzero coefficient for each wire. It is never changed once made."""
 
 ONE: Sum = {0: 1}
 
@@ -17,7 +17,7 @@ _LONGEST_COPIED = 128
 
 
 class DeferredSum:
-    """scale·long + short, where the terms of `short` come first or last."""
+    """The sum scale·long + short, not yet worked out. The terms of `short` come first or last."""
 
     __slots__ = ("_is_short_first", "_long", "_r", "_scale", "_short", "length", "work")
 
@@ -68,7 +68,7 @@ def terms_of(value: AnySum) -> Sum:
 
 
 def combined(first: AnySum, k: int, second: AnySum, r: int) -> AnySum:
-    """first + k·second. The terms of `first` keep their order, and new ones follow."""
+    """Returns first + k·second. The terms of `first` keep their order, and new ones follow."""
     if k % r == 0:
         return first
     if first is second:
@@ -85,7 +85,7 @@ def combined(first: AnySum, k: int, second: AnySum, r: int) -> AnySum:
 
 
 def copied(first: Sum, k: int, second: Sum, r: int) -> Sum:
-    """first + k·second, worked out at once."""
+    """Returns first + k·second, worked out at once."""
     total = dict(first)
     for wire, coefficient in second.items():
         if value := (total.get(wire, 0) + k * coefficient) % r:

@@ -38,6 +38,8 @@ class Operation(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Call:
+    """One use of a sub-circuit within its caller."""
+
     template: "Template"
     arguments: Indices
     """Distinct wires of the caller, other than the constant, so no row gets a wire twice."""
@@ -66,7 +68,10 @@ class Uses:
 
 @dataclass(frozen=True, eq=False)
 class Template:
-    """Its wires are the constant, `inputs` inputs, and then its own and those of its calls."""
+    """The result of tracing one function.
+
+    Its wires are the constant, `inputs` inputs, and then its own and those of its calls.
+    """
 
     curve: Curve
     inputs: int
@@ -77,7 +82,7 @@ class Template:
     origins: list[tuple[str, ...]]
     calls: list[Call]
     code: Indices
-    """A CALL's row is its index in `calls`."""
+    """The witness program, one instruction to a row. A CALL's "row" is its index in `calls`."""
     uses: Uses
     constraints: int
     """The number of constraints, with those of the calls."""
@@ -117,9 +122,8 @@ class Template:
 
         def moved(wires: Indices) -> Indices:
             last = self.wires - count
-            return np.where(wires >= last, wires - (last - 1), wires + count * (wires > 0)).astype(
-                np.uint32
-            )
+            shifted = np.where(wires > 0, wires + count, 0)
+            return np.where(wires >= last, wires - (last - 1), shifted).astype(np.uint32)
 
         def moved_rows(rows: Rows) -> Rows:
             return rows[0], np.stack([moved(rows[1][:, 0]), rows[1][:, 1]], axis=1)
@@ -142,7 +146,7 @@ class Template:
         )
 
     def part(self, first: int, end: int) -> "Template":
-        """Only the constraints from `first` up to `end`, to be flattened. It has no program."""
+        """A template of the rows from `first` up to `end`. It can be flattened but not run."""
         first, end = max(first, 0), min(end, self.constraints)
         if end - first == self.constraints:
             return self
@@ -170,6 +174,7 @@ class Template:
         )
 
     def flattened(self) -> Matrices:
+        """Builds the matrices A, B and C, with a copy of its rows for every call."""
         dictionary = {1: 0, self.curve.r - 1: 1}
         flat = [self._flat(matrix, dictionary, {}) for matrix in range(3)]
         words = montgomery(self.curve, *dictionary)

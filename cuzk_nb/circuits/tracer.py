@@ -22,7 +22,7 @@ from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
 
 LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", contextlib.__file__)
-"""Code from here is never the user's own."""
+"""A file whose path starts with one of these is never the user's own code."""
 
 MAX_NESTING = 200
 """The most levels of sub-circuits. Each takes three of Python's thousand frames."""
@@ -60,10 +60,13 @@ class _RowsBuilder:
 
 def line_text(code: CodeType, number: int) -> str:
     text = linecache.getline(code.co_filename, number).strip()
-    return f"in {code.co_name}, line {number}" + f": {text}" * bool(text)
+    place = f"in {code.co_name}, line {number}"
+    return f"{place}: {text}" if text else place
 
 
 class Tracer:
+    """Collects the constraints and the witness program of one circuit or sub-circuit."""
+
     def __init__(self, curve: Curve, inputs: int, *, is_users_code: bool = True) -> None:
         self.is_users_code = is_users_code
         """False inside a gadget of ours, where multiplying by 0 is no use of a comparison."""
@@ -89,7 +92,7 @@ class Tracer:
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
-        self._boundary = sys._getframe(2)  # the `with` statement's
+        self._boundary = sys._getframe(2)  # This is the frame of the `with` statement.
         token = _active.set(self)
         try:
             yield
@@ -98,12 +101,14 @@ class Tracer:
             self._boundary = None
 
     def require(self, a: Sum, b: Sum, c: Sum, meaning: str = "") -> None:
-        """A constraint that some inputs may violate. `meaning` says what that would mean."""
-        origin = (*self._source_line(), *[meaning] * bool(meaning))
+        """Adds a·b = c, which some inputs may violate. `meaning` explains a violation."""
+        origin = self._source_line()
+        if meaning:
+            origin += (meaning,)
         self._code.extend((Operation.CHECK, self.constrain(a, b, c, origin), 0, 0))
 
     def constrain(self, a: Sum, b: Sum, c: Sum, origin: tuple[str, ...] = ()) -> int:
-        """A constraint that the witness program always satisfies."""
+        """Adds a·b = c, which the witness program always satisfies, and returns its row."""
         self._count_constraints(1)
         self._count_terms(len(a) + len(b) + len(c))
         self._origins.append(origin)
@@ -112,14 +117,14 @@ class Tracer:
         return self._c.add(c)
 
     def solve(self, a: Sum, b: Sum, plus: Sum) -> int:
-        """A new wire, constrained to be a·b + plus."""
+        """Adds a wire that is constrained to be a·b + plus."""
         wire = self._new_wires(1)
         c = {wire: 1} | {w: self.r - k for w, k in plus.items()}
         self._code.extend((Operation.SOLVE, self.constrain(a, b, c), wire, 0))
         return wire
 
     def hint(self, operation: Operation, operand: Sum, count: int = 1) -> int:
-        """New wires that the program computes and that the caller must constrain."""
+        """Adds wires that the program computes, and returns the first. Nothing constrains them."""
         first = self._new_wires(count)
         self._code.extend((operation, self._hints.add(operand), first, count))
         return first
@@ -135,7 +140,7 @@ class Tracer:
         return first
 
     def note_test(self, wires: list[int]) -> None:
-        """These are the results of one comparison, of which at least one must be used."""
+        """Notes the result wires of one comparison. At least one of them must be used."""
         if wires:
             self._tests.append((wires, self._source_line()))
 
@@ -181,6 +186,7 @@ class Tracer:
                 )
 
     def _watch_growth(self, length: int) -> None:
+        """Warns of a source line whose constraints keep getting longer."""
         line = self._source_line()
         longest, lengthenings = self._long_rows.get(line, (0, 0))
         if length <= longest:

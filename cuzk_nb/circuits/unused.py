@@ -20,8 +20,9 @@ def refuse_unused_tests(template: Template, outputs: Iterable[int]) -> None:
 def _inputs_that_matter(
     template: Template, results: frozenset[int], callers: tuple[str, ...], known: _Known
 ) -> list[int]:
-    """A wire matters if it is asserted, is one of `results`, or goes into a wire that matters.
+    """Returns the template's inputs that matter, and refuses a comparison that does not.
 
+    A wire matters if it is asserted, is one of `results`, or goes into a wire that matters.
     Wires are computed from earlier ones, so one pass from the end of the program finds them all.
     """
     if (template, results) in known:

@@ -25,7 +25,7 @@ class Neighbours(Protocol):
     """
 
     def likely_input_names(self) -> Iterable[str]:
-        """Names to try, best first. The module knows its inputs only by their hashes."""
+        """Guesses the inputs' names, best first. The module knows only their hashes."""
 
     def input_shapes(self, input_sizes: Mapping[str, int]) -> Mapping[str, ArrayShape]:
         """The shapes of the inputs and of their buses' fields, or nothing if no file has them."""
@@ -72,7 +72,7 @@ class WasmCircuit:
 
 
 def _sizes(machine: "Machine") -> tuple[Curve, int, int]:
-    """The curve, and the numbers of wires and of input values. All of those live in its memory."""
+    """Asks the module for its curve, and for its numbers of wires and of input values."""
     curve, most = scalar_field_curve(machine.prime()), machine.memory_bytes() // SCALAR_BYTES
     wires, inputs = machine.call("getWitnessSize"), machine.call("getInputSize")
     if not (1 <= wires <= most and 0 <= inputs <= most):
@@ -117,10 +117,14 @@ class WasmStatement(Statement):
     def synthesize(self, target: Words, curve: Curve) -> int:
         with naming(self.name):
             self._generator.run(lambda machine: machine.run(self._inputs, target))
-        return Witness.from_values(target, self.name).synthesize(target, curve)  # checks the range
+        # This checks that the values are in the field, and counts the wide ones.
+        return Witness.from_values(target, self.name).synthesize(target, curve)
 
     def _public_count(self) -> int:
-        """The module does not hold this number. One that is too high would show private values."""
+        """Finds the number of public signals, which the module does not hold.
+
+        Every source must agree, because a number that is too high would show private values.
+        """
         code, sizes = self._generator.code, _whole_input_sizes(self._inputs)
         counts = self._neighbours.public_counts(code, self.curve, self.wires, sizes)
         counts |= self._public_count_by_key

@@ -33,7 +33,7 @@ def top_name(name: str) -> str:
 
 
 def by_leaf(inputs: Mapping[str, Any]) -> dict[str, Any]:
-    """A bus given as objects answers to the full names of its leaves, such as `s[1].ends[0].x`."""
+    """Flattens buses that are given as objects into their full names, such as `s[1].ends[0].x`."""
     values = {}
     for name, value in _leaves(inputs, "", 0):
         if name in values:
@@ -82,7 +82,7 @@ def declared_sizes(
 
 
 def check_sizes(declared: Mapping[str, int], given: Mapping[str, int]) -> None:
-    """Each input that is given must be given once, and with all its values."""
+    """Refuses an input that is given twice, or with the wrong number of values."""
     for name, size in declared.items():
         check_size(name, size, given[name])
         if top_name(name) != name and top_name(name) in given:
@@ -138,9 +138,10 @@ def given_shape(name: str, value: Any) -> ArrayShape:
 
 
 def check_shape(name: str, declared: ArrayShape, given: ArrayShape) -> None:
-    """Rows may be joined or be split further, but must not be cut at other places.
+    """Refuses an array whose rows are cut at other places than the declared rows are.
 
-    So `m[2][6]` may be given as [12] or as [2][2][3], but not as [6][2].
+    Rows may be joined or be split further. So `m[2][6]` may be given as [12] or as [2][2][3], but
+    not as [6][2].
     """
     declared_rows, given_rows = (
         {1, *accumulate(reversed(shape), operator.mul)} for shape in (declared, given)

@@ -18,7 +18,7 @@ from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
 
 MAX_MEMORY = 1 << 32
-"""All that circom's 32-bit addresses reach."""
+"""The most bytes that a module can use, since circom's addresses have 32 bits."""
 
 _PAGE_BYTES = 1 << 16
 _MAX_TABLE = 1 << 20
@@ -35,7 +35,7 @@ _FUNCTIONS = {
     "setInputSignal": (3, 0),
     "getWitness": (1, 0),
 }
-"""How many 32-bit words each takes and returns."""
+"""For each function that a module must export, how many 32-bit words it takes and returns."""
 
 _LATER_FUNCTIONS = {
     "getInputSignalSize": (2, 1),
@@ -45,7 +45,7 @@ _LATER_FUNCTIONS = {
 """The functions that the first releases of circom 2 do not export."""
 
 _OLD_INPUT_ENTRY = struct.Struct("<iiI")
-"""In circom 2.0.3's table of inputs: a name's hash, low half first, and its first signal."""
+"""An entry in circom 2.0.3's input table: a name's hash, low half first, then its first signal."""
 _OLD_INPUT_ENTRIES = 256
 _OLD_INPUT_TABLE_OFFSET = 40
 """That table's distance in bytes from the start of the shared buffer."""
@@ -57,7 +57,7 @@ _USE_SNARKJS = "compute the witness with `snarkjs wtns calculate`, and prove tha
 
 
 def check_module(module: wasmtime.Module) -> None:
-    """Refuses one that is no witness generator, or that starts with too much memory."""
+    """Refuses a module that is no witness generator, or that starts with too much memory."""
     exports = {export.name: export.type for export in module.exports}
     if "getFrLen" in exports:
         raise InputError(
@@ -90,7 +90,7 @@ def _memory_limit() -> int:
 
 
 def limited_store(engine: wasmtime.Engine) -> wasmtime.Store:
-    """With room for one machine: the module's memory and table, and the memory of our loops."""
+    """Makes a store with room for one module's memory and table, and for our loops' memory."""
     store = wasmtime.Store(engine)
     store.set_limits(memory_size=_memory_limit(), memories=2, table_elements=_MAX_TABLE, tables=1)
     return store
@@ -105,6 +105,8 @@ def _name_hash(name: str) -> tuple[int, int]:
 
 
 class Machine:
+    """An instance of the module with a memory of its own, for one thread at a time."""
+
     def __init__(self, store: wasmtime.Store, module: wasmtime.Module, loops: wasmtime.Module):
         self.store = store
         self._messages = Messages(module)
@@ -129,7 +131,7 @@ class Machine:
 
     def check_that_it_runs(self) -> None:
         """Refuses a module that would never run its circuit, and so would give only zeros."""
-        version_parts = ("getMinorVersion", "getPatchVersion")  # exported since circom 2.0.7
+        version_parts = ("getMinorVersion", "getPatchVersion")  # circom 2.0.7 added these.
         if self.call("getInputSize") or not all(map(self._exports, version_parts)):
             return
         minor, patch = map(self.call, version_parts)
@@ -146,7 +148,7 @@ class Machine:
         return max(self.call("getInputSignalSize", *_name_hash(name)), 0)
 
     def run(self, inputs: Mapping[str, Words], witness: Words) -> None:
-        """Setting the last input runs the circuit, so `inputs` must be complete."""
+        """Fills in the witness. `inputs` must be complete, as the last one starts the circuit."""
         memory = self._loops["memory"].get_buffer_ptr(self.store)
         window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
         self._messages.clear()

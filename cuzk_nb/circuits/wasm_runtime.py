@@ -77,7 +77,7 @@ class Generator:
         self._engine.increment_epoch()
 
     def run(self, work: Callable[[Machine], T]) -> T:
-        """`work`, which may be begun more than once, on a free machine."""
+        """Calls `work` on a free machine. An interrupt for another thread makes it start again."""
         if threading.current_thread() is not threading.main_thread():
             return self._until_done(work)
         # Python hears Ctrl-C only on the main thread, and only between native calls.
@@ -99,7 +99,7 @@ class Generator:
         return future.result()
 
     def _until_done(self, work: Callable[[Machine], T]) -> T:
-        """A machine that failed is not used again."""
+        """Repeats `work` until no interrupt stops it. A machine that failed is not used again."""
         while True:
             try:
                 machine = self._free_machine()
@@ -112,7 +112,10 @@ class Generator:
             return result
 
     def _free_machine(self) -> Machine:
-        """Takes no lock, because a forked child could inherit it while another thread held it."""
+        """Returns an idle machine, or a new one.
+
+        It takes no lock, because a forked child could inherit one that another thread held.
+        """
         try:
             machine = self._idle.pop()
         except IndexError:
@@ -128,10 +131,10 @@ _compiled: weakref.WeakValueDictionary[bytes, Generator] = weakref.WeakValueDict
 
 
 def _unpickled(code: bytes) -> Generator:
-    """A forked child finds its parent's generator here, and does not compile it again."""
+    """Compiles the code, unless this process or the parent that it forked from already has."""
     return _compiled.get(code) or Generator(code)
 
 
 def _last_line(error: Exception) -> str:
-    """The innermost cause. With RUST_BACKTRACE set, wasmtime's own stack may follow it."""
+    """The error's root cause. With RUST_BACKTRACE set, wasmtime's own stack may follow it."""
     return str(error).partition("Stack backtrace:")[0].strip().splitlines()[-1].strip()

@@ -24,13 +24,13 @@ _LABEL_BITS = 254
 """Filecoin cuts SHA-256 digests to this length, so that they are field elements."""
 
 _MOST_BLOCKS = 20
-"""SHA-256 blocks in one of Filecoin's labels."""
+"""The number of SHA-256 blocks in one of Filecoin's labels."""
 
 _ROWS_PER_BLOCK = 27_200
-"""An upper bound for a block with the bits of its two labels and its share of the Merkle paths."""
+"""The most constraints for a block, its two labels' bits and its share of the Merkle paths."""
 
 _PATH_LEVELS_PER_BLOCK = 1.12
-"""Makes 1% of the wires full-width."""
+"""With this many levels of Merkle path for each block, 1% of the wires are wide."""
 
 Draw = Callable[[np.random.Generator, int], list[Words]]
 

@@ -50,10 +50,10 @@ _WORKLOADS = {
     "porep-steady": (porep, BLS12_381, 16),
     "porep-single": (porep, BLS12_381, 16),
 }
-"""With its curve and its least LOG."""
+"""For each kind of row: the function that makes its workload, its curve and its least LOG."""
 
 _HOST_BYTES_PER_ROW, _DEVICE_BYTES_PER_ROW = 800, 400
-"""A standard row is left out where it would need more, for each of its 2^LOG points or rows."""
+"""The memory needed for each of 2^LOG points or constraints. A standard row must fit to run."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Figures:
     least_ms: float
     most_ms: float
     peak_bytes: int
-    """On the GPU, or for the CPU backend this process's so far."""
+    """The most memory in use on the GPU. For the CPU backend, this process's peak so far."""
     multiplication_share: float | None
     table_bytes: int
     table_seconds: float
@@ -72,10 +72,10 @@ class Figures:
     def __str__(self) -> str:
         times = "".join(f"{ms:>11.3f}" for ms in (self.median_ms, self.least_ms, self.most_ms))
         share = "" if self.multiplication_share is None else f"{self.multiplication_share:.0%}"
-        tables = f"  {size_text(self.table_bytes)} in {self.table_seconds:.2f} s"
-        return (
-            f"{times}{size_text(self.peak_bytes):>11}{share:>10}{tables * bool(self.table_bytes)}"
-        )
+        line = f"{times}{size_text(self.peak_bytes):>11}{share:>10}"
+        if self.table_bytes:
+            line += f"  {size_text(self.table_bytes)} in {self.table_seconds:.2f} s"
+        return line
 
 
 def main(
@@ -124,7 +124,7 @@ class Bench:
         """Neighbouring rows of one workload share its key."""
 
     def row(self, name: str) -> Callable[[], Iterator[Trial]]:
-        """Checks the name now, and allocates only when called."""
+        """Checks a row's name, and returns a function that allocates and starts its trials."""
         match = re.fullmatch(r"([^/]+)/([^/]+)/([0-9]{1,2})(?:/(equal|small|sparse))?", name)
         kinds = ("msm-g1", "msm-g2", *(() if match and match[4] else ("ntt", *_WORKLOADS)))
         if match is None or match[1] not in kinds or int(match[3]) > MAX_LOG_DOMAIN:
@@ -150,7 +150,7 @@ class Bench:
         return start
 
     def measure(self, name: str, series: Iterator[Trial], repeats: int) -> Figures:
-        """Of `repeats` trials, after one to warm up."""
+        """Sums up `repeats` trials, which follow one that warms up."""
         times, peak = [], 0
         for trial in islice(series, repeats + 1):
             if not trial.is_right:

@@ -13,7 +13,7 @@ from cuzk_nb.timeline.nvml import find_driver
 
 
 def main() -> bool:
-    """Prints the report. True if every backend that this machine has hardware for works."""
+    """Prints the report, and returns whether every backend works that has its hardware here."""
     driver = find_driver()
     _line("cuzk-nb", f"{cz.__version__} on Python {platform.python_version()}")
     _line("system", platform.platform())

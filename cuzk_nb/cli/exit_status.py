@@ -19,7 +19,7 @@ def exit_status_of(command: Callable[[], int]) -> int:
     try:
         try:
             status = command()
-        except SystemExit as request:  # from argparse, after --help or a mistake in the arguments
+        except SystemExit as request:  # argparse raises it after --help or a wrong argument.
             status = FAILED if request.code else SUCCESS
         _flush(sys.stdout)
         return status
@@ -28,7 +28,7 @@ def exit_status_of(command: Callable[[], int]) -> int:
         return NOT_VERIFIED
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # as in `cuzk-nb bench | head`
+    except BrokenPipeError:  # The reader has gone, as in `cuzk-nb bench | head`.
         return 128 + signal.SIGPIPE
     except Exception as error:
         say(_describe(error))
@@ -55,7 +55,7 @@ def _describe(error: Exception) -> str:
 
 
 def _flush(stream: TextIO | None) -> None:
-    """Closes a stream that fails, or Python would try it again at exit and end with status 120."""
+    """Flushes a stream, and closes it on failure. Otherwise Python would exit with 120."""
     if stream is None or stream.closed:
         return
     try:

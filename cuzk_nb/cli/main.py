@@ -39,7 +39,7 @@ def _prove(options: argparse.Namespace) -> None:
     key = cz.load_key(options.key, r1cs=options.r1cs)
     given = cz.load_wasm(options.wasm)(options.witness) if options.wasm else options.witness
     statement = as_statement(given)
-    check_fits(key, statement)  # before the key goes to the device
+    check_fits(key, statement)  # This fails before the key goes to the device.
     with cz.Prover(key, options.backend) as prover:
         run = prover.run([statement], verify=not options.no_verify)
     cz.save_proof(run.proofs[0], options.proof, options.public, format=options.format)

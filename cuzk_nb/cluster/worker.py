@@ -18,7 +18,7 @@ from distributed.comm.addressing import get_address_host
 from cuzk_nb.cluster.feeder import Feeder, Report
 from cuzk_nb.cluster.shipping import Order, SameFile, parcel_of, unpacked
 from cuzk_nb.errors import BackendError, CuzkError
-from cuzk_nb.formats.keys import load_key
+from cuzk_nb.formats.key_files import load_key
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cpu.backend import CpuBackend

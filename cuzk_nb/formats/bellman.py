@@ -33,14 +33,14 @@ def curve_of(data: Bytes) -> Curve | None:
     """The curve that the file's first point is on, if it starts as a bellman key does."""
     for curve in CURVES:
         try:
-            if _Reader(data, curve).points(curve.g1, 1, "alpha").any():
+            if _KeyReader(data, curve).points(curve.g1, 1, "alpha").any():
                 return curve
         except InputError:
             continue
     return None
 
 
-class _Reader(Cursor):
+class _KeyReader(Cursor):
     def __init__(self, data: Bytes, curve: Curve) -> None:
         super().__init__(data, "the file")
         self.curve = curve
@@ -55,7 +55,7 @@ class _Reader(Cursor):
         return int.from_bytes(self.take(4, f"the size of {name}").tobytes(), "big")
 
     def points(self, group: Group, count: int, name: str) -> Words:
-        """The next points, in our stored form."""
+        """Reads the next `count` points, and converts them to our stored form."""
         data = self.take(count * self.point_bytes(group), name)
         stored = pages((count, group.words), np.uint64)
         if self._is_compressed:
@@ -65,7 +65,7 @@ class _Reader(Cursor):
             return stored
         raw = data.reshape(count, 2, group.point_bytes // 2)
         for first in range(0, count, _POINTS_AT_ONCE):
-            plain = raw[first : first + _POINTS_AT_ONCE, :, ::-1].copy()  # also puts c0 first
+            plain = raw[first : first + _POINTS_AT_ONCE, :, ::-1].copy()  # This puts c0 first.
             flagged = np.flatnonzero(plain[:, 0, -1] == _INFINITY)
             # With any other bit set, the flag stays and puts x out of range.
             plain[flagged[np.count_nonzero(plain[flagged], axis=(1, 2)) == 1]] = 0
@@ -90,16 +90,16 @@ class _Reader(Cursor):
 
 
 def read_verifying_key(data: Bytes, curve: Curve) -> VerifyingKey:
-    """A `.vk`, which is also how a `.params` starts."""
-    return _Reader(data, curve).verifying_key()
+    """Reads a `.vk`, which is also how a `.params` starts."""
+    return _KeyReader(data, curve).verifying_key()
 
 
 def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingKey:
-    """A `.params`. It has no matrices, and does not say which wires its A and B belong to."""
+    """Reads a `.params`. The circuit gives the matrices, and the wires that A and B belong to."""
     shape, n = circuit.shape, circuit.shape.domain_size
     if curve is not circuit.curve:
         raise InputError(f"expected a key on {circuit.curve}, as {circuit.name} is, got {curve}")
-    file = _Reader(data, curve)
+    file = _KeyReader(data, curve)
     vk = file.verifying_key()
     if not file.left:
         raise InputError("expected a .params proving key, but this is only its .vk part")
@@ -151,7 +151,7 @@ def looks_like_proofs(data: Bytes) -> bool:
 
 
 def read_proof(data: bytes) -> Proof:
-    """Compressed A, B and C on BLS12-381, without the public signals."""
+    """Reads the compressed points A, B and C on BLS12-381. The public signals are left empty."""
     points = []
     for name, part in zip("ABC", (data[:48], data[48:144], data[144:]), strict=True):
         with naming(f"point {name}"):
@@ -180,7 +180,11 @@ def _is_larger(y: Sequence[int]) -> bool:
 def _compress(point: Sequence[int]) -> bytes:
     x, y = point[: len(point) // 2], point[len(point) // 2 :]
     data = bytearray(b"".join(part.to_bytes(48, "big") for part in reversed(x)))
-    data[0] |= _COMPRESSED | (_LARGER_Y * _is_larger(y) if any(point) else _INFINITY)
+    data[0] |= _COMPRESSED
+    if not any(point):
+        data[0] |= _INFINITY
+    elif _is_larger(y):
+        data[0] |= _LARGER_Y
     return bytes(data)
 
 
@@ -195,7 +199,7 @@ def _decompress(data: bytes) -> Point:
     y = _y_at(x)
     if _is_larger(y) != bool(flags & _LARGER_Y):
         y = [-part % q for part in y]
-    return Point.from_coordinates(group, [*x, *y])  # refuses an x with no y
+    return Point.from_coordinates(group, [*x, *y])  # This refuses an x that has no y.
 
 
 def _y_at(x: list[int]) -> list[int]:

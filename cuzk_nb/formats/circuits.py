@@ -44,7 +44,7 @@ def as_statement(given: Any) -> Statement:
         return Witness.from_values(given)
     except CuzkError:
         raise
-    except Exception as error:  # from the user's own iterable, and its text may hold a secret
+    except Exception as error:  # The user's own iterable raised it, so it may show a secret.
         raise InputError(f"reading the witness's values raised {type(error).__name__}") from error
 
 

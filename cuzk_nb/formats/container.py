@@ -1,7 +1,8 @@
 """The container of .zkey, .wtns and .r1cs files.
 
-Magic, u32 version, u32 section count; then sections in any order, each a u32 id, a u64 length and
-its bytes. Everything is little-endian and nothing is aligned.
+A file starts with four magic bytes, a u32 version and a u32 count of sections. The sections follow
+in any order, each as a u32 id, a u64 length and its bytes. Everything is little-endian and nothing
+is aligned.
 """
 
 import struct
@@ -18,7 +19,7 @@ MAX_SECTIONS = 1024
 
 Piece = bytes | NDArray[Any]
 Section = Piece | tuple[int, Iterable[Piece]]
-"""Its bytes, or for a large one its size and then its bytes in pieces."""
+"""A section to write: its bytes, or for a large section its size and its bytes in pieces."""
 
 
 class Source(Protocol):
@@ -58,7 +59,7 @@ class Cursor:
         return int.from_bytes(self.take(nbytes, what).tobytes(), "little")
 
     def rest(self, count: int, size: int, what: str) -> Bytes:
-        """All that is left, which must be exactly `count` items."""
+        """Reads all that is left, which must be exactly `count` items."""
         return self._data[self.skip_rest(count, size, what)]
 
     def skip_rest(self, count: int, size: int, what: str) -> slice:
@@ -70,7 +71,7 @@ class Cursor:
         return self.skip(self.left, what)
 
     def prime(self) -> int:
-        """A u32 width, then a prime of that many bytes."""
+        """Reads a u32 width, and then a prime of that many bytes."""
         width = self.integer(4, "the field's size")
         if width > 128:
             raise InputError(f"{self._name}: expected a field of 32 or 48 bytes, got {width:,}")
@@ -123,7 +124,7 @@ def container_size(sections: Mapping[int, Section]) -> int:
 
 
 def container_bytes(magic: bytes, version: int, sections: Mapping[int, Section]) -> Iterator[bytes]:
-    """The file, in pieces."""
+    """Yields the bytes of a file with these sections, in pieces."""
     yield magic + struct.pack("<II", version, len(sections))
     for number, section in sections.items():
         size, pieces = _sized(section)

@@ -46,7 +46,7 @@ def save_proof(
     proof = _writable(proof)
     if format not in FORMATS:
         raise InputError(f"unknown format {format!r}: expected {' or '.join(FORMATS)}")
-    check_writable(proof_path, public_path)  # As keys below, two equal paths would become one.
+    check_writable(proof_path, public_path)  # The dictionary would merge two equal paths.
     write_files({proof_path: FORMATS[format](proof), public_path: snarkjs.public_json(proof)})
 
 
@@ -66,7 +66,7 @@ def calldata(proof: Proof) -> str:
 
 
 def _writable(proof: Proof) -> Proof:
-    """The proof in plain integers of its fields. One loaded or made by hand may hold others."""
+    """Returns the proof with plain integers, and refuses one with a value outside its field."""
     if not isinstance(proof, Proof):
         raise InputError(f"expected a proof, got {type(proof).__name__}")
     curve = named_curve(proof.curve)

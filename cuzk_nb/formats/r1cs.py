@@ -25,7 +25,7 @@ from cuzk_nb.storage import StrPath, replacing
 _ROWS_AT_ONCE = 1 << 16
 _TERM_WORDS = 1 + SCALAR_BYTES // 4
 _MOST_UNLABELLED_WIRES = 1 << 20
-"""Without labels, only the constraints vouch for wires. So many more may go unused."""
+"""A file without labels may claim this many more wires than its constraints could mention."""
 
 
 class R1csFile(Circuit):
@@ -83,7 +83,7 @@ def load_r1cs(path: StrPath) -> R1csFile:
 
 
 def _has_custom_gates(file: Container) -> bool:
-    """Some releases of circom write both sections for every circuit, each with a count of 0."""
+    """Whether section 4 or 5 lists anything. Some releases of circom write them even if empty."""
     for number, title in ((4, "custom gates"), (5, "uses of custom gates")):
         if number in file:
             section = file.section(number, title)
@@ -103,7 +103,8 @@ def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
     size = np.zeros(1, np.uint64)
 
     def read(terms: list[Any], room: int) -> Words:
-        dictionary = np.empty((room + 2, SCALAR_WORDS), np.uint64)  # mostly never touched
+        # Most of these pages are never touched, so they take no memory.
+        dictionary = np.empty((room + 2, SCALAR_WORDS), np.uint64)
         arguments: list[Any] = [data, len(data), shape.wires, *starts, *terms, dictionary, size]
         if (bad := library.first_invalid("read_constraints", curve, count, *arguments)) == count:
             raise InputError(f"section 2 (constraints): it goes on after the {count:,} expected")
@@ -114,7 +115,7 @@ def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
             )
         return dictionary[: size[0]].copy()
 
-    read([0, 0, 0], 0)
+    read([0, 0, 0], 0)  # This first pass only counts the terms.
     terms = [np.empty((int(row_starts[-1]), 2), np.uint32) for row_starts in starts]
     dictionary = read(terms, sum(map(len, terms)))
     a, b, c = (SparseMatrix(curve, *rows, dictionary) for rows in zip(starts, terms, strict=True))
@@ -138,7 +139,7 @@ def write_r1cs(circuit: Circuit, path: StrPath) -> None:
 
 
 def _constraint_words(parts: list[SparseMatrix], plain: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """For each row, for each matrix: the count, then each term's wire and coefficient."""
+    """Encodes rows. Each has, for A, B and C, a count and each term's wire and coefficient."""
     counts = np.stack([np.diff(part.starts) for part in parts], axis=1).astype(np.int64)
     ends = np.cumsum(1 + _TERM_WORDS * counts).reshape(counts.shape)
     lists = ends - (1 + _TERM_WORDS * counts)

@@ -31,12 +31,12 @@ def read_proof(data: Bytes) -> Proof:
     if (proof := proof_layouts.find_proof(document)) is None:
         raise _wrong_document(_PROOF, document)
     _expect_groth16(proof)
-    a, b, c = (_coordinates(proof, f"pi_{x}", 1 + (x == "b")) for x in "abc")
+    a, b, c = (_coordinates(proof, *point) for point in (("pi_a", 1), ("pi_b", 2), ("pi_c", 1)))
     return Proof(_curve(proof, (*a, *b, *c)).name, a, b, c, [])
 
 
 def read_public(data: Bytes) -> list[int]:
-    if opening_text(data).rstrip("\0").rstrip() == "null":  # how rapidsnark wrote an empty list
+    if opening_text(data).rstrip("\0").rstrip() == "null":  # rapidsnark wrote this for [].
         return []
     document = _document(data, _PUBLIC)
     if (signals := proof_layouts.find_public(document)) is not None:

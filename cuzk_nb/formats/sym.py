@@ -22,7 +22,7 @@ _CHARACTERS_AT_ONCE = 1 << 20
 
 
 def wire_names(r1cs: Path, wires: Collection[int]) -> dict[int, str]:
-    """A wire's first name is its outermost."""
+    """Looks up the wires in the `.sym` beside `r1cs`. A wire with several names gets the first."""
     names: dict[int, str] = {}
     blocks = _blocks_of_lines(r1cs.with_suffix(".sym"))
     while (unnamed := set(wires) - set(names)) and (block := next(blocks, "")):
@@ -56,13 +56,13 @@ class Interface:
 
     output_count: int
     inputs: list[str]
-    """In the order of their wires, so the public ones are first."""
+    """The inputs' names in the order of their wires, so the public ones are first."""
     shapes: dict[str, ArrayShape]
-    """For each input, and for each field of an input that is a bus."""
+    """The shape of each input, and of each field of an input that is a bus."""
 
 
 def read_interface(path: Path, input_sizes: Mapping[str, int]) -> Interface | None:
-    """None unless the file has exactly these inputs, side by side and of these sizes."""
+    """Reads the interface, or gives None unless the file has exactly these inputs and sizes."""
     try:
         status = path.stat()
     except OSError:

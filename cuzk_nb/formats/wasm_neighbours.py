@@ -56,7 +56,7 @@ class NeighbouringFiles:
         return counts or self._public_counts_in_source(input_sizes)
 
     def _public_counts_in_source(self, input_sizes: Mapping[str, int]) -> dict[str, int]:
-        """The `.sym` counts the outputs, and `component main` names the public inputs."""
+        """Counts the outputs in the `.sym`, and the public inputs that `component main` names."""
         if (interface := self._interface(input_sizes)) is None:
             return {}
         counts = {}

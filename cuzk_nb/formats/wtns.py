@@ -81,10 +81,11 @@ class WitnessFile(Statement):
         data = target.reshape(-1).view(np.uint8)
         with self._unchanged_file() as file:
             file.read_into(data, self._values.start)
-        return Witness(self.name, data).synthesize(target, curve)  # checks the values in place
+        # This checks the values in place, and counts the wide ones.
+        return Witness(self.name, data).synthesize(target, curve)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickles the values themselves, because a worker may not see the file."""
+        """Pickles the values themselves, because a Dask worker may not see the file."""
         with self._unchanged_file() as file:
             return Witness, (self.name, file[self._values], self.curve)
 

@@ -27,12 +27,12 @@ _KINDS = "a .zkey proving key or bellman's .params"
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "a PLONK key", 10: "an FFLONK key"}
 _RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", 4)])
-"""The value is the coefficient times R²."""
+"""One term of A or B in section 4. Its value is the coefficient times R²."""
 _ROWS_AT_ONCE = 1 << 18
 
 
 def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
-    """With `whole`, it keeps what `key_bytes` needs and a proof does not."""
+    """Reads a key. With `whole`, it also keeps the parts that only `key_bytes` needs."""
     zkey = _Zkey(data)
     curve, wires = zkey.curve, zkey.wires
     return ProvingKey(
@@ -41,7 +41,8 @@ def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
         a=zkey.bases(5, "A", curve.g1, wires),
         b=zkey.bases(7, "B in G2", curve.g2, wires),
         l=zkey.bases(8, "C", curve.g1, wires - zkey.public - 1),
-        h=zkey.bases(9, "H", curve.g1, zkey.domain),  # Bounds the domain by the file's size.
+        # H comes before the rows, because reading it checks the domain against the file's size.
+        h=zkey.bases(9, "H", curve.g1, zkey.domain),
         rows=zkey.rows(),
         g=curve.root_of_unity(2 * zkey.domain),
         unused=zkey.unused_parts() if whole else None,
@@ -97,7 +98,8 @@ class _Zkey:
         records = section.rest(count, _RECORD.itemsize, "coefficients")
         starts = np.zeros(2 * self.domain + 1, np.uint32)
         terms = np.empty((count, 2), np.uint32)
-        dictionary = np.empty((count + 2, SCALAR_WORDS), np.uint64)  # mostly never touched
+        # Most of these pages are never touched, so they take no memory.
+        dictionary = np.empty((count + 2, SCALAR_WORDS), np.uint64)
         size = np.zeros(1, np.uint64)
         arguments = (records, self.domain, self.wires, starts, terms, dictionary, size)
         if (

@@ -14,7 +14,7 @@ _JSON_OBJECT = re.compile(r'\s*\[?\s*\{\s*"')
 
 
 def evaluate(shell: InteractiveShell, body: str) -> Any:
-    """The body as JSON if it is that; else its last expression, run in the user's namespace."""
+    """Parses the body as JSON, or else runs it as Python and returns its last expression."""
     try:
         return parse_json_text(body)
     except InputError as error:

@@ -21,10 +21,10 @@ from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.magics.arguments import parse
 from cuzk_nb.magics.cell import evaluate
 from cuzk_nb.magics.completion import flag_matcher
-from cuzk_nb.magics.errors import as_usage_error
 from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
 from cuzk_nb.magics.loaded_keys import LoadedKeys
 from cuzk_nb.magics.status import empty_output, has_widgets, status_line
+from cuzk_nb.magics.usage_errors import as_usage_error
 from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning, flag
@@ -128,7 +128,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     def _prove(
         self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
     ) -> None:
-        """What finished is shown and bound, also after a failure or an interrupt."""
+        """Runs the jobs. It shows and binds what finished, even after a failure or an interrupt."""
         before = prover.last_run
         try:
             prover.run(jobs, tuning, verify=not options.no_verify)
@@ -199,7 +199,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline recorded:phase7  a run recorded on an H100
             %gpu_timeline --live           the GPUs now, until Stop is pressed
         """
-        from cuzk_nb.magics.timelines import monitor, show
+        from cuzk_nb.magics.timeline_output import monitor, show
 
         def keep(timeline: Timeline) -> None:
             self._bind(options, timeline)
@@ -251,4 +251,5 @@ def _command(options: argparse.Namespace) -> str:
     given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
     given["--jobs"] = options.jobs > 1 and str(options.jobs)
     words = (word for item in given.items() if item[1] for word in item)
-    return shlex.join(["%%prove", *words, *["--no-verify"] * options.no_verify])
+    line = shlex.join(["%%prove", *words])
+    return f"{line} --no-verify" if options.no_verify else line

@@ -22,5 +22,5 @@ def knob_arguments(magic: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def tuning_of(options: argparse.Namespace, defaults: Any) -> Tuning:
-    """A flag wins over a `%config` default, and that over the preset."""
+    """Builds the tuning. A flag wins over a `%config` default, which wins over the preset."""
     return Tuning(**{x: getattr(options, x) or getattr(defaults, x) for x in KNOBS})

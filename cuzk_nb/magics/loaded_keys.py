@@ -8,9 +8,9 @@ from cachetools import LRUCache
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.formats.keys import load_key
+from cuzk_nb.formats.key_files import load_key
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs
-from cuzk_nb.formats.wasm import WasmFile, load_wasm
+from cuzk_nb.formats.wasm_file import WasmFile, load_wasm
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
 from cuzk_nb.machine import available_memory
 from cuzk_nb.pipeline.setup_cache import cached_setup

@@ -11,7 +11,7 @@ from cuzk_nb import progress
 
 
 def has_widgets(shell: InteractiveShell) -> bool:
-    """False in a terminal."""
+    """Whether the shell can show widgets, which a terminal cannot."""
     return hasattr(shell, "kernel")
 
 

@@ -1,1 +1,1 @@
-"""What a device and its host did, and when. Knows nothing of proofs."""
+"""What a device and its host did, and when. This package knows nothing of proofs."""

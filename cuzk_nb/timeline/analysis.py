@@ -63,28 +63,32 @@ class Analysis:
     def rows(
         self, kind: Kind, name: str | None = None, device: int | None = None
     ) -> NDArray[np.intp]:
+        """The indices in `record.spans` of the spans that match."""
         found = [rows for (k, n), rows in self._rows.items() if k == kind and name in (None, n)]
         rows = np.sort(np.concatenate([np.zeros(0, np.intp), *found]))
         return rows if device is None else rows[self._devices[rows] == device]
 
     def of(self, kind: Kind, name: str | None = None, device: int | None = None) -> Intervals:
+        """The intervals of the spans that match."""
         return self._at(self.rows(kind, name, device))
 
     def _at(self, rows: NDArray[np.intp]) -> Intervals:
         return Intervals(self._starts[rows], self._ends[rows])
 
     def _epochs(self, times: Floats) -> NDArray[np.intp]:
+        """For each time, how many restarts came before it."""
         return np.searchsorted(self.record.restarts, times, "right")
 
     @cached_property
     def extents(self) -> Intervals:
-        """From the first window's start to the last one's end, between restarts."""
+        """For each stretch between restarts, the time from its first window to its last."""
         windows = self.of("window").merged()
         _, first, counts = np.unique(self._epochs(windows.starts), True, return_counts=True)
         return Intervals(windows.starts[first], windows.ends[first + counts - 1])
 
     @property
     def span(self) -> float | None:
+        """The seconds that `extents` cover, or None if no window was recorded."""
         return float(self.extents.lengths.sum()) or None
 
     @property
@@ -99,6 +103,7 @@ class Analysis:
 
     @cached_property
     def held(self) -> float | None:
+        """The share of the devices' time in which a worker had a window open."""
         return self._share("window")
 
     @cached_property
@@ -108,6 +113,7 @@ class Analysis:
 
     @cached_property
     def busy(self) -> float | None:
+        """The share of the devices' time in which a kernel ran, or None if that is unknown."""
         share = self._share("kernel")
         return None if share is None or self.overfull else min(share, 1.0)
 
@@ -116,7 +122,7 @@ class Analysis:
         return self.mean("nvml")
 
     def mean(self, metric: str) -> float | None:
-        """Of the samples within the span."""
+        """The mean of a metric's samples within the span, or None if there are none."""
         samples = [sample for sample in self.record.samples if sample.metric == metric]
         inside = self.extents.count_at(np.array([sample.time for sample in samples])) > 0
         values = np.array([sample.value for sample in samples])[inside]
@@ -124,7 +130,7 @@ class Analysis:
 
     @cached_property
     def gaps(self) -> Floats:
-        """Seconds between each device's merged windows."""
+        """The lengths in seconds of the gaps during which a device had no open window."""
         gaps = [np.zeros(0)]
         for device in self.devices:
             windows = self.of("window", device=device).merged()
@@ -134,7 +140,10 @@ class Analysis:
 
     @cached_property
     def idle(self) -> list[Idle]:
-        """Without kernel times, only the gaps between windows are known to be idle."""
+        """Each device's idle intervals, by their cause.
+
+        Without kernel times, only the gaps between windows are known to be idle.
+        """
         return [idle for device in self.devices for idle in self._explain(device)]
 
     @cached_property
@@ -145,15 +154,17 @@ class Analysis:
         return {cause: s for cause, s in totals.items() if s > 1e-9 or cause == "unexplained"}
 
     def _explain(self, device: int) -> list[Idle]:
+        """Gives each of a device's idle pieces its cause."""
         sync_losses = self._sync_losses(device)
         cuts = np.unique(np.concatenate([self._starts, self._ends, sync_losses.ends]))
         middles, is_remote = (cuts[:-1] + cuts[1:]) / 2, bool(self.record.workers)
 
         def here(kind: Kind, name: str | None = None) -> Mask:
+            """Marks the pieces in which such a span is open on this device."""
             return self.of(kind, name, device).count_at(middles) > 0
 
         def anywhere(kind: Kind, name: str | None = None) -> Mask:
-            """On this device's host."""
+            """Marks the pieces in which such a span is open anywhere on this device's host."""
             return self.of(kind, name, device if is_remote else None).count_at(middles) > 0
 
         def pieces(mask: Mask) -> Intervals:
@@ -200,9 +211,10 @@ class Analysis:
         return [idle for idle in found if len(idle.intervals)]
 
     def _sync_losses(self, device: int) -> Intervals:
-        """After a batch that the host waited for, the next copy starts late by that batch's length.
+        """The idle intervals that come from the host's waiting for each batch of kernels.
 
-        That much of the following gap is the wait's doing; the rest would be a transfer's anyway.
+        After such a wait, the next copy starts late by that batch's length. That much of the
+        following gap is the wait's doing, and the rest would be a transfer's anyway.
         """
         waits, kernels = self.of("wait", "batch sync", device), self.of("kernel", device=device)
         order = np.argsort(kernels.ends)

@@ -60,8 +60,8 @@ def _contention(timelines: list[Timeline]) -> list[Finding]:
     for timeline in timelines:
         synthesis = timeline.analysis.of("synthesis", "synthesize")
         if len(synthesis):
-            company = synthesis.count_at(synthesis.starts + synthesis.lengths / 2)
-            measured.append((float(np.median(company)), float(np.median(synthesis.lengths))))
+            at_once = synthesis.count_at(synthesis.starts + synthesis.lengths / 2)
+            measured.append((float(np.median(at_once)), float(np.median(synthesis.lengths))))
     if not measured:
         return []
     (few, alone), (many, crowded) = min(measured), max(measured)

@@ -32,12 +32,15 @@ _KNOWN_PROSE = ("d_a_cache", "set pool", "prestage_", "host_register")
 _MOST_TIMING_NAMES = 64
 _MOST_WINDOWS_COMPARED = 64
 
-Key = tuple[str, int | None]
+_PartitionId = tuple[str, int | None]
+"""A job's name, and the number of the partition if the job has several."""
 
 
 @dataclass(slots=True)
 class _Window:
-    key: Key
+    """A worker's time with one partition. `kernels` holds its stages' milliseconds, once known."""
+
+    partition_id: _PartitionId
     worker: int
     start: float
     end: float | None = None
@@ -56,7 +59,7 @@ def _durations(text: str) -> tuple[dict[str, int], bool]:
 
 
 def read_log(lines: Iterable[str], name: str, workers_per_device: int | None) -> Timeline:
-    reader = _Reader(workers_per_device)
+    reader = _LogReader(workers_per_device)
     for line in lines:
         reader.line(line)
     reader.end_epoch()
@@ -80,7 +83,7 @@ def read_log(lines: Iterable[str], name: str, workers_per_device: int | None) ->
     )
 
 
-class _Reader:
+class _LogReader:
     def __init__(self, workers_per_device: int | None) -> None:
         self._workers_per_device = workers_per_device
         self.spans: list[Span] = []
@@ -91,9 +94,9 @@ class _Reader:
         self._offset_ms: int | None = None
         self._latest_ms = 0
         self._longest_synthesis = 0.0
-        self._synthesising: dict[Key, float] = {}
-        self._queued: dict[Key, float] = {}
-        self._open: dict[Key, _Window] = {}
+        self._synthesising: dict[_PartitionId, float] = {}
+        self._queued: dict[_PartitionId, float] = {}
+        self._open: dict[_PartitionId, _Window] = {}
         self._without_kernels: dict[int, _Window] = {}
         self._served: list[_Window] = []
         self._stages = PendingStages()
@@ -117,13 +120,14 @@ class _Reader:
             self._entry(parts[i], parts[i + 1], i + 2 < len(parts) or line[-1] == "\n")
 
     def _entry(self, marker: str, text: str, whole: bool) -> None:
-        """One that is not `whole` had no line end, and may have lost digits."""
+        """Reads one entry. If it is not `whole`, it had no line end and may have lost digits."""
         text = text.strip()
         if not (self._event(text, whole) if marker[0] == "T" else whole and self._timing(text)):
             self.counts["skipped_lines"] += 1
             self.counts["damaged_lines"] += 1
 
     def _event(self, text: str, whole: bool) -> bool:
+        """Reads a TIMELINE entry, and returns whether it was understood."""
         if (event := _EVENT.fullmatch(text)) is None:
             return False
         ms, name, job, worker, partition, rest = event.groups()
@@ -134,36 +138,39 @@ class _Reader:
             return False
         if worker is None and name in ("GPU_START", "GPU_END"):
             return False
-        key = (self._jobs.setdefault(job, job), None if partition is None else int(partition))
+        number = None if partition is None else int(partition)
+        partition_id = (self._jobs.setdefault(job, job), number)
         now = self._clock(int(ms))
 
         if name == "SYNTH_START":
-            if key in self._synthesising:
+            if partition_id in self._synthesising:
                 self.counts["unpaired"] += 1
-            self._synthesising[key] = now
+            self._synthesising[partition_id] = now
         elif name == "SYNTH_END":
-            if (start := self._synthesising.pop(key, None)) is not None:
+            if (start := self._synthesising.pop(partition_id, None)) is not None:
                 self._longest_synthesis = max(self._longest_synthesis, now - start)
             elif stated := _DURATION.search(rest):  # It began before the log does.
                 start = max(now - int(stated[2]) / 1e3, self.restarts[-1] if self.restarts else 0)
-            self._add("synthesize", "synthesis", now if start is None else start, now, key)
+            self._add("synthesize", "synthesis", now if start is None else start, now, partition_id)
         elif name == "GPU_QUEUE" or name == "CHAN_SEND":
-            self._queued[key] = now
+            self._queued[partition_id] = now
         elif name == "GPU_END":
-            if key not in self._open and key[1] == 0:
-                key = (key[0], None)  # A job without partitions starts with none and ends with 0.
-            if (window := self._open.pop(key, None)) is not None:
+            if partition_id not in self._open and number == 0:
+                # A job without partitions starts with no number, and ends with 0.
+                partition_id = (partition_id[0], None)
+            if (window := self._open.pop(partition_id, None)) is not None:
                 window.end = max(now, window.start)
                 if self._without_kernels.get(window.worker) is window:
                     del self._without_kernels[window.worker]
                     self._overtake(window)
                 self._add_in(window, "window", "window", window.start, window.end)
         else:
-            if (start := self._queued.pop(key, None)) is not None:
-                self._add("queue", "queue", start, now, key)
+            if (start := self._queued.pop(partition_id, None)) is not None:
+                self._add("queue", "queue", start, now, partition_id)
             if name == "GPU_START":
-                self.counts["unpaired"] += key in self._open
-                self._open[key] = window = _Window(key, int(worker), now)
+                if partition_id in self._open:
+                    self.counts["unpaired"] += 1
+                self._open[partition_id] = window = _Window(partition_id, int(worker), now)
                 self._without_kernels.pop(window.worker, None)
                 self._without_kernels[window.worker] = window
                 self._free_at.setdefault(self._device(window), 0)
@@ -182,16 +189,20 @@ class _Reader:
         return max(window.start, self._free_at[self._device(window)])
 
     def _serve(self, window: _Window, kernels: dict[str, int]) -> None:
+        """Gives kernel times to a window, and notes how long its GPU is then busy."""
         window.kernels = kernels
         end = self._earliest_start(window) + kernels["gpu_total"] / 1e3
         self._free_at[self._device(window)] = end
 
     def _overtake(self, ended: _Window) -> None:
-        """Timing lines name no job, so they may have gone to the wrong window. One that ends with
-        none takes the latest from a window that is still open, looking one back for each GPU."""
+        """Gives kernel times to a window that has ended without any.
+
+        Timing lines name no job, so they may have gone to the wrong window. This takes them back
+        from a window that is still open, looking at one recent window for each GPU.
+        """
         for back in range(1, 1 + min(len(self._served), len(self._free_at), MAX_DEVICES)):
             other = self._served[-back]
-            is_open = self._open.get(other.key) is other and other.worker != ended.worker
+            is_open = self._open.get(other.partition_id) is other and other.worker != ended.worker
             if is_open and other.kernels and other.worker not in self._without_kernels:
                 self._free_at[self._device(other)] -= other.kernels["gpu_total"] / 1e3
                 self._serve(ended, other.kernels)
@@ -200,7 +211,10 @@ class _Reader:
                 return
 
     def _clock(self, ms: int) -> float:
-        """Threads print slightly out of order; a long step back is a restart."""
+        """Converts a line's time to seconds on the timeline.
+
+        Threads print slightly out of order, so only a long step back counts as a restart.
+        """
         if self._offset_ms is None:
             self._offset_ms = -ms
         elif (back := self._latest_ms - ms) > 250 and back > min(5000, self._latest_ms // 2):
@@ -213,16 +227,17 @@ class _Reader:
         return (ms + self._offset_ms) / 1e3
 
     def _timing(self, text: str) -> bool:
+        """Reads an entry of durations, and returns whether it was understood."""
         found, refused = _durations(text)
         if refused:
             self.counts["prestage_refused"] += 1
         if text.startswith("gpu_tid=") and not text.startswith("gpu_tid=0 "):
-            return bool(found)  # a second thread of the same call, over the same time
+            return bool(found)  # Another thread of the same call repeats the same time.
         self._stages.add(found, gpus=len(self._free_at) or 1)
         if "gpu_total" in found:
             locked = self._stages.take(found)
             stages = [locked.get(name) for name in ("ntt_msm_h", "batch_add", "tail_msm")]
-            if "barrier_wait" not in locked and None not in stages:  # before March 2026
+            if "barrier_wait" not in locked and None not in stages:  # as in logs before March 2026
                 unaccounted = found["gpu_total"] - sum(ms or 0 for ms in stages)
                 locked["barrier_wait"] = max(0, unaccounted)
                 found = found | {"barrier_wait": locked["barrier_wait"]}
@@ -238,18 +253,18 @@ class _Reader:
         return bool(found) or text.startswith(_KNOWN_PROSE)
 
     def end_epoch(self) -> None:
+        """Turns what is still pending into spans, at a restart or at the log's end."""
         free_at: dict[int, float] = {}
         for window in self._served:
             if window.end is not None:
                 device = self._device(window)
                 free_at[device] = self._place(window, window.end, free_at.get(device, 0))
         end = (self._latest_ms + (self._offset_ms or 0)) / 1e3
-        for key, start in self._synthesising.items():
-            self._add(
-                "unfinished", "synthesis", start, min(end, start + self._longest_synthesis), key
-            )
-        for key, start in self._queued.items():
-            self._add("queue", "queue", start, end, key)
+        for partition_id, start in self._synthesising.items():
+            likely_end = min(end, start + self._longest_synthesis)
+            self._add("unfinished", "synthesis", start, likely_end, partition_id)
+        for partition_id, start in self._queued.items():
+            self._add("queue", "queue", start, end, partition_id)
         self.counts["unpaired"] += len(self._open) + len(self._synthesising)
         for state in (self._synthesising, self._queued, self._open, self._without_kernels):
             state.clear()
@@ -273,10 +288,12 @@ class _Reader:
     def _device(self, window: _Window) -> int:
         return window.worker // self._workers_per_device if self._workers_per_device else 0
 
-    def _add(self, name: str, kind: Kind, start: float, end: float, key: Key) -> None:
-        self.spans.append(Span(name, kind, start, max(start, end), *key))
+    def _add(
+        self, name: str, kind: Kind, start: float, end: float, partition_id: _PartitionId
+    ) -> None:
+        self.spans.append(Span(name, kind, start, max(start, end), *partition_id))
 
     def _add_in(self, window: _Window, name: str, kind: Kind, start: float, end: float) -> None:
         if end > start or kind == "window":
             place = (self._device(window), window.worker)
-            self.spans.append(Span(name, kind, start, end, *window.key, *place))
+            self.spans.append(Span(name, kind, start, end, *window.partition_id, *place))

@@ -33,7 +33,7 @@ _HEADLINES = {
 class Diagnosis:
     bottleneck: str | None
     findings: list[Finding]
-    """The one behind the bottleneck comes first."""
+    """The finding that explains the bottleneck comes first."""
 
     @property
     def headline(self) -> str:
@@ -60,7 +60,7 @@ def diagnose(analysis: Analysis) -> Diagnosis:
 
 
 def diagnose_cluster(analysis: Analysis, workers: Mapping[str, Diagnosis]) -> Diagnosis:
-    """Each worker's findings, since one's syntheses and queue say nothing about another's."""
+    """Lists each Dask worker's findings apart, since each has its own syntheses and queue."""
     findings = [
         replace(finding, evidence=f"on worker {name}, {finding.evidence}")
         for name, diagnosis in workers.items()

@@ -21,7 +21,10 @@ class PendingStages:
         self._pending: dict[str, list[int]] = {stage: [] for stage in _EARLIER_STAGES}
 
     def add(self, line: Mapping[str, int], gpus: int) -> None:
-        """Each GPU runs one partition at a time, so older durations are from ones that failed."""
+        """Keeps a line's stages, and at most one duration of each stage for each GPU.
+
+        A GPU runs one partition at a time, so older durations come from partitions that failed.
+        """
         for stage, ms in line.items():
             if (pending := self._pending.get(stage)) is not None:
                 pending.append(ms)

@@ -13,7 +13,7 @@ class Driver:
     gpus: tuple[str, ...]
     """The names of the GPUs that NVML could open."""
     bus_ids: tuple[str | None, ...] = ()
-    """One for each of `gpus`, or None where NVML does not tell."""
+    """The PCI bus id of each of `gpus`, or None where NVML does not tell."""
     unopened: tuple[str, ...] = ()
     """A sentence for each other GPU, such as one that a scheduler gave to another job."""
 
@@ -53,7 +53,7 @@ def find_driver() -> Driver | None:
 
 
 class Meter:
-    """One GPU's metrics. One that NVML cannot give, now or ever, is left out and never zero."""
+    """Reads one GPU's metrics. A metric that NVML cannot give is left out, and never given as 0."""
 
     def __init__(self, bus_id: str) -> None:
         import pynvml
@@ -62,11 +62,11 @@ class Meter:
         with suppress(pynvml.NVMLError):
             pynvml.nvmlInit()
             self._started = True
-            # By bus, because CUDA_VISIBLE_DEVICES renumbers CUDA's devices and not NVML's.
+            # The bus names the GPU, because CUDA_VISIBLE_DEVICES renumbers only CUDA's devices.
             self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus_id)
 
     def read(self, *, pcie: bool) -> Iterator[tuple[str, float]]:
-        """Each direction of PCIe traffic blocks for 20 ms."""
+        """Yields each metric's name and value. With `pcie`, each direction blocks for 20 ms."""
         nvml, gpu = self._nvml, self._handle
         readers: dict[str, Callable[[], float]] = {
             "nvml": lambda: nvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
@@ -87,7 +87,7 @@ class Meter:
                 self._nvml.nvmlShutdown()
 
     def _power(self) -> float:
-        """The instant figure where there is one; the usual one averages a whole second."""
+        """The power in watts: that of this instant if the GPU tells it, else a second's mean."""
         nvml = self._nvml
         with suppress(nvml.NVMLError):
             [field] = nvml.nvmlDeviceGetFieldValues(self._handle, [nvml.NVML_FI_DEV_POWER_INSTANT])

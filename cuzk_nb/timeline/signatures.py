@@ -19,6 +19,7 @@ _CONTENTION = 1.25
 """Work that slows by this factor when more of it runs at once is contended."""
 
 _PILE = 8
+"""A queue of this many partitions is a pile-up."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Finding:
 
 
 def from_timings(analysis: Analysis) -> Iterator[Finding]:
-    """From cuzk's `CUZK_TIMING` and `CUZK_NTT_H` lines."""
+    """Yields the findings in the durations of cuzk's `CUZK_TIMING` and `CUZK_NTT_H` lines."""
     timings, counts = analysis.record.timings, analysis.record.counts
 
     def typical(name: str) -> float:
@@ -82,6 +83,7 @@ def _is_starved(analysis: Analysis) -> bool:
 
 
 def _herding(analysis: Analysis) -> Iterator[Finding]:
+    """Finds syntheses that end in bursts, and so starve the GPU between the bursts."""
     synthesis = analysis.of("synthesis", "synthesize")
     most = analysis.depth("synthesis")[1].max(initial=0)
     if most < 4 or len(synthesis) < 2 * most or not _is_starved(analysis):
@@ -102,16 +104,19 @@ def _contention(analysis: Analysis) -> Iterator[Finding]:
     if len(synthesis) < 6:
         return
     moments = (synthesis.starts + share * synthesis.lengths for share in (0.1, 0.5, 0.9))
-    company = sum(synthesis.count_at(times) for times in moments) / 3
-    order = np.argsort(company, kind="stable")
+    at_once = sum(synthesis.count_at(times) for times in moments) / 3
+    order = np.argsort(at_once, kind="stable")
     few, many = order[: max(2, len(order) // 5)], order[-max(2, len(order) // 5) :]
     alone, crowded = (float(np.median(synthesis.lengths[rows])) for rows in (few, many))
-    low, high = (float(np.median(np.take(company, rows))) for rows in (few, many))
+    low, high = (float(np.median(np.take(at_once, rows))) for rows in (few, many))
     yield from contention(alone, low, crowded, high)
 
 
 def contention(alone: float, few: float, crowded: float, many: float) -> Iterator[Finding]:
-    """From the seconds that a synthesis takes with `few` running at once, and with `many`."""
+    """Yields a finding if syntheses slow each other down.
+
+    One takes `alone` seconds while `few` run at once, and `crowded` seconds while `many` do.
+    """
     if many >= 1.5 * few and crowded >= _CONTENTION * alone:
         evidence = (
             f"synthesis takes {duration(alone)} with {few:.0f} running and {duration(crowded)} "
@@ -136,7 +141,10 @@ def _pile_up(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _plateau(analysis: Analysis) -> Iterator[Finding]:
-    """A log has no waits for its budget, but synthesis then stays below its own peak."""
+    """Finds a memory budget that holds synthesis back, in a log.
+
+    A log records no waits for the budget. But the number of syntheses then stays below its peak.
+    """
     times, depths = analysis.depth("synthesis")
     if not analysis.record.estimated or len(times) < 20 or not _is_starved(analysis):
         return

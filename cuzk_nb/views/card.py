@@ -64,8 +64,10 @@ class Card:
 
     def _signals(self) -> list[str]:
         public = self._run.proofs[0].public if self._run.proofs else []
-        more = [f"and {len(public) - _SIGNALS_SHOWN:,} more"] * (len(public) > _SIGNALS_SHOWN)
-        return [*map(str, public[:_SIGNALS_SHOWN]), *more] or ["none"]
+        shown = list(map(str, public[:_SIGNALS_SHOWN]))
+        if len(public) > _SIGNALS_SHOWN:
+            shown.append(f"and {len(public) - _SIGNALS_SHOWN:,} more")
+        return shown or ["none"]
 
     def _stage_row(self, name: str, ms: float) -> list[str]:
         width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))

@@ -19,7 +19,7 @@ class Controls:
     def __init__(
         self, tuning: Tuning, automatic: dict[str, int], on_cpu: bool, changed: Callable[[], None]
     ) -> None:
-        """`automatic` has what a run works out for the counts that a `Tuning` leaves open."""
+        """`automatic` holds the value that a run would choose for each count that is not set."""
         self._automatic, self._changed, self._setting = automatic, changed, False
         self.widgets = {name: self._widget(name, on_cpu) for name in KNOBS}
         self._set(tuning)
@@ -36,7 +36,10 @@ class Controls:
         )
         folded = w.Accordion([others], selected_index=None)
         folded.set_title(0, "Other knobs")
-        self.box = w.VBox([row(_IN_VIEW[:2]), row(_IN_VIEW[2:]), folded, *[_text(note)] * on_cpu])
+        rows = [row(_IN_VIEW[:2]), row(_IN_VIEW[2:]), folded]
+        if on_cpu:
+            rows.append(_text(note))
+        self.box = w.VBox(rows)
 
     def tuning(self) -> Tuning:
         values = {name: widget.value for name, widget in self.widgets.items()}

@@ -9,7 +9,7 @@ from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.labels import LINE_COLOURS, on_worker
 
 Line = dict[str, Any]
-"""`legend`, `colour`, and lists of `time` and `value`. Each value holds until the next."""
+"""A line has `legend`, `colour`, and lists `time` and `value`. A value lasts until the next."""
 
 Points = list[tuple[float, float]]
 
@@ -39,7 +39,7 @@ _PLOTS: dict[str, dict[str, tuple[str, float]]] = {
 
 
 def counters(timeline: Timeline, end: float) -> dict[str, list[Line]]:
-    """Each plot's lines. A metric with no samples has no line."""
+    """Returns each plot's lines by its title. A metric with no samples has no line."""
     series = _series(timeline, end)
     plots: dict[str, list[Line]] = defaultdict(list)
     for title, lines in _PLOTS.items():
@@ -52,7 +52,7 @@ def counters(timeline: Timeline, end: float) -> dict[str, list[Line]]:
 
 
 def _series(timeline: Timeline, end: float) -> dict[tuple[str, int], Points]:
-    """By metric and device."""
+    """Collects the times and values to plot for each metric and device."""
     analysis = timeline.analysis
     series: dict[tuple[str, int], Points] = defaultdict(list)
     for sample in timeline.samples:
@@ -76,7 +76,7 @@ def _series(timeline: Timeline, end: float) -> dict[tuple[str, int], Points]:
 def _legend(timeline: Timeline, label: str, metric: str, device: int) -> str:
     if timeline.workers and metric != "queue":
         return on_worker(timeline.workers[device], label)
-    return label + f" {device}" * bool(device)
+    return f"{label} {device}" if device else label
 
 
 def _thinned(points: Points, scale: float) -> Line:

@@ -1,4 +1,4 @@
-"""`cz.save_timeline`."""
+"""Saves a timeline as a trace, for Perfetto, as a cuzk log or as a web page."""
 
 import gzip
 from collections.abc import Callable, Mapping

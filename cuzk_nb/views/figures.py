@@ -72,7 +72,7 @@ def _counter() -> figure:
 
 @functools.cache
 def toolkit() -> bytes:
-    """BokehJS from its own wheel, and the figures. Nothing comes from a network."""
+    """Packs BokehJS, from its own wheel, with the empty figures. Nothing comes from a network."""
     library = Path(bokeh.__file__).parent / "server" / "static" / "js" / "bokeh.min.js"
     figures = {"waterfall": json_item(_waterfall()), "counter": json_item(_counter())}
     return packed({"bokeh": library.read_text(encoding="utf-8"), **figures})

@@ -53,4 +53,5 @@ STAGES = {
 
 
 def on_worker(worker: str, label: str) -> str:
+    """Marks a label with the name of its Dask worker."""
     return f"[{worker}] {label}"

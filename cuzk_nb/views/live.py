@@ -1,4 +1,4 @@
-"""The widget that hosts the plots, and keeps them up with a timeline that is still growing."""
+"""The widget that shows the plots, and updates them from a timeline that is still growing."""
 
 import time
 from collections.abc import Callable
@@ -14,11 +14,14 @@ from cuzk_nb.views.timelines import TimelineView, new_still_class
 
 _SHORTEST_PERIOD = 0.25
 _SHARE_OF_TIME = 0.1
-"""Shaping a frame holds the GIL, so frames come more rarely as they grow."""
+"""Shaping frames may take this share of the time. It holds the GIL, so large ones are rare."""
 
 
 class Plots(anywidget.AnyWidget):
-    """A frame is state and not a message, so a page that is reloaded gets the latest one."""
+    """The live plots. A frame is all that they show at one moment.
+
+    It is the widget's state and not a message, so a page that is reloaded gets the latest frame.
+    """
 
     _esm = SCRIPT.read_text(encoding="utf-8")
     toolkit = traitlets.Bytes().tag(sync=True)
@@ -31,7 +34,7 @@ class Plots(anywidget.AnyWidget):
         self._due = 0.0
 
     def follow(self, so_far: Callable[[], Timeline]) -> None:
-        """Call it as often as you like; it draws when a frame is due."""
+        """Draws the timeline so far if a new frame is due. It may be called at any rate."""
         start = time.perf_counter()
         if start >= self._due:
             self.frame = TimelineView({"": so_far()}, by_stage=False).frame()
@@ -41,6 +44,6 @@ class Plots(anywidget.AnyWidget):
 
 
 def bundle(widget: ipywidgets.Widget, description: str) -> dict[str, Any]:
-    """With fixed text, where a widget's own would hold addresses and all its state."""
+    """The widget's display bundle, with `description` in place of its long and changing repr."""
     view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     return {"text/plain": description, "application/vnd.jupyter.widget-view+json": view}

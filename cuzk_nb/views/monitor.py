@@ -30,7 +30,7 @@ class Monitor:
         self._stopped.set()
 
     def watch(self, seconds: float, finished: Callable[[Timeline], None]) -> None:
-        """Until `seconds` have passed, Stop is pressed, or an interrupt comes."""
+        """Samples and draws until `seconds` have passed, Stop is pressed, or an interrupt comes."""
         deadline = time.monotonic() + seconds
         try:
             with self._recorder.sampling(self._bus_ids, whole_machine=True):

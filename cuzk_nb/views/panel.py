@@ -15,7 +15,10 @@ from cuzk_nb.views.counters import counters
 from cuzk_nb.views.labels import IDLE_STYLES, STAGES, STYLES, on_worker
 
 Panel = dict[str, Any]
-"""`title`, `end`, `lanes`, `groups` of bars that share a lane and a look, `jobs` and `counters`."""
+"""A panel has `title`, `start`, `end`, `lanes`, `groups`, `jobs` and `counters`.
+
+A group holds the bars that share a lane and a look.
+"""
 
 _MOST_SYNTHESIS_LANES = 8
 
@@ -31,7 +34,7 @@ Place = tuple[tuple[int, ...], str]
 
 
 def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) -> Panel:
-    """`by_stage` gives each stage a lane, which by default is done for a single proof."""
+    """Shapes a timeline. `by_stage` gives each stage a lane, as is the default for one proof."""
     if by_stage is None:
         by_stage = not timeline.estimated and len(timeline.analysis.rows("window")) == 1
     grouped: dict[tuple[Place, Kind, str], list[Span]] = defaultdict(list)
@@ -50,8 +53,11 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
     groups.sort(key=lambda item: (item[0], -item[1]["height"]))
     ends = [max(group["end"]) for _, group in groups] + [s.time for s in timeline.samples[-1:]]
     end = max(ends, default=0)
+    title = timeline.title
+    if label and not timeline.origin:
+        title = f"{label}: {title}"
     return {
-        "title": f"{label}: " * (label != "" and not timeline.origin) + timeline.title,
+        "title": title,
         "start": 0 if groups or not timeline.samples else timeline.samples[0].time,
         "end": end,
         "lanes": list(dict.fromkeys(lane for (_, lane), _ in groups)),
@@ -62,6 +68,7 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
 
 
 def _by_stage(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
+    """Places each span of work in a lane named after its stage."""
     ranks: dict[str, int] = {}
     for span in timeline.spans:
         if span.kind in WORK:
@@ -69,6 +76,7 @@ def _by_stage(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
 
 
 def _by_role(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
+    """Places each span in the lane of what ran it: a synthesis, a worker or the device."""
     hosts: dict[int, list[Span]] = defaultdict(list)
     for span in timeline.spans:
         if span.kind == "synthesis" or span.name == "pin":
@@ -98,17 +106,20 @@ def _place(
 
 
 def _on(timeline: Timeline, device: int, lane: str) -> str:
+    """Adds the device or the Dask worker to a lane's name, if there are several."""
     if timeline.workers:
         return on_worker(timeline.workers[device], lane)
     return f"{lane} {device}" if len(timeline.devices) > 1 else lane
 
 
 def _on_host(timeline: Timeline, device: int, rank: tuple[int, ...], lane: str) -> Place:
-    """One host serves all of its devices, but each worker of a cluster has its own such lanes."""
+    """Places a lane of the host's work. A host's devices share it, but Dask workers do not."""
     if not timeline.workers:
         return rank, lane
-    is_above = rank[0] <= 0
-    return (1, device, rank[0] - is_above, *rank[1:]), _on(timeline, device, lane)
+    order = rank[0]
+    if order <= 0:  # The lane goes above those of the GPU workers, which have the order 0.
+        order -= 1
+    return (1, device, order, *rank[1:]), _on(timeline, device, lane)
 
 
 def _meaning(kind: Kind, name: str) -> str:

@@ -14,7 +14,7 @@ _INK, _GRID = "#222222", "#dddddd"
 
 
 def picture(panels: list[Panel]) -> bytes | None:
-    """The panels one above another. None if none has bars."""
+    """Draws the panels one above another. It gives None if no panel has bars."""
     images = [_draw(panel) for panel in panels if panel["lanes"]]
     if not images:
         return None

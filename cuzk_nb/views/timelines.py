@@ -41,9 +41,11 @@ class TimelineView:
 
     @cached_property
     def panels(self) -> list[Panel]:
-        labelled = len(self._timelines) > 1
-        items = self._timelines.items()
-        return [panel(t, name * labelled, by_stage=self._by_stage) for name, t in items]
+        are_several = len(self._timelines) > 1
+        return [
+            panel(timeline, name if are_several else "", by_stage=self._by_stage)
+            for name, timeline in self._timelines.items()
+        ]
 
     @cached_property
     def words(self) -> str:
@@ -54,14 +56,14 @@ class TimelineView:
 
     @property
     def text(self) -> str:
-        """For where there is no plot to carry the titles."""
+        """The titles and the report, for a place that cannot show plots."""
         return "\n".join([*(panel["title"] for panel in self.panels), self.words])
 
     def frame(self) -> bytes:
         return packed({"panels": self.panels, "words": self.words})
 
     def page(self) -> str:
-        """Works offline, with no server."""
+        """An HTML page with the plots, which works offline and needs no server."""
         script = SCRIPT.read_text(encoding="utf-8")
         data = {"toolkit": _base64(toolkit()), "frame": _base64(self.frame())}
         return _PAGE.format(words=escape(self.text), script=script, **data)

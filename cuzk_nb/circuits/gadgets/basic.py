@@ -22,7 +22,7 @@ def signal_array(values: Iterable[Any]) -> Signals:
 
 
 def assert_equal(a: Any, b: Any) -> None:
-    """Requires a = b, element by element for arrays. One constraint, which may hold a product."""
+    """Requires a = b, element by element for arrays. Each element costs one constraint."""
     for single, array in ((a, b), (b, a)):
         is_unknown = isinstance(single, Signal) and as_signal(single).constant is None
         if is_unknown and not isinstance(array, Signal | int) and not np.array(array, object).size:
@@ -31,7 +31,7 @@ def assert_equal(a: Any, b: Any) -> None:
 
 
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """One of two values or arrays. The condition must be 0 or 1.
+    """Gives `if_true` where the condition is 1, and `if_false` where it is 0. It must be a bit.
 
     Both sides are computed, and the assertions of both must hold.
     """
@@ -46,20 +46,20 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 def is_zero(x: Any) -> Any:
-    """1 where x is 0, else 0. Two constraints; `a == b` is `is_zero(a - b)`."""
+    """Gives 1 where x is 0, else 0, for two constraints. `a == b` is `is_zero(a - b)`."""
     return tested(Signal.is_zero, x)
 
 
 def to_bits(x: Any, bits: int | None = None) -> Signals:
     """The bits of x, lowest first, which also requires x < 2^bits.
 
-    By default, all 254 or 255 bits of the one representative that is below r.
+    By default it gives all 254 or 255 bits of the one representative that is below r.
     """
     return split_bits(as_signal(x).asserted(), bits)
 
 
 def split_bits(x: Signal, bits: int | None) -> Signals:
-    """`to_bits` for a gadget that knows that x fits, so that this is no assertion about x."""
+    """Does what `to_bits` does, for a gadget that knows that x fits. It notes no assertion."""
     tracer = x.tracer
     full = tracer.r.bit_length()
     bits = full if bits is None else _bit_count(bits, full)
@@ -94,7 +94,7 @@ def assert_range(x: Any, bits: int) -> None:
 
 
 def from_bits(bits: Iterable[Any]) -> Signal:
-    """Σ 2^i·bits[i], modulo r. Each must be 0 or 1."""
+    """Gives Σ 2^i·bits[i], modulo r. It requires each bit to be 0 or 1."""
     tracer, signals = as_signal(0).tracer, signal_array(bits)
     total: Sum = {}
     weight = 1
@@ -107,7 +107,7 @@ def from_bits(bits: Iterable[Any]) -> Signal:
 
 
 def less_than(a: Any, b: Any, bits: int) -> Any:
-    """1 if a < b, else 0. Requires both to be below 2^bits."""
+    """Gives 1 if a < b, else 0. It requires both to be below 2^bits."""
 
     def compare(x: Signal, y: Signal) -> Any:
         _bit_count(bits, x.tracer.r.bit_length() - 2)
@@ -118,7 +118,10 @@ def less_than(a: Any, b: Any, bits: int) -> Any:
 
 
 def _require_at_most(bits: Signals, bound: int) -> None:
-    """While the bits above equal the bound's, a bit may be set only where the bound's is."""
+    """Requires the value of the bits to be at most `bound`.
+
+    While the higher bits equal the bound's, a bit may be set only where the bound's is.
+    """
     equal_so_far = as_signal(1)
     for i in reversed(range(len(bits))):
         if bound >> i & 1:

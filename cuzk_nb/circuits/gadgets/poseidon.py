@@ -19,11 +19,11 @@ from cuzk_nb.errors import CircuitError
 
 _FULL_ROUNDS = 8
 _PARTIAL_ROUNDS = (56, 57, 56, 60, 60, 63, 64, 63, 60, 66, 60, 65, 70, 60, 64, 68)
-"""For 1 to 16 inputs."""
+"""The number of partial rounds for 1 to 16 inputs."""
 
 
 def poseidon(inputs: Iterable[Any], *, curve: str = "bn254") -> Any:
-    """The hash of 1 to 16 field elements: 241 constraints for two.
+    """The hash of 1 to 16 field elements. Two elements cost 241 constraints.
 
     Outside a circuit it hashes integers, in the scalar field of `curve`.
     """
@@ -89,7 +89,7 @@ def _constants(r: int, width: int) -> tuple[list[list[int]], list[list[int]]]:
 
 
 def _grain(bits: int, width: int, partial_rounds: int) -> Iterator[int]:
-    """`bits`-bit numbers from the 80-bit self-shrinking LFSR, seeded with the parameters."""
+    """Yields numbers of `bits` bits from the Grain LFSR, seeded with the parameters."""
     seed = f"010000{bits:012b}{width:012b}{_FULL_ROUNDS:010b}{partial_rounds:010b}" + "1" * 30
     state = int(seed, 2)
 

@@ -32,7 +32,7 @@ def _fraction_of_root(n: int, degree: int) -> int:
 def sha256(bits: Iterable[Any]) -> Signals:
     """The 256 bits of the digest of a message of bits, about 26,000 constraints a block.
 
-    In both, each byte has its top bit first, as from `numpy.unpackbits`.
+    In the message and in the digest, each byte has its top bit first, as from `numpy.unpackbits`.
     """
     message = [bit.as_bit() for bit in signal_array(bits)]
     length = map(int, f"{len(message):064b}")
@@ -78,7 +78,7 @@ def _choose(x: Word, y: Word, z: Word) -> Word:
 
 
 def _majority(x: Word, y: Word, z: Word) -> Word:
-    """x or y where z is set, else x and y."""
+    """The majority of three bits is x | y where z is 1, and x & y where z is 0."""
     both = [a & b for a, b in zip(x, y, strict=True)]
     either = [a + b - ab for a, b, ab in zip(x, y, both, strict=True)]
     for bit in either:

@@ -17,7 +17,10 @@ _TERMINAL_SECONDS = 5
 
 
 def show(shell: InteractiveShell, timelines: Mapping[str, Timeline]) -> None:
-    """A reopened notebook ignores fallbacks in a widget's own output, so the still is another."""
+    """Displays the live plots, and then a still picture of them.
+
+    The picture is a separate output, because a reopened notebook ignores a widget's own fallback.
+    """
     view = TimelineView(timelines)
     if not has_widgets(shell):
         display({"text/plain": view.text}, raw=True)
@@ -30,7 +33,7 @@ def show(shell: InteractiveShell, timelines: Mapping[str, Timeline]) -> None:
 def monitor(
     shell: InteractiveShell, seconds: float | None, finished: Callable[[Timeline], None]
 ) -> Monitor:
-    """Blocks for `seconds`; without them, goes on in the background until it is stopped."""
+    """Watches the GPUs. It blocks for `seconds`, or else runs in the background until stopped."""
     live, handle = Monitor(), None
     if has_widgets(shell):
         display(bundle(live.box, "(live plots, which need a running kernel)"), raw=True)
