@@ -35,7 +35,7 @@ class Curve:
     """The twist's constant is b / ξ (D) or b · ξ (M)."""
     g1_generator: tuple[int, int]
     g2_generator: tuple[int, int, int, int]
-    """x.c0, x.c1, y.c0, y.c1."""
+    """The coordinates are in the order x.c0, x.c1, y.c0, y.c1."""
 
     @property
     def base_words(self) -> int:
@@ -85,12 +85,12 @@ class Group:
 
     @property
     def limb_products(self) -> int:
-        """The 32-bit products in one product of coordinates."""
+        """How many 32-bit products one product of coordinates takes."""
         return 2 * (2 * self.curve.base_words) ** 2 * (1 if self.degree == 1 else 3)
 
     @property
     def xyzz_bytes(self) -> int:
-        """Bytes of a point in the coordinates that sums are kept in."""
+        """Bytes in a point in XYZZ coordinates, which sums are kept in."""
         return 2 * self.point_bytes
 
     @property
@@ -164,7 +164,7 @@ def named_curve(name: object) -> Curve:
 
 
 def scalar_field_curve(r: int) -> Curve:
-    """circom's files name a curve only by its primes."""
+    """Returns the curve whose group order is r. circom's files name a curve only by its primes."""
     for curve in CURVES:
         if curve.r == r:
             return curve

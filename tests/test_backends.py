@@ -13,7 +13,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.kernels import choice
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.timeline import nvml
 
 
@@ -115,7 +115,7 @@ def failing_cupy(monkeypatch):
             raise RuntimeError("libnvrtc.so was not found")
 
         monkeypatch.setattr(runtime, "getDevice", get_device)
-        monkeypatch.setattr(cuda_modules, "nvrtc", load_nvrtc)
+        monkeypatch.setattr(modules, "nvrtc", load_nvrtc)
         monkeypatch.setattr(metadata, "distributions", lambda name: {name} & set(wheels))
         monkeypatch.setattr(nvml, "find_driver", lambda: nvml.Driver("550.1", driver, ("T4",)))
         with pytest.raises(cz.CuzkError) as error:

@@ -1,6 +1,7 @@
 """Compiling and caching the CUDA sources. NVRTC needs no GPU."""
 
 import os
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,12 +11,14 @@ from support import unavailable
 import cuzk_nb as cz
 from cuzk_nb import progress
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN
+from cuzk_nb.kernels import constants
 from cuzk_nb.kernels.backend import Msm, MsmLimits
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.modules import Module
 from cuzk_nb.kernels.cuda.msm import GpuMsm
 from cuzk_nb.kernels.cuda.windows import Chip, best_table
+from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.timeline import nvml
 
 QUICK = Module("sort.cu", BN254)
@@ -25,7 +28,7 @@ ARCHS = [int(arch) for arch in os.environ.get("CUZK_NB_TEST_ARCHS", "75 90").spl
 @pytest.fixture
 def nvrtc():
     try:
-        cuda_modules.nvrtc().getVersion()
+        modules.nvrtc().getVersion()
     except (ImportError, RuntimeError):
         unavailable("needs CuPy and NVRTC, from the cuda12 or cuda13 extra")
 
@@ -33,31 +36,40 @@ def nvrtc():
 @pytest.fixture
 def native(nvrtc, tmp_path, monkeypatch):
     """A copy of the sources that the test may edit, and an empty cache."""
-    copy = shutil.copytree(cuda_modules.NATIVE, tmp_path / "native")
-    monkeypatch.setattr(cuda_modules, "NATIVE", copy)
+    copy = shutil.copytree(modules.NATIVE, tmp_path / "native")
+    monkeypatch.setattr(modules, "NATIVE", copy)
     monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path / "cache"))
-    cuda_modules.sources.cache_clear()
+    forget_sources()
     yield copy
-    cuda_modules.sources.cache_clear()
+    forget_sources()
+
+
+def forget_sources():
+    modules.sources.cache_clear()
+    modules.signatures.cache_clear()
+
+
+def all_modules(curve):
+    points = [Module("points.cu", group) for group in (curve.g1, curve.g2)]
+    return modules.proof_modules(curve) + points
 
 
 def load():
     """As a new process would: the cubin, and the progress that the user saw."""
-    cuda_modules.sources.cache_clear()
+    forget_sources()
     messages = []
     with progress.reporting_to(messages.append):
-        [(_, cubin)] = cuda_modules.cubins([QUICK], 90)
+        [(_, cubin)] = modules.cubins([QUICK], 90)
     return cubin, messages
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_every_source_compiles(nvrtc, curve, arch):
-    cuda_modules.check_arch("the GPU", arch)
-    modules = cuda_modules.proof_modules(curve)
-    modules += [Module("points.cu", group) for group in (curve.g1, curve.g2)]
-    assert {m.source for m in modules} == {p.name for p in cuda_modules.NATIVE.rglob("*.cu")}
+    modules.check_arch("the GPU", arch)
+    needed = all_modules(curve)
+    assert {m.source for m in needed} == {p.name for p in modules.NATIVE.rglob("*.cu")}
     with ThreadPoolExecutor(2) as pool:
-        for cubin in pool.map(lambda module: cuda_modules.compile_module(module, arch), modules):
+        for cubin in pool.map(lambda module: modules.compile_module(module, arch), needed):
             assert cubin.startswith(b"\x7fELF")
 
 
@@ -78,7 +90,7 @@ def test_a_gpu_that_cannot_be_compiled_for_is_refused_with_advice(
     properties = {"name": b"Some GPU", "major": arch // 10, "minor": arch % 10}
     monkeypatch.setattr(runtime, "getDevice", lambda: 99)
     monkeypatch.setattr(runtime, "getDeviceProperties", lambda _: properties)
-    monkeypatch.setattr(cuda_modules.nvrtc(), "getVersion", lambda: version)
+    monkeypatch.setattr(modules.nvrtc(), "getVersion", lambda: version)
     monkeypatch.setattr(nvml, "find_driver", lambda: nvml.Driver("580.1", 13, ("Some GPU",)))
     with pytest.raises(cz.CuzkError, match=f"^Some GPU is sm_{arch}.*{advice}"):
         choose_backend("cuda")
@@ -96,9 +108,48 @@ def test_the_cache_serves_until_a_header_changes(native):
     assert messages and edited != cubin
 
 
+def test_nvrtc_finds_the_signatures_that_the_emulated_kernels_have(nvrtc, emulated_gpu, curve):
+    for module in all_modules(curve):
+        text = modules.sources()[f"gpu/{module.source}"]
+        kernels = re.findall(r"^CUZK_KERNEL\((\w+),", text, re.MULTILINE)
+        expected = {kernel: emulated_gpu.signature(module, kernel) for kernel in kernels}
+        assert kernels and modules.signatures(module) == expected
+
+
+def test_the_cuda_backend_checks_a_launch_against_the_struct_as_it_is_now(native, monkeypatch):
+    from cuzk_nb.kernels.cuda.backend import CudaBackend
+
+    without_a_device = object.__new__(CudaBackend)
+    with pytest.raises(cz.CuzkError, match="clear over bn254: argument 1 must be a Buffer"):
+        without_a_device.compile([Launch("clear", BN254, 1, 4096)])
+
+    source = native / "gpu" / "sort.cu"
+    source.write_text(source.read_text().replace("Piece* pieces;", "Piece* pieces; u64 extra;"))
+    forget_sources()
+    modules.check_launch(Launch("clear", BN254, 1, None, 5))
+    forget_sources()
+    monkeypatch.delattr(modules.nvrtc(), "compileProgram")  # The cache must serve from here on.
+    with pytest.raises(cz.CuzkError, match="it takes 2 arguments, but got 1"):
+        without_a_device.compile([Launch("clear", BN254, 1, None)])
+
+
+@pytest.mark.parametrize("field", ["u32 low, high;", "u32 padded;"])
+def test_a_field_of_another_size_does_not_compile(native, field):
+    source = native / "gpu" / "sort.cu"
+    source.write_text(source.read_text().replace("Piece* pieces;", f"Piece* pieces; {field}"))
+    with pytest.raises(cz.CuzkError, match="a pointer or a number of 8 bytes"):
+        modules.signatures(QUICK)
+
+
+def test_a_shared_constant_reaches_the_kernels_from_python(native, monkeypatch):
+    monkeypatch.setattr(constants, "ENTRY_BYTES", 12)
+    with pytest.raises(cz.CuzkError, match=r"sizeof\(Entry\) == ENTRY_BYTES"):
+        load()
+
+
 def test_a_damaged_cache_is_compiled_again(native):
     cubin, _ = load()
-    path = cuda_modules.cache_path(QUICK, 90)
+    path = modules.cache_path(QUICK, 90)
     path.write_bytes(path.read_bytes()[:-100])
     again, messages = load()
     assert messages and again == cubin
@@ -116,9 +167,9 @@ def test_a_compile_error_names_the_file(native):
         load()
 
 
-@pytest.mark.parametrize("dense", [0, 1 << MAX_LOG_DOMAIN])
-def test_plans_at_the_largest_domain_fit_32_bit_indices(group, dense):
-    msm = Msm(group, 1 << MAX_LOG_DOMAIN, dense, dense)
+@pytest.mark.parametrize("wide_count", [0, 1 << MAX_LOG_DOMAIN])
+def test_plans_at_the_largest_domain_fit_32_bit_indices(group, wide_count):
+    msm = Msm(group, 1 << MAX_LOG_DOMAIN, wide_count, wide_count)
     plan = GpuMsm(msm, MsmLimits(8 << 30), Chip(multiprocessors=200, bytes_per_limb_product=0.4))
     for one in plan.windows.passes:
         assert 2 * plan.windows.most_padded(one) < 1 << 32
@@ -138,8 +189,10 @@ def test_a_tables_windows_tile_each_copy_exactly(group, count, most_copies):
     table = best_table(msm, limits, chip, most_copies)
     assert table.copies <= most_copies
     assert table.copies > 1 or count < 1 << 20 or most_copies < 64
-    for dense in (0, count // 100, count):
-        passes = GpuMsm(Msm(group, count, dense, dense, table), limits, chip).windows.passes
+    for wide_count in (0, count // 100, count):
+        passes = GpuMsm(
+            Msm(group, count, wide_count, wide_count, table), limits, chip
+        ).windows.passes
         assert [one.first_bit for one in passes] == [0, *(one.end_bit for one in passes[:-1])]
         assert table.copies == 1 or passes[-1].end_bit == table.bits
         assert table.copies * passes[-1].end_bit >= group.curve.r.bit_length()

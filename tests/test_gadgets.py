@@ -8,8 +8,8 @@ import pytest
 from support import external
 
 import cuzk_nb as cz
-from cuzk_nb.circuits.template import Operation
 from cuzk_nb.curves import BN254
+from cuzk_nb.kernels.constants import Operation
 from cuzk_nb.kernels.scalars import elementwise_product, to_ints, to_words
 
 R = BN254.r

@@ -90,14 +90,14 @@ def run_twice(*arguments):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-@pytest.mark.parametrize("dense", [0, 100, 5000])
-def test_slices_indices_and_any_estimate(backend, rng, indexed, dense):
+@pytest.mark.parametrize("wide_count", [0, 100, 5000])
+def test_slices_indices_and_any_estimate(backend, rng, indexed, wide_count):
     group, logarithms = BN254.g1, distinct(237)
     scalars = [rng.choice([0, 1, 1, 5, rng.randrange(BN254.r)]) for _ in range(500)]
     indices = sorted(rng.sample(range(500), 237)) if indexed else range(237)
     points = backend.upload(stack([multiple(group, k) for k in logarithms]))
     listed = backend.upload(np.array(indices, np.uint32)) if indexed else None
-    msm = Msm(group, 237, dense, most_dense=sum(scalars[i] > 1 for i in indices))
+    msm = Msm(group, 237, wide_count, most_wide=sum(scalars[i] > 1 for i in indices))
     buffers = (points, backend.upload(to_words(scalars)), listed)
     expected = sum(k * scalars[i] for k, i in zip(logarithms, indices, strict=True))
     result = run_twice(backend, msm, *buffers, MsmLimits(1 << 30, slice_points=97))

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from cuzk_nb.circuits.sums import ONE, AnySum, Sum, combined, copied, terms_of
-from cuzk_nb.circuits.template import Operation
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.errors import CircuitError
+from cuzk_nb.kernels.constants import Operation
 
 CANNOT_INDEX = (
     "a signal has no value while the circuit is traced, so it cannot count or index: "

@@ -7,7 +7,6 @@ program keeps its calls, and `native/cpu/synthesis.hpp` runs it.
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +16,12 @@ from cuzk_nb.circuits.circuit import Matrices
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels import library
+from cuzk_nb.kernels.constants import (
+    MINUS_ONE_INDEX,
+    PLUS_ONE_INDEX,
+    SMALL_COEFFICIENT_BITS,
+    Operation,
+)
 from cuzk_nb.kernels.scalars import montgomery
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
@@ -24,16 +29,6 @@ from cuzk_nb.kernels.steps import Words
 Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices]
 """The `starts` and `terms` of a SparseMatrix."""
-
-
-class Operation(IntEnum):
-    """An instruction is one of these, a row, a wire and a count; see `Instruction` in C++."""
-
-    SOLVE = 0
-    CHECK = 1
-    BITS = 2
-    INVERSE = 3
-    CALL = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +170,7 @@ class Template:
 
     def flattened(self) -> Matrices:
         """Builds the matrices A, B and C, with a copy of its rows for every call."""
-        dictionary = {1: 0, self.curve.r - 1: 1}
+        dictionary = {1: PLUS_ONE_INDEX, self.curve.r - 1: MINUS_ONE_INDEX}
         flat = [self._flat(matrix, dictionary, {}) for matrix in range(3)]
         words = montgomery(self.curve, *dictionary)
         a, b, c = (SparseMatrix(self.curve, *rows, words) for rows in flat)
@@ -190,7 +185,7 @@ class Template:
         outcome, bits = np.zeros(2, np.uint64), np.empty(self.wires, np.uint8)
         # Threads that get here first together each build a routine, and only one stays cached.
         routine = self._routine
-        library.call("synthesize", self.curve, 1, routine.address, witness, bits, outcome)
+        library.call("synthesize", self.curve, 1, routine.struct, witness, bits, outcome)
         return int(outcome[0]), not outcome[1]
 
     def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:
@@ -251,7 +246,7 @@ class _Routine:
         self._fields = [
             *(array for rows in (*template.rows, template.hints) for array in rows),
             montgomery(template.curve, *template.coefficients),
-            np.array([k if abs(k) <= 1 << 40 else 0 for k in signed], np.int64),
+            np.array([k if abs(k) <= 1 << SMALL_COEFFICIENT_BITS else 0 for k in signed], np.int64),
             code,
             len(code),
             template.inputs,
@@ -259,5 +254,5 @@ class _Routine:
             np.array([callee.address for callee in self._callees], np.uint64),
         ]
         words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self._fields]
-        self._struct = np.array(words, np.uint64)
-        self.address: int = self._struct.ctypes.data
+        self.struct = np.array(words, np.uint64)
+        self.address: int = self.struct.ctypes.data

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.circuits.sums import Sum
-from cuzk_nb.circuits.template import Call, Operation, Rows, Template, Uses
+from cuzk_nb.circuits.template import Call, Rows, Template, Uses
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import CircuitError
+from cuzk_nb.kernels.constants import MINUS_ONE_INDEX, PLUS_ONE_INDEX, Operation
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
 
@@ -83,7 +84,7 @@ class Tracer:
         """For a source line, the length of its longest row, and how often that has risen."""
         self.curve, self.r = curve, curve.r
         self._inputs, self._wires = inputs, 1 + inputs
-        self._dictionary = {1: 0, curve.r - 1: 1}
+        self._dictionary = {1: PLUS_ONE_INDEX, curve.r - 1: MINUS_ONE_INDEX}
         self._a, self._b, self._c, self._hints = (_RowsBuilder(self._dictionary) for _ in range(4))
         self._origins: list[tuple[str, ...]] = []
         self._calls: list[Call] = []

@@ -5,8 +5,9 @@ Such a test looks like a requirement but is none: the circuit proves whichever w
 
 from collections.abc import Iterable
 
-from cuzk_nb.circuits.template import Call, Operation, Rows, Template
+from cuzk_nb.circuits.template import Call, Rows, Template
 from cuzk_nb.errors import CircuitError
+from cuzk_nb.kernels.constants import Operation
 
 _Known = dict[tuple[Template, frozenset[int]], list[int]]
 """For a template and those of its results that matter, the inputs that then matter."""

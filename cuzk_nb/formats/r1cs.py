@@ -115,7 +115,7 @@ def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
             )
         return dictionary[: size[0]].copy()
 
-    read([0, 0, 0], 0)  # This first pass only counts the terms.
+    read([None, None, None], 0)  # This first pass only counts the terms.
     terms = [np.empty((int(row_starts[-1]), 2), np.uint32) for row_starts in starts]
     dictionary = read(terms, sum(map(len, terms)))
     a, b, c = (SparseMatrix(curve, *rows, dictionary) for rows in zip(starts, terms, strict=True))

@@ -1,1 +1,1 @@
-"""NTT, MSM, batch addition and sparse products, behind one narrow `Backend`."""
+"""The NTT, the MSM and sparse products, on the CPU or on a GPU through the `Backend` interface."""

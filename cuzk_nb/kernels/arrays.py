@@ -91,7 +91,7 @@ def _points(points: Any, curve_name: str) -> tuple[Group, "_Array"]:
     return (curve.g1 if array.words.ndim == 3 else curve.g2), array
 
 
-def _sum(group: Group, bases: "_Array", factors: "_Array", dense: int, backend: str) -> Any:
+def _sum(group: Group, bases: "_Array", factors: "_Array", wide_count: int, backend: str) -> Any:
     count = len(bases.words)
     if len(factors.words) != count:
         raise InputError(f"{factors.name}: expected {count}, one a point, got {len(factors.words)}")
@@ -101,7 +101,7 @@ def _sum(group: Group, bases: "_Array", factors: "_Array", dense: int, backend: 
     if bad is not None:
         raise InputError(f"points[{bad}] is not on the curve of {group}")
     scalars = factors.scalars_on(device, group.curve)
-    result = ReadyMsm(device, Msm(group, count, dense, dense), stored, scalars)()
+    result = ReadyMsm(device, Msm(group, count, wide_count, wide_count), stored, scalars)()
     words = to_words(result.coordinates(), group.curve.base_words)
     return bases.like(words.reshape(bases.words.shape[1:]))
 
@@ -126,7 +126,7 @@ def _on_host(array: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Array:
-    """An argument as uint64 words, in NumPy or CuPy, and the way back to the kind it came as."""
+    """A user's argument as uint64 words, in NumPy or CuPy. It remembers which kind it came as."""
 
     name: str
     words: Any
@@ -160,6 +160,7 @@ class _Array:
         return choose_backend("cpu" if backend == "auto" else backend)
 
     def on(self, device: Backend) -> Buffer:
+        """Returns the words as a buffer that the device's kernels can read."""
         if not self._lives_on(device):
             return device.upload(_on_host(self.words))
         with self.words.device:
@@ -176,6 +177,7 @@ class _Array:
         return buffer
 
     def like(self, words: Words) -> Any:
+        """Converts a result to this argument's kind: integers, NumPy or CuPy."""
         if self.from_ints:
             ints = to_ints(words, words.shape[-1])
             return np.array(ints, object).reshape(words.shape[:-1]).tolist()
@@ -185,7 +187,7 @@ class _Array:
         return words
 
     def like_buffer(self, device: Backend, buffer: Buffer) -> Any:
-        """`buffer` in this argument's shape and kind, without leaving the GPU if it need not."""
+        """Returns `buffer` in this argument's shape and kind. A CuPy result stays on the GPU."""
         if not self._lives_on(device):
             return self.like(device.download(buffer).reshape(self.words.shape))
         cupy = sys.modules["cupy"]

@@ -22,12 +22,12 @@ PIN_REFUSED = "CUDA refused to pin host memory, so some copies use pageable memo
 
 @dataclass(frozen=True)
 class Mirror:
-    """An array on the host and its twin on the device."""
+    """An array on the host and a buffer of the same size on the device, to copy between."""
 
     host: Words
     device: Buffer
     host_buffer: Buffer
-    """`host`, as the device copies it: pinned, unless that was refused."""
+    """The memory of `host`. It is pinned, unless the driver refused to pin it."""
 
     @property
     def upload(self) -> Copy:
@@ -40,92 +40,108 @@ class Mirror:
 
 @dataclass(frozen=True)
 class Table:
-    """Copies of an MSM's bases, end to end, each 2^bits times the one before."""
+    """Precomputed multiples of an MSM's bases, which spend memory to save additions.
+
+    It holds `copies` copies of the bases end to end, and each is 2^bits times the one before.
+    """
 
     copies: int = 1
     bits: int = 0
     payback: int = field(default=0, compare=False)
-    """After about this many MSMs it has saved what it cost to build."""
+    """After about this many MSMs, the table has saved as much time as building it took."""
 
 
 @dataclass(frozen=True)
 class Msm:
-    """The sizes of an MSM, which is all that planning one needs."""
+    """The sizes of a multi-scalar multiplication Σ scalars[i]·bases[i]. A plan needs only these."""
 
     group: Group
     count: int
-    dense: int
-    """About how many of the scalars are above one. It steers the plan, never the result."""
-    most_dense: int
-    """At most how many are. Scratch memory is sized by it."""
+    """The number of bases."""
+    wide_count: int
+    """An estimate of how many scalars are wide (above one). A wrong estimate only costs speed."""
+    most_wide: int
+    """An upper bound on the wide scalars. It must hold, because it sizes the scratch memory."""
     table: Table = Table()
 
 
 @dataclass(frozen=True)
 class MsmLimits:
-    """What trades an MSM's speed against its memory."""
+    """Limits on the memory of an MSM. Lower limits make it slower."""
 
     scratch_bytes: int
-    """A plan that cannot keep to this takes the least that it can."""
+    """The most scratch memory to use. If no plan fits, the one that needs the least is chosen."""
     slice_points: int | None = None
-    """G1 bases are taken this many at a time, and G2 bases half as many. That rules out a table."""
+    """The bases in one slice of G1; a slice of G2 has half as many. A sliced MSM has no table."""
 
 
 @dataclass(frozen=True)
 class MsmBuffers:
+    """The device memory that an MSM uses, apart from its bases."""
+
     scalars: Buffer
     indices: Buffer | None
-    """Point i takes scalars[indices[i]], or without these scalars[i]."""
+    """Base i is multiplied by scalars[indices[i]], or by scalars[i] if `indices` is None."""
     scratch: Buffer
     sums: Buffer
 
 
 class MsmPlan(ABC):
-    """Adds slices of the bases in turn. Then the result is Σ 2^k·sums[k], in XYZZ coordinates."""
+    """How a backend computes one MSM, a slice of the bases at a time.
+
+    The steps leave `sums` partial sums in XYZZ coordinates, and the result is Σ 2^k·sums[k].
+    """
 
     MOST_SUMS = 288
+    """No plan leaves more partial sums: a scalar's bits, and the top window's overshoot."""
 
     msm: Msm
     slice_points: int
     scratch_bytes: int
     sums: int
     products: float | None = None
-    """About how many products of the coordinates' field its additions make, if it can tell."""
+    """An estimate of the plan's products in the coordinates' field, or None if it has none."""
 
     @abstractmethod
     def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        """Adds the slice at `points`, which starts with base `first`. The last also finishes."""
+        """Returns the steps that add the slice at `points`, whose first base has index `first`.
+
+        The steps of the last slice also write the partial sums.
+        """
 
     def slices(self) -> list[tuple[int, int, int]]:
-        """Each slice's first base, and its offset and size in bytes. There is at least one."""
+        """Lists each slice's first base, byte offset and byte size. An empty MSM has one slice."""
         count, size = self.msm.count, self.msm.group.point_bytes
         firsts = range(0, count or 1, self.slice_points or 1)
         return [(i, i * size, min(self.slice_points, count - i) * size) for i in firsts]
 
     def all_steps(self, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        """`points` is the whole table, if there is one."""
+        """Returns the steps of every slice. `points` holds all the bases, or their whole table."""
         parts = ((first, points.rest(offset)) for first, offset, _ in self.slices())
         return [step for first, part in parts for step in self.steps(first, part, buffers)]
 
 
 class Lane(Protocol):
-    """One worker's way onto a device. It runs one script at a time."""
+    """The streams through which one worker uses a device. A lane runs one script at a time."""
 
     def script(self, threads: int | None = None, *, timed: bool = True) -> Script: ...
 
 
 class Backend(ABC):
+    """A device that runs kernels: the CPU, or one GPU."""
+
     name: str
     """Either "cuda" or "cpu"."""
     device: str
-    """The hardware, in words."""
+    """The name of the hardware, for people to read."""
     clock: str
-    """What times its stages, in words."""
+    """The name of the clock that times the stages, for people to read."""
     tile_lanes: int
-    """Items that share one NTT tile."""
+    """How many items of a launch work together on one tile of the NTT."""
     has_own_memory: bool
+    """Whether data must be copied from the host before kernels can read it."""
     bus_id: str | None = None
-    """How NVML finds the device."""
+    """A GPU's address on the PCI bus, by which NVML finds it."""
     _has_warned_of_pins = False
 
     def prepare(self, curve: Curve) -> None:  # noqa: B027
@@ -143,7 +159,7 @@ class Backend(ABC):
 
     @abstractmethod
     def upload(self, array: NDArray[Any]) -> Buffer:
-        """`array` where kernels can read it. They must not write to it: it may be no copy."""
+        """Puts `array` where kernels can read it. They must not write: it may not be a copy."""
 
     @abstractmethod
     def copy(self, target: Buffer, source: Buffer) -> None:
@@ -160,7 +176,7 @@ class Backend(ABC):
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan: ...
 
     def choose_table(self, msm: Msm, limits: MsmLimits, most_copies: int) -> Table:
-        """The table that suits `msm`, which may be no more than its bases."""
+        """Returns the best table for `msm`. A table of one copy is just the bases."""
         return Table()
 
     @abstractmethod
@@ -174,7 +190,7 @@ class Backend(ABC):
     def lane(self) -> Lane: ...
 
     def download(self, buffer: Buffer, into: Words | None = None) -> Words:
-        """A copy of `buffer` on the host: `into`, or a new flat array."""
+        """Returns a copy of `buffer` on the host, in `into` or in a new flat array."""
         words = np.empty(buffer.nbytes // 8, np.uint64) if into is None else into
         assert words.nbytes == buffer.nbytes
         self.copy(Buffer.of(words), buffer)
@@ -185,7 +201,7 @@ class Backend(ABC):
         return Mirror(words, self.empty(words.nbytes), self.pin(words))
 
     def replay(self, steps: Sequence[Step]) -> Callable[[], object]:
-        """A function that runs the steps and waits for them."""
+        """Returns a function that runs the steps and waits for them."""
         if not (self.has_own_memory and any(map(_is_pageable_copy, steps))):
             return self._replay_compiled(steps)
         if not self._has_warned_of_pins:

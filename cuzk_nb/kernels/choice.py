@@ -1,4 +1,4 @@
-"""From `backend="auto"`, `"cuda"` or `"cpu"` to a backend."""
+"""Turns the names "auto", "cuda" and "cpu" into backends."""
 
 import importlib.util
 import threading
@@ -9,8 +9,7 @@ from contextlib import suppress
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.cpu.backend import CpuBackend
-from cuzk_nb.kernels.cuda import advice as cuda_advice
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import advice, modules
 from cuzk_nb.timeline import nvml
 
 BACKENDS = ("auto", "cuda", "cpu")
@@ -18,7 +17,7 @@ BACKENDS = ("auto", "cuda", "cpu")
 _START_FAILURES = (ImportError, OSError, RuntimeError)
 
 _devices: dict[int, Backend] = {}
-_opening = threading.Lock()
+_devices_lock = threading.Lock()
 
 
 def check_backend_name(name: object) -> None:
@@ -27,13 +26,16 @@ def check_backend_name(name: object) -> None:
 
 
 def choose_backend(name: str | Backend) -> Backend:
-    """`auto` takes the GPU if it works, and warns if it cannot use one that is not hidden."""
+    """Returns the named backend. "auto" is the GPU if that works, and otherwise the CPU.
+
+    "auto" warns if a GPU is visible but cannot be used.
+    """
     if isinstance(name, Backend):
         return name
     check_backend_name(name)
     if name == "cuda":
         return cuda_backend()
-    if name == "auto" and not cuda_advice.gpus_are_hidden() and nvml.find_driver() is not None:
+    if name == "auto" and not advice.gpus_are_hidden() and nvml.find_driver() is not None:
         try:
             return cuda_backend()
         except BackendError as error:
@@ -47,7 +49,7 @@ def best_backend() -> str:
 
 
 def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
-    """As `choose_backend`, but with every visible GPU that can run the kernels."""
+    """Works as `choose_backend` does, but returns every visible GPU that can run the kernels."""
     if not isinstance(name, str | Backend):
         return list(name)
     first = choose_backend(name)
@@ -63,26 +65,26 @@ def choose_backends(name: str | Backend | Sequence[Backend]) -> list[Backend]:
 
 
 def cuda_backend(index: int | None = None) -> Backend:
-    """The backend of a device, by default CuPy's current one."""
+    """Returns the backend of the GPU with this index, by default CuPy's current one."""
     if importlib.util.find_spec("cupy") is None:
-        raise BackendError(cuda_advice.explain("CuPy", None))
+        raise BackendError(advice.explain("CuPy", None))
     try:
         import cupy
 
         from cuzk_nb.kernels.cuda.backend import CudaBackend
 
         index = cupy.cuda.runtime.getDevice() if index is None else index
-        with _opening:
+        with _devices_lock:
             if index not in _devices:
                 _check_nvrtc()
                 _devices[index] = CudaBackend(index)
             return _devices[index]
     except _START_FAILURES as error:
-        raise BackendError(cuda_advice.explain("CuPy", error)) from error
+        raise BackendError(advice.explain("CuPy", error)) from error
 
 
 def _check_nvrtc() -> None:
     try:
-        cuda_modules.nvrtc().getVersion()
+        modules.nvrtc().getVersion()
     except _START_FAILURES as error:
-        raise BackendError(cuda_advice.explain("NVRTC", error)) from error
+        raise BackendError(advice.explain("NVRTC", error)) from error

@@ -2,12 +2,12 @@
 
 from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.constants import MAX_LOG_TILE
 from cuzk_nb.kernels.scalars import montgomery, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
-_MAX_LOG_TILE = 10
 _FEWEST_TILES = 4096
-"""With fewer, a GPU's last wave of them is part empty, and tiles half the size do better."""
+"""With fewer tiles than this a GPU ends up partly idle, so tiles of half the size are used."""
 
 
 class Domain:
@@ -27,24 +27,27 @@ class Domain:
         backend.run([Launch("fill_products", curve, count, self._twiddles, *factors)])
 
     def to_reversed(self, values: Buffer, *, inverse: bool = False) -> list[Step]:
-        """From natural to bit-reversed order. The inverse leaves out the factor 1/size."""
+        """Transforms from natural to bit-reversed order. The inverse omits the factor 1/size."""
         return self._passes("ntt_to_reversed", values, inverse)[::-1]
 
     def to_natural(self, values: Buffer, *, inverse: bool = False) -> list[Step]:
-        """From bit-reversed to natural order. The inverse leaves out the factor 1/size."""
+        """Transforms from bit-reversed to natural order. The inverse omits the factor 1/size."""
         return self._passes("ntt_to_natural", values, inverse)
 
     def to_coset(self, values: Buffer) -> list[Step]:
-        """From a polynomial's values on the domain to its values on the odd coset."""
+        """Turns a polynomial's values on the domain into its values on the odd coset."""
         shift = self._shift(values, 1, inverse=False)
         return [*self.to_reversed(values, inverse=True), shift, *self.to_natural(values)]
 
     def from_coset(self, values: Buffer, scale: int) -> list[Step]:
-        """From values on the odd coset to `scale` times the coefficients, bit-reversed."""
+        """Turns values on the odd coset into `scale` times the coefficients, bit-reversed."""
         return [*self.to_reversed(values, inverse=True), self._shift(values, scale, inverse=True)]
 
     def lagrange_at(self, x: int, scale: int = 1) -> Words:
-        """scale·L_j(x) for every j, where L_j is 1 at ω^j: the inverse NTT of the powers of x."""
+        """Returns scale·L_j(x) for every j, where the Lagrange polynomial L_j is 1 at ω^j.
+
+        Those values are the inverse NTT of the powers of x.
+        """
         powers, result = (self.backend.empty(self.size * SCALAR_BYTES) for _ in range(2))
         start = self.backend.upload(to_words([scale % self.curve.r]))
         squares = self._constants(*(pow(x, 1 << k, self.curve.r) for k in range(self.log_size)))
@@ -53,7 +56,7 @@ class Domain:
         return self.backend.download(result).reshape(self.size, -1)
 
     def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:
-        """A whole NTT or inverse NTT of one vector, in natural order, leaving `source` as it is."""
+        """Writes the NTT or inverse NTT of `source` to `target`. Both are in natural order."""
         factor = self._constants(pow(self.size, -1, self.curve.r) if inverse else 1)
         reverse = Launch(
             "bit_reverse", self.curve, self.size, target, source, factor, self.log_size
@@ -61,7 +64,7 @@ class Domain:
         return [reverse, *self.to_natural(target, inverse=inverse)]
 
     def _shift(self, values: Buffer, scale: int, *, inverse: bool) -> Launch:
-        """Coefficient j times scale·g^±j / size."""
+        """Multiplies coefficient j by scale·g^j / size, or with `inverse` by scale·g^-j / size."""
         r = self.curve.r
         scale *= pow(self.size, -1, r)
         factors = self._constants(scale, scale * pow(self._g, -1 if inverse else 1, r))
@@ -69,18 +72,20 @@ class Domain:
         return Launch("shift_to_coset", self.curve, values.nbytes // SCALAR_BYTES, *arguments)
 
     def _passes(self, kernel: str, values: Buffer, inverse: bool) -> list[Step]:
-        """The fewest passes, as even as they can be, from the lowest index bits up."""
+        """Spreads the NTT's stages evenly over the fewest passes, from the lowest index bit up."""
         elements = values.nbytes // SCALAR_BYTES
-        are_few = self.backend.has_own_memory and elements >> _MAX_LOG_TILE < _FEWEST_TILES
-        log_tile = min(self.log_size, _MAX_LOG_TILE - are_few)
+        are_few = self.backend.has_own_memory and elements >> MAX_LOG_TILE < _FEWEST_TILES
+        log_tile = min(self.log_size, MAX_LOG_TILE - 1 if are_few else MAX_LOG_TILE)
         items = (elements >> log_tile) * self.backend.tile_lanes
         count = -(-self.log_size // (log_tile or 1))
         steps: list[Step] = []
         low = 0
         for index in range(count):
             stages = -(-(self.log_size - low) // (count - index))
-            # A round takes two stages, but a tile keeps room for two adjacent columns.
-            stages += stages % 2 and stages < min(log_tile - 1, self.log_size - low)
+            # The kernel does two stages at a time, so an odd count is rounded up if the tile then
+            # still has room for two adjacent columns.
+            if stages % 2 and stages < min(log_tile - 1, self.log_size - low):
+                stages += 1
             shape = (self.log_size, log_tile, low, stages, log_tile - stages if low else 0)
             arguments = (values, self._twiddles, *shape, int(inverse))
             steps.append(Launch(kernel, self.curve, items, *arguments))

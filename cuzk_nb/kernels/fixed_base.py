@@ -1,4 +1,4 @@
-"""Many multiples of one point, from a table of its multiples for each window."""
+"""Computes many multiples of one point, from a table of its multiples for each window."""
 
 import numpy as np
 
@@ -17,7 +17,8 @@ class FixedBase:
         self._backend, self._group = backend, base.group
         bits = base.group.curve.r.bit_length()
 
-        def additions(c: int) -> int:  # A table entry costs about 1.5·c, a multiple one a window.
+        def additions(c: int) -> int:
+            """A table entry costs about 1.5·c additions, and a multiple costs one per window."""
             return -(-bits // c) * (expected_count + (3 * c << c) // 4)
 
         self._c = c = min(range(2, 17), key=additions)
@@ -31,7 +32,7 @@ class FixedBase:
         backend.run([fill, _normalize(base.group, self._table, sums)])
 
     def times(self, scalars: Buffer) -> Buffer:
-        """scalars[i]·base, as stored points."""
+        """Returns scalars[i]·base for every i, as stored points on the device."""
         group, count = self._group, scalars.nbytes // SCALAR_BYTES
         result = self._backend.empty(count * group.point_bytes)
         sums = self._backend.empty(min(count, _SLICE) * group.xyzz_bytes)
@@ -46,7 +47,7 @@ class FixedBase:
         return result
 
     def bases(self, scalars: Words) -> Bases:
-        """scalars[i]·base on the host. The device holds only a slice of them at a time."""
+        """Returns scalars[i]·base on the host. The device holds only a slice of them at a time."""
         nonzero = np.flatnonzero(scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3])
         points = pages((len(nonzero), self._group.words), np.uint64)
         for first in range(0, len(points), _SLICE):

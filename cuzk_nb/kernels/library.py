@@ -1,14 +1,12 @@
-"""The compiled CPU library. Its kernels run without the GIL."""
+"""Loads and calls the compiled CPU library. Its kernels run without the GIL."""
 
 import ctypes
 import functools
-import sys
 import threading
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,41 +14,41 @@ from numpy.typing import NDArray
 
 from cuzk_nb.curves import Curve, Group
 from cuzk_nb.errors import BackendError
+from cuzk_nb.kernels.constants import RunStatus
+from cuzk_nb.kernels.library_file import find_library
 from cuzk_nb.kernels.steps import Buffer, Launch
 from cuzk_nb.machine import usable_cpus
 
 _RUN_ARGUMENTS = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_uint, ctypes.c_void_p)
-_OUT_OF_MEMORY = 1
 _MILLISECONDS_BETWEEN_SIGNAL_CHECKS = 50
 
 NOT_FOUND = 2**64 - 1
-"""What a kernel that looks for an invalid element leaves in its index when there is none."""
+"""The start value of a search for an invalid element. A kernel lowers it to any that it finds."""
 
 
 @functools.cache
 def loaded() -> ctypes.CDLL:
-    # An editable install keeps the library in a second folder of this package.
-    for folder in sys.modules["cuzk_nb.kernels"].__path__:
-        if (path := Path(folder, "libcuzk_cpu.so")).exists():
-            break
-    else:
-        raise BackendError("the compiled CPU library is missing: run `pip install .` in the source")
-    found = ctypes.CDLL(str(path))
-    found.cuzk_find.restype = ctypes.c_void_p
-    found.cuzk_find.argtypes = [ctypes.c_char_p, ctypes.c_uint64]
-    found.cuzk_run.argtypes = _RUN_ARGUMENTS
-    return found
+    library = ctypes.CDLL(str(find_library()))
+    library.cuzk_find.restype = ctypes.c_void_p
+    library.cuzk_find.argtypes = [ctypes.c_char_p]
+    library.cuzk_signature.restype = ctypes.c_uint64
+    library.cuzk_signature.argtypes = [ctypes.c_void_p]
+    library.cuzk_run.argtypes = _RUN_ARGUMENTS
+    return library
 
 
 @functools.cache
 def _run_interruptibly() -> Callable[..., int]:
-    """ctypes enters this function with the GIL, and raises any exception that it leaves set."""
+    """Returns the entry point for the main thread.
+
+    ctypes calls it with the GIL, and afterwards raises any exception that a signal handler raised.
+    """
     return ctypes.PYFUNCTYPE(ctypes.c_int, *_RUN_ARGUMENTS)(("cuzk_run_interruptibly", loaded()))
 
 
 @functools.cache
 def _interpreter() -> "ctypes.Array[ctypes.c_void_p]":
-    """The library's `Interpreter`, through which it lets Python's signal handlers run."""
+    """Fills in the C++ struct `Interpreter`, through which the library runs signal handlers."""
     python = ctypes.pythonapi
     functions = (python.PyEval_SaveThread, python.PyEval_RestoreThread, python.PyErr_CheckSignals)
     addresses = [ctypes.cast(function, ctypes.c_void_p) for function in functions]
@@ -62,15 +60,16 @@ def instruction_set() -> str:
 
 
 @functools.cache
-def _find(kernel: str, over: Curve | Group | None, arguments: int) -> int:
+def _find(kernel: str, over: Curve | Group | None) -> tuple[int, int]:
+    """Returns a kernel's address in the library, and its signature."""
     name = f"{kernel}/{over.tag if over else ''}"
-    address: int | None = loaded().cuzk_find(name.encode(), arguments)
+    address: int | None = loaded().cuzk_find(name.encode())
     if address is None:
         raise BackendError(
-            f"the CPU library has no kernel {name} of {arguments} arguments: "
+            f"the CPU library has no kernel {name}: "
             "it was built from other sources, so install the package again"
         )
-    return address
+    return address, loaded().cuzk_signature(address)
 
 
 class Stopped(Exception):
@@ -110,37 +109,41 @@ def stop_if_cancelled() -> None:
 def run(
     launches: Sequence[Launch], threads: int | None = None, *, cancellable: bool = True
 ) -> None:
-    """Runs the launches in order, in one native call.
+    """Checks the launches' arguments, and then runs them in order, in one native call.
 
     Inside `Cancellation.watching()`, that cancellation can stop it. Otherwise Ctrl-C can, on the
     main thread. Either way, the call's own threads have ended before the exception is raised.
     """
     words: list[int] = []
     for launch in launches:
-        words += [_find(launch.kernel, launch.over, len(launch.arguments)), launch.items]
+        address, signature = _find(launch.kernel, launch.over)
+        launch.check(signature)
+        words += (address, launch.items)
         words += launch.words()
     script, flag = array("Q", words), _watched.get() if cancellable else None
     work = (*script.buffer_info(), threads or usable_cpus())
     if cancellable and flag is None and threading.get_ident() == threading.main_thread().ident:
-        outcome = _run_interruptibly()(*work, _interpreter())
+        status = _run_interruptibly()(*work, _interpreter())
     else:
-        outcome = loaded().cuzk_run(*work, flag)
-    if outcome == _OUT_OF_MEMORY:
+        status = loaded().cuzk_run(*work, flag)
+    if status == RunStatus.OUT_OF_MEMORY:
         raise BackendError("the host ran out of memory")
-    if outcome:
+    if status == RunStatus.STOPPED:
         raise Stopped
 
 
-def call(kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int) -> None:
+def call(
+    kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int | None
+) -> None:
     """Runs one kernel on arrays of the host."""
     buffers = (Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments)
     run([Launch(kernel, over, items, *buffers)])
 
 
 def first_invalid(
-    kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int
+    kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int | None
 ) -> int | None:
-    """Runs a kernel whose last argument takes the index of the first invalid item."""
+    """Returns the index of the first invalid item, which the kernel's last argument receives."""
     first = np.array([NOT_FOUND], np.uint64)
     call(kernel, over, items, *arguments, first)
     return None if first[0] == NOT_FOUND else int(first[0])

@@ -16,7 +16,7 @@ from cuzk_nb.errors import BackendError
 
 
 def pages(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    """Zeros, which take no memory until they are written."""
+    """Returns an array of zeros, which takes no memory until it is written."""
     count = math.prod(shape)
     nbytes = max(1, count * np.dtype(dtype).itemsize)
     try:
@@ -29,7 +29,7 @@ def pages(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 def on_pages(array: NDArray[Any]) -> NDArray[Any]:
-    """`array` if it came from `pages`, else a copy that did."""
+    """Returns `array` if it came from `pages`, and otherwise a copy on such pages."""
     base: Any = array
     while isinstance(base, np.ndarray):
         base = base.base

@@ -38,7 +38,7 @@ class Point:
 
     @classmethod
     def from_coordinates(cls, group: Group, coordinates: Sequence[int]) -> "Point":
-        """From plain x, y, or in G2 x.c0, x.c1, y.c0, y.c1; all zeros is infinity."""
+        """Takes plain x, y in G1, or x.c0, x.c1, y.c0, y.c1 in G2. All zeros means infinity."""
         if len(coordinates) != 2 * group.degree:
             raise InputError(f"has {len(coordinates)} coordinates, not {2 * group.degree}")
         if not all(0 <= value < group.curve.q for value in coordinates):
@@ -58,7 +58,7 @@ class Point:
         return not any(self.data)
 
     def coordinates(self) -> tuple[int, ...]:
-        """The inverse of `from_coordinates`."""
+        """Returns the plain coordinates, in the order that `from_coordinates` takes."""
         q, words = self.group.curve.q, self.group.curve.base_words
         unscale = pow(2, -64 * words, q)
         return tuple(value * unscale % q for value in to_ints(self.words, words))
@@ -98,27 +98,27 @@ def first_outside_subgroup(group: Group, points: Words) -> int | None:
 
 
 def weighted_sum(group: Group, sums: Words) -> Point:
-    """Σ 2^k·sums[k], for points in XYZZ coordinates."""
+    """Returns Σ 2^k·sums[k], for points in XYZZ coordinates."""
     result = np.empty(group.words, np.uint64)
     library.call("finish_msm", group, len(sums), result, sums)
     return Point(group, result.tobytes())
 
 
 def fill_table(backend: Backend, group: Group, table: Table, points: Buffer) -> float:
-    """Makes the further copies from the bases at the start of `points`. Returns the seconds."""
+    """Fills a table whose first copy is already in `points`. Returns the seconds that it took."""
     count = points.nbytes // table.copies // group.point_bytes
     shifts = [
         backend.replay([Launch("shift_points", group, count, target, source, table.bits)])
         for source, target in pairwise(points.split(table.copies))
     ]
     start = time.perf_counter()
-    for shift in shifts:  # One at a time, so that an interrupt is heard.
+    for shift in shifts:  # Each copy is a call of its own, so Ctrl-C works between them.
         shift()
     return time.perf_counter() - start
 
 
 class ReadyMsm:
-    """An MSM of buffers on a backend, with scratch memory of its own, to run again and again."""
+    """A planned MSM with scratch memory of its own. Each call runs it and returns the sum."""
 
     def __init__(
         self,
@@ -142,10 +142,10 @@ class ReadyMsm:
 
 
 def linear_combination(group: Group, points: Words, scalars: Words) -> Point:
-    """An MSM on the host, whatever the backend."""
+    """Computes Σ scalars[i]·points[i] on the host."""
     assert len(points) == len(scalars)
     total = np.empty((1, 2 * group.words), np.uint64)
-    library.call("msm", group, len(points), total, points, scalars, 0)
+    library.call("msm", group, len(points), total, points, scalars, None)
     return weighted_sum(group, total)
 
 
@@ -164,8 +164,9 @@ class Bases:
     group: Group
     points: Words
     indices: NDArray[np.uint32] | None
-    """Where each of `points` stands in the vector; None if nothing was left out."""
+    """The index of each of `points` in the vector, or None if no point was left out."""
     length: int
+    """The length of the vector, counting its points at infinity."""
 
     @classmethod
     def from_stored(cls, group: Group, data: NDArray[np.uint8]) -> "Bases":
@@ -181,12 +182,12 @@ class Bases:
 
     @classmethod
     def at(cls, group: Group, points: Words, indices: NDArray[Any], length: int) -> "Bases":
-        """From finite points and their places, in rising order."""
+        """Builds the vector from its finite points and their indices, which must be ascending."""
         listed = None if len(indices) == length else indices.astype(np.uint32, copy=False)
         return cls(group, points, listed, length)
 
     def whole(self, first: int = 0, end: int | None = None) -> Words:
-        """The vector, or a range of it, with its points at infinity."""
+        """Returns the vector, or a range of it, with its points at infinity put back."""
         end = self.length if end is None else min(end, self.length)
         if self.indices is None:
             return self.points[first:end]

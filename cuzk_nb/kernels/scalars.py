@@ -20,32 +20,31 @@ def to_ints(array: Words, words: int = SCALAR_WORDS) -> list[int]:
 
 
 RADIX = 1 << 64 * SCALAR_WORDS
-"""R, of Montgomery form."""
+"""The factor R of Montgomery form, which stores x as x·R mod r."""
 
 
 def montgomery(curve: Curve, *values: int) -> Words:
-    """The values times R: a kernel's product of one of these and a plain value is plain."""
+    """Returns the values times R. A kernel's product of such a value and a plain one is plain."""
     return to_words(value * RADIX % curve.r for value in values)
 
 
 def random_scalars(curve: Curve, count: int, rng: "np.random.Generator") -> Words:
-    """Uniform to within 2^-60. For benchmarks and tests, never for secrets."""
+    """Draws scalars that are uniform to within 2^-60, for benchmarks and tests, never secrets."""
     values = rng.integers(0, 2**64, (count, SCALAR_WORDS), np.uint64)
     values[:, -1] = rng.integers(0, curve.r >> 64 * (SCALAR_WORDS - 1), count, np.uint64)
     return values
 
 
 def scaled(curve: Curve, k: int, x: Words, plus: Words | None = None) -> Words:
-    """k·x + plus."""
+    """Returns k·x[i] + plus[i] for every i."""
     assert plus is None or plus.shape == x.shape
     result = np.empty_like(x)
-    addend = 0 if plus is None else plus
-    library.call("scale_add", curve, len(x), result, montgomery(curve, k), x, addend)
+    library.call("scale_add", curve, len(x), result, montgomery(curve, k), x, plus)
     return result
 
 
 def elementwise_product(curve: Curve, a: Words, b: Words) -> Words:
-    """a[i]·b[i]."""
+    """Returns a[i]·b[i] for every i."""
     assert a.shape == b.shape
     result = np.empty_like(a)
     library.call("scaled_product", curve, len(a), result, a, b)

@@ -8,24 +8,23 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.constants import CHUNK_TERMS
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
 from cuzk_nb.kernels.steps import Buffer, Launch, Words
 
-_CHUNK_TERMS = 32
-
 
 @dataclass(frozen=True, eq=False)
 class SparseMatrix:
-    """Compressed rows. Circuits use few distinct coefficients, so a term names one by index."""
+    """A matrix in compressed rows. Circuits have few distinct coefficients, so they are shared."""
 
     curve: Curve
     starts: NDArray[np.uint32]
     """Row i has the terms from starts[i] up to starts[i + 1]."""
     terms: NDArray[np.uint32]
-    """Pairs of a column and an index into `dictionary`."""
+    """Each term is a pair: its column, and the index of its coefficient in `dictionary`."""
     dictionary: Words
-    """Coefficients in Montgomery form, starting with 1 and -1."""
+    """The distinct coefficients in Montgomery form, starting with 1 and -1."""
 
     @property
     def rows(self) -> int:
@@ -37,7 +36,7 @@ class SparseMatrix:
 
     @property
     def scratch_bytes(self) -> int:
-        return len(self.terms) // _CHUNK_TERMS * SCALAR_BYTES
+        return len(self.terms) // CHUNK_TERMS * SCALAR_BYTES
 
     def upload(self, backend: Backend) -> list[Buffer]:
         assert self.starts[0] == 0 and self.starts[-1] == len(self.terms)
@@ -50,10 +49,10 @@ class SparseMatrix:
     def product(
         self, uploaded: list[Buffer], result: Buffer, vector: Buffer, scratch: Buffer
     ) -> list[Launch]:
-        """The steps of result = matrix·vector."""
+        """Returns the launches that compute result = matrix·vector. `uploaded` is from `upload`."""
         operands = (*uploaded, vector, scratch.part(0, self.scratch_bytes))
         return [
-            Launch("sum_chunks", self.curve, len(self.terms) // _CHUNK_TERMS, *operands, self.rows),
+            Launch("sum_chunks", self.curve, len(self.terms) // CHUNK_TERMS, *operands, self.rows),
             Launch("sum_rows", self.curve, self.rows, *operands, result),
         ]
 
@@ -61,7 +60,7 @@ class SparseMatrix:
         return self.product(self.upload(backend), result, vector, backend.empty(self.scratch_bytes))
 
     def times(self, vector: Words) -> Words:
-        """matrix·vector, on the host."""
+        """Computes matrix·vector on the host."""
         result, cpu = np.empty((self.rows, SCALAR_WORDS), np.uint64), CpuBackend()
         cpu.run(self.product_on(cpu, Buffer.of(result), Buffer.of(vector)))
         return result
@@ -74,7 +73,7 @@ class SparseMatrix:
         return result
 
     def part(self, first: int, end: int) -> "SparseMatrix":
-        """A range of rows, without copying."""
+        """Returns the rows from `first` up to `end`, without copying them."""
         return SparseMatrix(self.curve, self.starts[first : end + 1], self.terms, self.dictionary)
 
     def used_terms(self) -> NDArray[np.uint32]:
@@ -86,7 +85,7 @@ class SparseMatrix:
         return np.flatnonzero(used)
 
     def row(self, index: int) -> list[tuple[int, int]]:
-        """Its columns, with their plain coefficients."""
+        """Returns the terms of one row, as pairs of a column and a plain coefficient."""
         columns, listed = self.part(index, index + 1).used_terms().T
         plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
         return list(zip(columns.tolist(), to_ints(plain), strict=True))

@@ -1,12 +1,15 @@
-"""Work as data, so that one description serves both backends and replays without Python."""
+"""Launches and copies as data, which either backend can run again and again without Python."""
 
+import functools
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.curves import Curve, Group
+from cuzk_nb.errors import BackendError
 
 Words = NDArray[np.uint64]
 
@@ -23,6 +26,7 @@ class Buffer:
 
     @classmethod
     def of(cls, array: NDArray[Any]) -> "Buffer":
+        """Wraps an array of the host, without copying it."""
         assert array.flags.c_contiguous
         return cls(array.ctypes.data, array.nbytes, array, is_pageable=True)
 
@@ -39,10 +43,14 @@ class Buffer:
 
 
 Argument = Buffer | int | None
+"""A Buffer is passed as a pointer, and None as a null pointer."""
 
 
 class Launch:
-    """A kernel over `items` items. The arguments are the fields of its C++ struct, in order."""
+    """One run of a kernel on `items` items, in the version compiled for the curve or group `over`.
+
+    The arguments are the fields of the kernel's C++ struct, in order.
+    """
 
     def __init__(
         self, kernel: str, over: Curve | Group | None, items: int, *arguments: Argument
@@ -53,7 +61,39 @@ class Launch:
         self.arguments = arguments
 
     def words(self) -> list[int]:
+        """Returns the arguments as the 64-bit words of the kernel's struct."""
         return [a.address if isinstance(a, Buffer) else a or 0 for a in self.arguments]
+
+    def check(self, signature: int) -> None:
+        """Raises an error unless the arguments fit the kernel's struct.
+
+        `signature` is what `native/math/signature.hpp` derives from that struct. The control
+        kernels, which are over no curve, take raw addresses, so their arguments are only counted.
+        """
+        expected = signature.bit_length() - 1
+        if len(self.arguments) != expected:
+            problem: str | None = f"it takes {expected} arguments, but got {len(self.arguments)}"
+        elif self.over is None:
+            return
+        else:
+            problem = _wrong_type(signature, *map(type, self.arguments))
+        if problem:
+            raise BackendError(f"cannot launch the kernel {self}: {problem}")
+
+    def __str__(self) -> str:
+        return f"{self.kernel} over {self.over}" if self.over else self.kernel
+
+
+@functools.cache
+def _wrong_type(signature: int, *types: type) -> str | None:
+    """Describes the first argument whose type does not fit its field, if there is one."""
+    pointer_bits = f"{signature:b}"[1:]
+    for number, (bit, given) in enumerate(zip(pointer_bits, types, strict=True), 1):
+        if bit == "1" and not issubclass(given, Buffer | None):
+            return f"argument {number} must be a Buffer or None, not {given.__name__}"
+        if bit == "0" and not issubclass(given, Integral):
+            return f"argument {number} must be an integer, not {given.__name__}"
+    return None
 
 
 @dataclass(frozen=True)

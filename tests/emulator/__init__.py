@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from cuzk_nb.kernels.cpu.backend import CpuBackend
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.msm import GpuMsm
 from cuzk_nb.kernels.cuda.windows import Chip, best_table
-from cuzk_nb.kernels.script import Script, copy_launch
+from cuzk_nb.kernels.script import copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
+from emulator.streams import TwoStreamScript
 
 HERE = Path(__file__).parent
 POISON = 0xDEADBEEFDEADBEEF
@@ -27,23 +28,19 @@ _libraries = {}
 _building = threading.Lock()
 
 
-class _Script(Script):
-    def copy(self, name, copy, *, after=()):
-        facts = {"nbytes": copy.source.nbytes, "pinned": not copy.is_pageable}
-        return self._timing(name, "copy", [copy_launch(copy)], **facts)
-
-
 class EmulatedGpu(CpuBackend):
     name = "emulated"
-    tile_lanes = cuda_modules.NTT_BLOCK
+    tile_lanes = modules.NTT_BLOCK
     has_own_memory = True
+    eager_streams = ("copy",)
+    """The streams that run their steps as early as they may; see `emulator.streams`."""
 
     def __init__(self, build_folder, memory=1 << 30):
         super().__init__(threads=1)
         self.device, self.build_folder, self.memory = "an emulated GPU", build_folder, memory
         self.used = self.peak = 0
         self._status = Buffer.of(np.zeros(1, np.uint64))
-        (build_folder / "constants.hpp").write_text(cuda_modules.sources()["constants.hpp"])
+        (build_folder / "constants.hpp").write_text(modules.sources()["constants.hpp"])
 
     def free_bytes(self):
         return self.memory - self.used
@@ -63,7 +60,9 @@ class EmulatedGpu(CpuBackend):
         return Buffer(array.ctypes.data, array.nbytes, array, is_pageable=refused)
 
     def script(self, threads=None, *, timed=True):
-        return _Script(threads or self.threads, timed=timed)
+        return TwoStreamScript(
+            threads or self.threads, timed=timed, eager_streams=self.eager_streams
+        )
 
     def upload(self, array):
         buffer = self.empty(array.nbytes)
@@ -78,32 +77,44 @@ class EmulatedGpu(CpuBackend):
 
     def compile(self, steps):
         assert not any(step.is_pageable for step in steps if isinstance(step, Copy))
-        modules = {cuda_modules.module_of(step) for step in steps if isinstance(step, Launch)}
-        with _building, ThreadPoolExecutor(2) as pool:
-            missing = list(modules - _libraries.keys())
-            _libraries.update(zip(missing, pool.map(self._build, missing), strict=True))
+        needed = {modules.module_of(step) for step in steps if isinstance(step, Launch)}
+        self._load(needed)
         return [copy_launch(step) if isinstance(step, Copy) else self._call(step) for step in steps]
+
+    def signature(self, module, kernel):
+        """Returns what the host's compiler derives from the kernel's struct."""
+        self._load({module})
+        function = getattr(_libraries[module], f"signature_of_{kernel}")
+        function.restype = ctypes.c_uint64
+        return function()
+
+    def _load(self, needed):
+        with _building, ThreadPoolExecutor(2) as pool:
+            missing = list(needed - _libraries.keys())
+            _libraries.update(zip(missing, pool.map(self._build, missing), strict=True))
 
     def _count(self, nbytes):
         self.used += nbytes
         self.peak = max(self.peak, self.used)
 
     def _call(self, launch):
-        kernel = getattr(_libraries[cuda_modules.module_of(launch)], launch.kernel)
+        module = modules.module_of(launch)
+        launch.check(self.signature(module, launch.kernel))
+        kernel = getattr(_libraries[module], launch.kernel)
         words = np.array(launch.words(), np.uint64)
         arguments = Buffer(words.ctypes.data, words.nbytes, (words, launch))
         address = ctypes.cast(kernel, ctypes.c_void_p).value
-        return Launch("call3", None, 1, self._status, address, launch.items, arguments, len(words))
+        return Launch("call2", None, 1, self._status, address, launch.items, arguments)
 
     def _build(self, module):
         defines = [d for d in module.defines() if d != "-DCUZK_INLINE_PRODUCTS"]
         own = [path.read_text() for path in sorted(HERE.rglob("*.[ch][pu][ph]"))]
-        inputs = repr((module.source, defines, cuda_modules.sources(), own))
+        inputs = repr((module.source, defines, modules.sources(), own))
         library = self.build_folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.so"
         if not library.exists():
             flags = "-std=c++17 -O1 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -x c++"
-            includes = [f"-I{folder}" for folder in (HERE, cuda_modules.NATIVE, self.build_folder)]
-            source = cuda_modules.NATIVE / "gpu" / module.source
+            includes = [f"-I{folder}" for folder in (HERE, modules.NATIVE, self.build_folder)]
+            source = modules.NATIVE / "gpu" / module.source
             command = ["c++", *flags.split(), *defines, *includes, "-include", HERE / "cuda.hpp"]
             subprocess.run([*command, source, "-o", library], check=True)
         return ctypes.CDLL(library)

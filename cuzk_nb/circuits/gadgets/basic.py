@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from cuzk_nb.circuits.signal import Signal, as_signal, elementwise, shaped, tested
 from cuzk_nb.circuits.sums import ONE, Sum
-from cuzk_nb.circuits.template import Operation
 from cuzk_nb.errors import CircuitError
+from cuzk_nb.kernels.constants import Operation
 
 Signals = NDArray[np.object_]
 

@@ -1,4 +1,4 @@
-"""The CPU backend: the GPU's arithmetic headers, compiled and threaded."""
+"""The CPU backend. It runs the compiled library's kernels on the host's threads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ class CpuBackend(Backend):
 
     def __init__(self, threads: int | None = None) -> None:
         self.threads = threads or usable_cpus()
-        self.device = f"CPU, {self.threads} core{'s' * (self.threads > 1)}"
+        self.device = "CPU, 1 core" if self.threads == 1 else f"CPU, {self.threads} cores"
 
     def free_bytes(self) -> int:
         return available_memory()
@@ -49,7 +49,7 @@ class CpuBackend(Backend):
 
 
 class _CpuMsm(MsmPlan):
-    """One slice: the kernel sorts out its own windows and memory."""
+    """A plan of one slice and one launch. The kernel chooses its own windows and memory."""
 
     def __init__(self, msm: Msm) -> None:
         self.msm, self.slice_points, self.scratch_bytes, self.sums = msm, msm.count, 0, 1

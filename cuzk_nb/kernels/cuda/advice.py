@@ -1,4 +1,4 @@
-"""Why the cuda backend cannot start. An install is advised only where it is the cure."""
+"""Explains why the cuda backend cannot start, and advises an install only if that would help."""
 
 import os
 import re
@@ -17,7 +17,7 @@ def gpus_are_hidden() -> bool:
 
 
 def explain(part: Literal["CuPy", "NVRTC"], error: Exception | None) -> str:
-    """The message for a part that raised `error` as it started, or that is not installed."""
+    """Words the failure of `part`, which raised `error`, or is not installed if that is None."""
     driver = nvml.find_driver()
     if driver is None:
         return "the cuda backend needs an NVIDIA GPU and its driver, and this machine shows none"
@@ -53,7 +53,7 @@ def explain(part: Literal["CuPy", "NVRTC"], error: Exception | None) -> str:
 
 
 def _cupy_wheels() -> dict[int, str]:
-    """The installed wheels of CuPy, by the version of CUDA that each is built for."""
+    """Returns the names of CuPy's installed wheels, by the major version of CUDA of each."""
     from importlib import metadata  # It is slow to import, and seldom needed.
 
     names = {major: f"cupy-cuda{major}x" for major in range(11, _NEWEST_CUDA + 1)}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import BackendError
 from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmLimits, MsmPlan, Table
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.modules import Module, module_of
 from cuzk_nb.kernels.cuda.msm import GpuMsm
 from cuzk_nb.kernels.cuda.script import CudaLane
@@ -24,7 +24,8 @@ from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
 
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _PORTABLE = 1  # cudaHostRegisterPortable
-_SLOW_MEMORY = 0.1  # bytes a limb product, for a device that does not give its clocks
+_SLOW_MEMORY = 0.1
+"""The `Chip.bytes_per_limb_product` assumed for a device that does not report its clocks."""
 
 
 class _Allocation:
@@ -52,18 +53,21 @@ def _unpin(array: NDArray[Any]) -> None:
 
 
 _pinnings: weakref.WeakValueDictionary[int, _Pinning] = weakref.WeakValueDictionary()
-_pinning_turn = threading.Lock()
+_pinnings_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class _Compiled:
     graph: Any
     steps: Sequence[Step]
-    """They keep their buffers alive."""
+    """The graph holds only addresses, so the steps are kept to keep their buffers alive."""
 
 
 def _chip(index: int, multiprocessors: int) -> Chip:
-    """A multiprocessor makes 32 limb products a clock, and memory transfers twice a clock."""
+    """Describes a GPU to the MSM's planner.
+
+    In each clock cycle a multiprocessor makes 32 limb products, and the memory makes two transfers.
+    """
     clock, memory_clock, bus_bits = (
         runtime.deviceGetAttribute(attribute, index)
         for attribute in (
@@ -79,16 +83,16 @@ def _chip(index: int, multiprocessors: int) -> Chip:
 class CudaBackend(Backend):
     name = "cuda"
     clock = "CUDA events"
-    tile_lanes = cuda_modules.NTT_BLOCK
+    tile_lanes = modules.NTT_BLOCK
     has_own_memory = True
 
     def __init__(self, index: int) -> None:
         self.index = index
-        self._turn = threading.RLock()  # at the stream below, and at loading modules
+        self._lock = threading.RLock()  # It guards `_stream` and `_modules`.
         properties = runtime.getDeviceProperties(index)
         self.device = properties["name"].decode()
         self.arch = 10 * properties["major"] + properties["minor"]
-        cuda_modules.check_arch(self.device, self.arch)
+        modules.check_arch(self.device, self.arch)
         self.chip = _chip(index, properties["multiProcessorCount"])
         self.bus_id = runtime.deviceGetPCIBusId(index)
         with self.active():
@@ -107,7 +111,7 @@ class CudaBackend(Backend):
             raise BackendError(failure) from error
 
     def _outlook(self) -> str:
-        """Some errors spoil the context for good, and then every call fails, this one included."""
+        """Says whether the GPU still works. After some errors, every later CUDA call fails."""
         try:
             with cupy.cuda.Device(self.index):
                 free, _ = runtime.memGetInfo()
@@ -116,7 +120,10 @@ class CudaBackend(Backend):
         return f"The GPU still works and has {free / 2**20:,.0f} MiB free; no restart is needed"
 
     def prepare(self, curve: Curve) -> None:
-        self._load(cuda_modules.proof_modules(curve))
+        needed = modules.proof_modules(curve)
+        self._load(needed)
+        for module in needed:
+            modules.signatures(module)
 
     @contextmanager
     def annotate(self, text: str) -> Iterator[None]:
@@ -149,7 +156,7 @@ class CudaBackend(Backend):
         return buffer
 
     def copy(self, target: Buffer, source: Buffer) -> None:
-        with self._turn, self.active():
+        with self._lock, self.active():
             self._enqueue(Copy(target, source))
             self._stream.synchronize()
 
@@ -157,12 +164,12 @@ class CudaBackend(Backend):
         address = array.ctypes.data
         if not array.nbytes:
             return Buffer(address, 0, array)
-        with _pinning_turn, self.active():
+        with _pinnings_lock, self.active():
             if (pinning := _pinnings.get(address)) is None:
                 try:
                     pinning = _pinnings[address] = _Pinning(array)
                 except runtime.CUDARuntimeError:
-                    # CuPy has cleared CUDA's last error. One that spoiled the context comes again.
+                    # A refusal is harmless. If the context is broken, the next call fails too.
                     return Buffer.of(array)
         return Buffer(address, array.nbytes, pinning)
 
@@ -173,8 +180,11 @@ class CudaBackend(Backend):
         return best_table(msm, limits, self.chip, most_copies)
 
     def compile(self, steps: Sequence[Step]) -> _Compiled:
-        self._load(list(dict.fromkeys(module_of(s) for s in steps if isinstance(s, Launch))))
-        with self._turn, self.active():
+        launches = [step for step in steps if isinstance(step, Launch)]
+        for launch in launches:
+            modules.check_launch(launch)
+        self._load(list(dict.fromkeys(map(module_of, launches))))
+        with self._lock, self.active():
             self._stream.begin_capture()
             try:
                 for step in steps:
@@ -196,12 +206,12 @@ class CudaBackend(Backend):
         return run
 
     def lane(self) -> Lane:
-        return CudaLane(self)
+        return CudaLane(self.active)
 
-    def _load(self, modules: Sequence[Module]) -> None:
-        with self._turn, self.active():
-            missing = [module for module in modules if module not in self._modules]
-            for module, cubin in cuda_modules.cubins(missing, self.arch):
+    def _load(self, needed: Sequence[Module]) -> None:
+        with self._lock, self.active():
+            missing = [module for module in needed if module not in self._modules]
+            for module, cubin in modules.cubins(missing, self.arch):
                 loaded = cupy.cuda.Module()
                 loaded.load(cubin)
                 self._modules[module] = loaded

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,8 @@ NTT_BLOCK = 128
 GROUP_BLOCK = 128
 
 _CACHE_FORMAT = b"cuzk-nb cubin 1\n"
-"""A cached file is this line, the SHA-256 of the cubin, and the cubin."""
+"""A cached file is this line, the SHA-256 of the cubin, and the cubin. Signatures are
+stored likewise, with their PTX in place of a cubin."""
 
 
 @dataclass(frozen=True)
@@ -40,37 +41,40 @@ class Module:
 
     @property
     def block(self) -> int:
+        """The number of threads in a block."""
         if self.source == "ntt.cu":
             return NTT_BLOCK
         return GROUP_BLOCK if isinstance(self.over, Group) else SCALAR_BLOCK
 
     @property
     def resident_blocks(self) -> int:
-        """To a multiprocessor. Asking for them caps a thread's registers."""
+        """How many blocks must fit one multiprocessor at once. This caps a thread's registers."""
         if self.source == "batch_add.cu" and isinstance(self.over, Group):
             return 2 if self.over.degree == 2 else 3 if self.over.curve.base_words > 4 else 4
         return 5 if self.source == "ntt.cu" else 4 if self.source == "sort.cu" else 1
 
     def defines(self) -> list[str]:
-        # Larger products, inlined, overflow the instruction cache.
+        # Inlining the products of larger points would overflow the instruction cache.
         is_small = isinstance(self.over, Group) and self.over.point_bytes <= 64
         inline = self.source in ("ntt.cu", "scalars.cu") or (
             self.source == "batch_add.cu" and is_small
         )
-        return [
+        defines = [
             "-DCUZK_GPU",
             f"-DCUZK_OVER={self.over.tag}",
             f"-DCUZK_BLOCK={self.block}",
             f"-DCUZK_MIN_BLOCKS={self.resident_blocks}",
-            *["-DCUZK_INLINE_PRODUCTS"] * inline,
         ]
+        if inline:
+            defines.append("-DCUZK_INLINE_PRODUCTS")
+        return defines
 
     def __str__(self) -> str:
         return f"{self.source} for {self.over}"
 
 
 def proof_modules(curve: Curve) -> list[Module]:
-    """What a proof needs, the slowest to compile first."""
+    """Lists the modules that a proof needs, with the slowest to compile first."""
     names = ("batch_add.cu", "buckets.cu")
     over_groups = [Module(name, group) for name in names for group in (curve.g1, curve.g2)]
     return [*over_groups, *(Module(name, curve) for name in ("ntt.cu", "scalars.cu", "sort.cu"))]
@@ -78,7 +82,7 @@ def proof_modules(curve: Curve) -> list[Module]:
 
 @functools.cache
 def sources() -> dict[str, str]:
-    """Every file that NVRTC may see, by the name that includes it."""
+    """Returns the text of every file that NVRTC may read, by its name in an `#include`."""
     files = sorted(p for folder in ("math", "ops", "gpu") for p in (NATIVE / folder).glob("*.*"))
     texts = {p.relative_to(NATIVE).as_posix(): p.read_text(encoding="utf-8") for p in files}
     return texts | {"constants.hpp": constants.header(CURVES)}
@@ -92,8 +96,10 @@ def module_of(launch: Launch) -> Module:
 @functools.cache
 def _source_of(kernel: str) -> str:
     entry = re.compile(rf"^CUZK_KERNEL\({kernel},", re.MULTILINE)
-    [name] = (name for name, text in sources().items() if entry.search(text))
-    return name.removeprefix("gpu/")
+    for name, text in sources().items():
+        if entry.search(text):
+            return name.removeprefix("gpu/")
+    raise BackendError(f"the CUDA sources have no kernel {kernel}")
 
 
 def nvrtc() -> Any:
@@ -122,7 +128,7 @@ def check_arch(device: str, arch: int) -> None:
 
 
 def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes]]:
-    """Machine code for sm_`arch`, from the cache or compiled in parallel."""
+    """Yields each module's machine code for sm_`arch`, from the cache or compiled in parallel."""
     missing = []
     for module in modules:
         if (cubin := _read_cached(cache_path(module, arch))) is None:
@@ -145,6 +151,36 @@ def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes
 
 
 def compile_module(module: Module, arch: int) -> bytes:
+    with _compiled(module, _options(module, arch)) as program:
+        # CuPy cuts off the last byte, as if the cubin were text.
+        return bytes(nvrtc().getCUBIN(program)) + b"\0"
+
+
+def check_launch(launch: Launch) -> None:
+    """Raises an error unless the launch's arguments fit the struct of its CUDA kernel."""
+    launch.check(signatures(module_of(launch))[launch.kernel])
+
+
+@functools.cache
+def signatures(module: Module) -> dict[str, int]:
+    """Returns the signature of each kernel in a module, as `Launch.check` takes it.
+
+    They come from a quick compilation of their own, which makes no machine code.
+    """
+    options = [f"--gpu-architecture=compute_{_OLDEST_ARCH}", "-DCUZK_SIGNATURES_ONLY"]
+    options += _common_options(module)
+    path = _cache_path(module, options)
+    if (ptx := _read_cached(path)) is None:
+        with _compiled(module, options) as program:
+            ptx = bytes(nvrtc().getPTX(program))
+        _write_cached(path, ptx)
+    found = re.findall(r"\bsignature_of_(\w+) = (\d+);", ptx.decode())
+    return {kernel: int(signature) for kernel, signature in found}
+
+
+@contextmanager
+def _compiled(module: Module, options: list[str]) -> Iterator[int]:
+    """Compiles a module, and yields NVRTC's handle of the program."""
     api, files, name = nvrtc(), sources(), f"gpu/{module.source}"
     headers = {header: text for header, text in files.items() if header != name}
     program = api.createProgram(
@@ -154,8 +190,8 @@ def compile_module(module: Module, arch: int) -> bytes:
         [header.encode() for header in headers],
     )
     try:
-        api.compileProgram(program, _options(module, arch))
-        return bytes(api.getCUBIN(program)) + b"\0"  # CuPy cuts the last byte, as if it were text.
+        api.compileProgram(program, options)
+        yield program
     except api.NVRTCError as error:
         log = api.getProgramLog(program) or error
         raise BackendError(f"NVRTC could not compile {module}:\n{log}") from None
@@ -164,15 +200,23 @@ def compile_module(module: Module, arch: int) -> bytes:
 
 
 def cache_path(module: Module, arch: int) -> Path:
-    inputs = (nvrtc().getVersion(), module.source, _options(module, arch), sources())
+    return _cache_path(module, _options(module, arch))
+
+
+def _cache_path(module: Module, options: list[str]) -> Path:
+    inputs = (nvrtc().getVersion(), module.source, options, sources())
     return cache_directory() / "kernels" / hashlib.sha256(repr(inputs).encode()).hexdigest()
 
 
 def _options(module: Module, arch: int) -> list[str]:
-    return [f"--gpu-architecture=sm_{arch}", "--std=c++17", "-default-device", *module.defines()]
+    return [f"--gpu-architecture=sm_{arch}", *_common_options(module)]
 
 
-def _sealed(cubin: bytes) -> bytes:
+def _common_options(module: Module) -> list[str]:
+    return ["--std=c++17", "-default-device", *module.defines()]
+
+
+def _with_checksum(cubin: bytes) -> bytes:
     return _CACHE_FORMAT + hashlib.sha256(cubin).digest() + cubin
 
 
@@ -181,12 +225,12 @@ def _read_cached(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
-    cubin = stored[len(_sealed(b"")) :]
-    return cubin if stored == _sealed(cubin) else None
+    cubin = stored[len(_with_checksum(b"")) :]
+    return cubin if stored == _with_checksum(cubin) else None
 
 
 def _write_cached(path: Path, cubin: bytes) -> None:
     with suppress(OSError, InputError):  # Without a cache, the next process compiles again.
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, is_cache_entry=True) as file:
-            file.write(_sealed(cubin))
+            file.write(_with_checksum(cubin))

@@ -6,12 +6,10 @@ launch depends on a value that the device computes, so a plan can be captured as
 
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits, MsmPlan
+from cuzk_nb.kernels.constants import PIECE_BYTES, STAGED_ENTRIES
 from cuzk_nb.kernels.cuda.modules import SCALAR_BLOCK
-from cuzk_nb.kernels.cuda.windows import SHORTEST_RUN, Chip, Pass, best_windows
+from cuzk_nb.kernels.cuda.windows import COUNTER_TAIL_BYTES, SHORTEST_RUN, Chip, Pass, best_windows
 from cuzk_nb.kernels.steps import Argument, Buffer, Launch, Step
-
-_STAGED = 4096
-"""The entries that a block of the sort has room for."""
 
 
 class GpuMsm(MsmPlan):
@@ -25,34 +23,37 @@ class GpuMsm(MsmPlan):
     def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
         count = min(self.slice_points, self.msm.count - first)
         steps: list[Step] = []
-        for one in self.windows.passes:
-            parts = {x: buffers.scratch.part(*at) for x, at in self.windows.scratch(one).items()}
-            has_entries = self.windows.most_entries(one) > 0
+        for pass_ in self.windows.passes:
+            parts = {x: buffers.scratch.part(*at) for x, at in self.windows.scratch(pass_).items()}
+            has_entries = self.windows.most_entries(pass_) > 0
             if has_entries:
-                steps += self._sort(one, first, count, buffers, parts)
+                steps += self._sort(pass_, first, count, buffers, parts)
             if first == 0:
                 steps.append(self._clear(parts["buckets"]))
             if has_entries:
-                steps += self._add(one, count, points, parts)
+                steps += self._add(pass_, count, points, parts)
             if first + count == self.msm.count:
-                steps += self._fold(one, parts["buckets"], buffers.sums)
+                steps += self._fold(pass_, parts["buckets"], buffers.sums)
         return steps
 
     def _sort(
-        self, one: Pass, first: int, count: int, buffers: MsmBuffers, parts: dict[str, Buffer]
+        self, pass_: Pass, first: int, count: int, buffers: MsmBuffers, parts: dict[str, Buffer]
     ) -> list[Launch]:
+        """Sorts a slice's digits by bucket. The levels write to two lists in turn."""
         scalars, indices = buffers.scalars, buffers.indices
         if indices is None:
             scalars = scalars.part(first * SCALAR_BYTES, count * SCALAR_BYTES)
         else:
             indices = indices.part(4 * first, 4 * count)
-        curve, table, shifts = self.msm.group.curve, self.msm.table, self.windows.shifts(one)
+        curve, table, shifts = self.msm.group.curve, self.msm.table, self.windows.shifts(pass_)
 
-        expected = self.msm.count + self.msm.dense * (self.windows.digits(one) - 1)
-        share = max(1, _STAGED * self.msm.count // expected // SCALAR_BLOCK) * SCALAR_BLOCK
-        shape = (one.first_bit, one.c, one.windows, table.copies, table.bits)
-        source: tuple[Argument, ...] = (scalars, indices, count, share, *shape)
-        name, blocks, launches = "digits", -(-count // share), []
+        expected = self.msm.count + self.msm.wide_count * (self.windows.digits(pass_) - 1)
+        per_block = (
+            max(1, STAGED_ENTRIES * self.msm.count // expected // SCALAR_BLOCK) * SCALAR_BLOCK
+        )
+        shape = (pass_.first_bit, pass_.c, pass_.windows, table.copies, table.bits)
+        source: tuple[Argument, ...] = (scalars, indices, count, per_block, *shape)
+        name, blocks, launches = "digits", -(-count // per_block), []
         for level, shift in enumerate(shifts):
             counters = parts[f"bins {shift}"]
             bins, total = _bins_and_total(counters)
@@ -65,24 +66,28 @@ class GpuMsm(MsmPlan):
                 Launch("place_bins", curve, bins.nbytes // 4, bins, total, out, padding),
                 Launch(f"scatter_{name}", curve, items, *arguments),
             ]
-            name, blocks = "ranges", -(-self.windows.most_entries(one) // _STAGED)
+            name, blocks = "ranges", -(-self.windows.most_entries(pass_) // STAGED_ENTRIES)
             source = (out, bins, total, shift)
         return launches
 
-    def _add(self, one: Pass, count: int, points: Buffer, parts: dict[str, Buffer]) -> list[Launch]:
-        group, most = self.msm.group, self.windows.runs(one)
+    def _add(
+        self, pass_: Pass, count: int, points: Buffer, parts: dict[str, Buffer]
+    ) -> list[Launch]:
+        """Adds the sorted points into their buckets, and merges the runs that share a bucket."""
+        group, most_runs = self.msm.group, self.windows.runs(pass_)
         starts, total = _bins_and_total(parts["bins 0"])
         claimed = parts["bins 0"].rest(starts.nbytes + total.nbytes)
-        runs = (parts["entries"], starts, total, most, SHORTEST_RUN, self.windows.rounds)
+        runs = (parts["entries"], starts, total, most_runs, SHORTEST_RUN, self.windows.rounds)
         bases = count * self.msm.table.copies
         scratch = (parts["pairs"], self.windows.slots)
         sums = (parts["buckets"], parts["heads"])
-        deepest_rank = min(most - 1, -(-bases // SHORTEST_RUN))  # with all in one bucket
+        # The most runs share a bucket when every base falls into the same one.
+        deepest_rank = min(most_runs - 1, -(-bases // SHORTEST_RUN))
         return [
             Launch(
                 "batch_add",
                 group,
-                self.windows.threads(one),
+                self.windows.threads(pass_),
                 *runs,
                 claimed,
                 points,
@@ -90,27 +95,30 @@ class GpuMsm(MsmPlan):
                 *scratch,
             ),
             *(
-                Launch("merge_heads", group, most, *runs, *sums, 1 << level)
+                Launch("merge_heads", group, most_runs, *runs, *sums, 1 << level)
                 for level in range(deepest_rank.bit_length())
             ),
         ]
 
-    def _fold(self, one: Pass, buckets: Buffer, sums: Buffer) -> list[Launch]:
-        group, c = self.msm.group, one.c
-        sums = sums.rest(one.first_bit * group.xyzz_bytes)
+    def _fold(self, pass_: Pass, buckets: Buffer, sums: Buffer) -> list[Launch]:
+        """Reduces the buckets to one partial sum for each bit of the pass."""
+        group, c = self.msm.group, pass_.c
+        sums = sums.rest(pass_.first_bit * group.xyzz_bytes)
         return [
             *(
                 Launch(
-                    "fold_buckets", group, one.windows * (c - 1 - half) << half, buckets, c, half
+                    "fold_buckets", group, pass_.windows * (c - 1 - half) << half, buckets, c, half
                 )
                 for half in reversed(range(c - 1))
             ),
-            Launch("gather_sums", group, one.windows * c, sums, buckets, c),
+            Launch("gather_sums", group, pass_.windows * c, sums, buckets, c),
         ]
 
     def _clear(self, buffer: Buffer) -> Launch:
-        return Launch("clear", self.msm.group.curve, buffer.nbytes // 16, buffer)
+        return Launch("clear", self.msm.group.curve, buffer.nbytes // PIECE_BYTES, buffer)
 
 
 def _bins_and_total(counters: Buffer) -> tuple[Buffer, Buffer]:
-    return counters.part(0, counters.nbytes - 32), counters.part(counters.nbytes - 32, 4)
+    """Splits a level's counters into the count of each bin and the total after them."""
+    bins = counters.part(0, counters.nbytes - COUNTER_TAIL_BYTES)
+    return bins, counters.part(bins.nbytes, 4)

@@ -2,8 +2,9 @@
 
 import ctypes
 import functools
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import cupy
 import numpy as np
@@ -12,27 +13,26 @@ from cuzk_nb.kernels.script import Mark, Script, Stamp
 from cuzk_nb.kernels.steps import Buffer, Copy
 from cuzk_nb.timeline.spans import Kind, Span
 
-if TYPE_CHECKING:
-    from cuzk_nb.kernels.cuda.backend import CudaBackend
-
 
 @functools.cache
 def _driver(function: str) -> int:
+    """Returns the address of a function of the CUDA driver."""
     return ctypes.cast(ctypes.CDLL("libcuda.so.1")[function], ctypes.c_void_p).value or 0
 
 
 class CudaLane:
-    """A stream for kernels and one for copies, and events that its scripts use again and again."""
+    """A stream for kernels, a stream for copies, and the events that the lane's scripts reuse."""
 
-    def __init__(self, backend: "CudaBackend") -> None:
-        self.backend = backend
-        with backend.active():
+    def __init__(self, active: Callable[[], AbstractContextManager[None]]) -> None:
+        """Inside `with active()`, the lane's device is the current one."""
+        self.active = active
+        with active():
             self.compute, self.transfer = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
         self._events: list[Any] = []
 
     def event(self, index: int) -> Any:
         if index == len(self._events):
-            with self.backend.active():
+            with self.active():
                 self._events += (cupy.cuda.Event() for _ in range(32))
         return self._events[index]
 
@@ -53,7 +53,8 @@ class _CudaScript(Script):
         self._unfinished: dict[int, _Event] = {}
         self._in_use: list[object] = []
         self._sightings: list[tuple[_Event, Stamp]] = []
-        if timed:  # The streams are idle, so this takes microseconds and ties the clocks closely.
+        if timed:
+            # The streams are idle, so this event ties the device's clock closely to the host's.
             self._record(lane.compute)
             self.sync()
 
@@ -78,14 +79,15 @@ class _CudaScript(Script):
             self._span(name, "wait", start, self._stamp())
 
     def run(self) -> list[Span]:
-        if self._timed:  # Asked from Python, each of these would be a wait for the GIL.
+        if self._timed:
+            # The script reads the events' times. From Python, each read could wait for the GIL.
             self._elapsed_ms = np.zeros(len(self._events), np.float32)
             results, origin = Buffer.of(self._elapsed_ms), self._events[0].event.ptr
             for i, mark in enumerate(self._events):
                 self.call(
                     _driver("cuEventElapsedTime"), results.part(4 * i, 4), origin, mark.event.ptr
                 )
-        with self._lane.backend.active():
+        with self._lane.active():
             return super().run()
 
     def _enqueue(
@@ -114,7 +116,10 @@ class _CudaScript(Script):
             raise cupy.cuda.driver.CUDADriverError(status)
 
     def _read_device_clock(self) -> None:
-        """The host sees an event only after it fires, so the earliest sighting is the truest."""
+        """Puts the events' times on the host's clock.
+
+        The host sees an event only after it fires, so the smallest offset is the most accurate.
+        """
         for mark, ms in zip(self._events, self._elapsed_ms.tolist(), strict=True):
             mark.time = ms / 1e3
         offset = min(stamp.time - mark.time for mark, stamp in self._sightings)

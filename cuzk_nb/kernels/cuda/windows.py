@@ -1,4 +1,9 @@
-"""Chooses the windows of a GPU's MSM, and its table, by counting field products and memory."""
+"""Chooses the windows of a GPU's MSM, and its table, by counting field products and memory.
+
+A scalar is cut into windows of c bits, and each window gives a signed digit. A nonzero digit is an
+entry, which says to add a base into one of the window's buckets. The entries are sorted by bucket,
+and the sorted list is cut into runs of equal length for the GPU's threads.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -6,39 +11,50 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuzk_nb.kernels.backend import Msm, MsmLimits, Table
+from cuzk_nb.kernels.constants import (
+    ENTRY_BYTES,
+    LARGEST_UNHALVED_POINT_BYTES,
+    MAX_LOG_BINS,
+    SLOT_ELEMENTS,
+    WARP_LANES,
+)
 from cuzk_nb.kernels.cuda.modules import SCALAR_BLOCK, Module
 
 SHORTEST_RUN = 4
-_TURNS = 4
-_HALVINGS = [(rounds, slots) for rounds in (2, 3, 4) for slots in (64, 128, 256, 512)]
-_LARGEST_UNHALVED = 64
-"""Bytes of a point, as in `batch_add.cu`."""
-_WIDEST_WINDOW = 24
-_ENTRY_BYTES = 8
+"""The fewest entries in a run."""
+COUNTER_TAIL_BYTES = 32
+"""Room after the counts of the bins for their total, and for the number of runs claimed."""
 
-# In products of the coordinates' field:
+_MOST_RUNS_PER_THREAD = 4
+"""This limit applies to runs that are not halved."""
+_HALVINGS = [(rounds, slots) for rounds in (2, 3, 4) for slots in (64, 128, 256, 512)]
+_WIDEST_WINDOW = 24
+
+# The cost of each operation, in products of the coordinates' field:
 _MIXED_ADDITION = 9.04
 _AFFINE_ADDITION = 5.77
 _FULL_ADDITION = 13.04
 _DOUBLING = 8.3
 _INVERSION = 30
 
-# In bytes to and from memory:
+# The bytes moved to and from memory, for each entry sorted and for each scalar read:
 _SORT_TRAFFIC = 80
 _SCALAR_TRAFFIC = 64
 _AFFINE_TRAFFIC = 8.5
-"""For each byte of a point."""
+"""The bytes that an affine addition moves, for each byte of a point."""
 
 _PASS_LATENCY = 50_000
-"""The small launches at the end of a pass, as products for each multiprocessor."""
+"""The time of the small launches that end a pass, in products for each multiprocessor."""
 
 
 @dataclass(frozen=True)
 class Chip:
+    """What the choice of windows needs to know about a GPU."""
+
     multiprocessors: int
     bytes_per_limb_product: float
-    """The memory's bandwidth over the multipliers' rate."""
-    log_bins: int = 9
+    """The bytes that memory moves in the time of one 32-bit product."""
+    log_bins: int = MAX_LOG_BINS
     """A level of the sort has at most 2^log_bins bins."""
 
 
@@ -72,50 +88,61 @@ class Windows:
     slots: int = 0
     """The most pairs in a run, if it is halved."""
 
-    def digits(self, one: Pass) -> int:
-        """How many a full-width scalar has in this pass."""
+    def digits(self, pass_: Pass) -> int:
+        """Returns how many digits a full-width scalar has in this pass."""
         table, bits = self.msm.table, self.msm.group.curve.r.bit_length()
-        lows = (one.first_bit + t * table.bits for t in range(table.copies))
-        return sum(len(range(low, min(low + one.windows * one.c, bits), one.c)) for low in lows)
+        lows = (pass_.first_bit + t * table.bits for t in range(table.copies))
+        return sum(
+            len(range(low, min(low + pass_.windows * pass_.c, bits), pass_.c)) for low in lows
+        )
 
-    def most_entries(self, one: Pass) -> int:
-        """In one slice. A scalar of one has a single digit."""
-        dense = min(self.msm.most_dense, self.slice_points)
-        return dense * self.digits(one) + (self.slice_points - dense) * (one.first_bit == 0)
+    def most_entries(self, pass_: Pass) -> int:
+        """Returns the most entries that one slice can give. A scalar of one has a single digit."""
+        wide_count = min(self.msm.most_wide, self.slice_points)
+        ones = self.slice_points - wide_count if pass_.first_bit == 0 else 0
+        return wide_count * self.digits(pass_) + ones
 
-    def most_padded(self, one: Pass) -> int:
-        entries = self.most_entries(one)
-        return entries + min(entries, one.buckets) * ((1 << self.rounds) - 1)
+    def most_padded(self, pass_: Pass) -> int:
+        """Returns the most entries once each bucket is padded to a multiple of 2^rounds."""
+        entries = self.most_entries(pass_)
+        return entries + min(entries, pass_.buckets) * ((1 << self.rounds) - 1)
 
-    def threads(self, one: Pass) -> int:
-        """As many as are resident at once, if the list is that long."""
+    def threads(self, pass_: Pass) -> int:
+        """Returns the threads of batch addition: all that the GPU holds, if there is the work."""
         module = Module("batch_add.cu", self.msm.group)
         resident = self.chip.multiprocessors * module.resident_blocks * module.block
-        return min(resident, _round_up(-(-self.most_entries(one) // SHORTEST_RUN), 32))
+        return min(resident, _round_up(-(-self.most_entries(pass_) // SHORTEST_RUN), WARP_LANES))
 
-    def runs(self, one: Pass) -> int:
-        """Several to a thread, or the last warp to finish would have its multiprocessor alone."""
-        threads = self.threads(one)
-        share = self.most_padded(one) // (threads or 1) + 1
-        turns = -(-share // (2 * self.slots)) if self.slots else min(_TURNS, share // 16 or 1)
+    def runs(self, pass_: Pass) -> int:
+        """Returns the most runs that the sorted list is cut into.
+
+        A thread takes several, or the last warp to finish would have its multiprocessor alone.
+        """
+        threads = self.threads(pass_)
+        share = self.most_padded(pass_) // (threads or 1) + 1
+        turns = (
+            -(-share // (2 * self.slots))
+            if self.slots
+            else min(_MOST_RUNS_PER_THREAD, share // 16 or 1)
+        )
         return threads * turns
 
-    def shifts(self, one: Pass) -> list[int]:
-        """Each level of the sort makes bins of 2^shift buckets."""
-        bits = (one.buckets - 1).bit_length()
+    def shifts(self, pass_: Pass) -> list[int]:
+        """Returns a shift for each level of the sort, which makes bins of 2^shift buckets."""
+        bits = (pass_.buckets - 1).bit_length()
         levels = -(-bits // self.chip.log_bins) or 1
         return [bits * k // levels for k in reversed(range(levels))]
 
-    def scratch(self, one: Pass) -> dict[str, tuple[int, int]]:
-        """The offset and size of each part of the scratch memory."""
-        group, shifts = self.msm.group, self.shifts(one)
-        buckets = _round_up(one.buckets, 1 << shifts[0])
+    def scratch(self, pass_: Pass) -> dict[str, tuple[int, int]]:
+        """Returns the offset and size in bytes of each part of the scratch memory."""
+        group, shifts = self.msm.group, self.shifts(pass_)
+        buckets = _round_up(pass_.buckets, 1 << shifts[0])
         sizes = {
-            "entries": self.most_padded(one) * _ENTRY_BYTES,
+            "entries": self.most_padded(pass_) * ENTRY_BYTES,
             **{f"bins {shift}": _counter_bytes(buckets >> shift) for shift in shifts},
-            "buckets": one.buckets * group.xyzz_bytes,
-            "heads": self.runs(one) * group.xyzz_bytes,
-            "pairs": self.threads(one) * self.slots * group.point_bytes * 3 // 2,
+            "buckets": pass_.buckets * group.xyzz_bytes,
+            "heads": self.runs(pass_) * group.xyzz_bytes,
+            "pairs": self.threads(pass_) * self.slots * SLOT_ELEMENTS * group.point_bytes // 2,
         }
         parts, end = {}, 0
         for name, nbytes in sizes.items():
@@ -123,52 +150,55 @@ class Windows:
             end += _round_up(nbytes, 128)
         # The sort is over before the additions begin, so its second list lies over their memory.
         free = parts["buckets" if self.slice_points == self.msm.count else "heads"][0]
-        return parts | {"spare": (free, self.most_entries(one) * _ENTRY_BYTES * (len(shifts) > 1))}
+        spare_bytes = self.most_entries(pass_) * ENTRY_BYTES if len(shifts) > 1 else 0
+        return parts | {"spare": (free, spare_bytes)}
 
     @cached_property
     def scratch_bytes(self) -> int:
-        return max(sum(part) for one in self.passes for part in self.scratch(one).values())
+        return max(sum(part) for pass_ in self.passes for part in self.scratch(pass_).values())
 
-    def additions(self, one: Pass) -> tuple[float, float, float]:
-        """About how many affine additions, inversions and mixed additions a pass makes."""
+    def additions(self, pass_: Pass) -> tuple[float, float, float]:
+        """Estimates how many affine additions, inversions and mixed additions a pass makes."""
         msm, slices = self.msm, -(-self.msm.count // (self.slice_points or 1)) or 1
-        ones = (msm.count - msm.dense) // 2 * (one.first_bit == 0)
-        entries = (msm.dense * self.digits(one) + ones) / slices
-        filled = min(one.buckets, entries - ones / slices)
+        ones = (msm.count - msm.wide_count) // 2 if pass_.first_bit == 0 else 0
+        entries = (msm.wide_count * self.digits(pass_) + ones) / slices
+        filled = min(pass_.buckets, entries - ones / slices)
         block = 1 << self.rounds
         padded = slices * max(entries + filled * (block - 1) / 2, filled * block)
-        return padded - padded / block, slices * self.runs(one) * self.rounds, padded / block
+        return padded - padded / block, slices * self.runs(pass_) * self.rounds, padded / block
 
     @cached_property
     def products(self) -> float:
-        """Of the coordinates' field."""
+        """An estimate of how many products in the coordinates' field the additions make."""
         return sum(
-            _AFFINE_ADDITION * affine + _MIXED_ADDITION * mixed + 2 * _FULL_ADDITION * one.buckets
-            for one in self.passes
-            for affine, _, mixed in [self.additions(one)]
+            _AFFINE_ADDITION * affine + _MIXED_ADDITION * mixed + 2 * _FULL_ADDITION * pass_.buckets
+            for pass_ in self.passes
+            for affine, _, mixed in [self.additions(pass_)]
         )
 
     @cached_property
     def cost(self) -> float:
-        """The time, in products of the coordinates' field."""
+        """An estimate of the MSM's time, in products of the coordinates' field."""
         msm, group = self.msm, self.msm.group
         per_byte = 1 / (self.chip.bytes_per_limb_product * group.limb_products)
         cost = self.products
-        for one in self.passes:
-            affine, inversions, _ = self.additions(one)
+        for pass_ in self.passes:
+            affine, inversions, _ = self.additions(pass_)
             waiting = max(0, _AFFINE_TRAFFIC * group.point_bytes * per_byte - _AFFINE_ADDITION)
-            traffic = _SORT_TRAFFIC * msm.dense * self.digits(one) + _SCALAR_TRAFFIC * msm.count
+            traffic = (
+                _SORT_TRAFFIC * msm.wide_count * self.digits(pass_) + _SCALAR_TRAFFIC * msm.count
+            )
             cost += affine * waiting + _INVERSION * inversions + traffic * per_byte
-            cost += _FULL_ADDITION * self.runs(one) + _PASS_LATENCY * self.chip.multiprocessors
+            cost += _FULL_ADDITION * self.runs(pass_) + _PASS_LATENCY * self.chip.multiprocessors
         return cost
 
     def suits_the_kernels(self) -> bool:
-        """Entries and buckets have 32-bit indices."""
-        return all(max(one.buckets, self.most_padded(one)) < 1 << 31 for one in self.passes)
+        """Whether the entries and the buckets are few enough for the kernels' 32-bit indices."""
+        return all(max(pass_.buckets, self.most_padded(pass_)) < 1 << 31 for pass_ in self.passes)
 
 
 def best_windows(msm: Msm, limits: MsmLimits, chip: Chip) -> Windows:
-    """The cheapest within the limits, or else the smallest."""
+    """Returns the fastest windows within the limits, or else those that need the least memory."""
     points = limits.slice_points and max(1, limits.slice_points // msm.group.degree)
     ways = _ways(msm, chip, min(msm.count, points or msm.count))
     fitting = (way for way in ways if way.scratch_bytes <= limits.scratch_bytes)
@@ -177,20 +207,20 @@ def best_windows(msm: Msm, limits: MsmLimits, chip: Chip) -> Windows:
 
 @functools.lru_cache(64)
 def _ways(msm: Msm, chip: Chip, slice_points: int) -> list[Windows]:
-    """Cheapest first."""
+    """Lists the ways to compute the MSM, with the fastest first."""
     is_whole = slice_points == msm.count
     assert is_whole or msm.table.copies == 1
     cuts = [cut for cut in dict.fromkeys(_cuts(msm)) if is_whole or len(cut) == 1]
     ways = [Windows(msm, chip, slice_points, cut) for cut in cuts]
     ways = sorted(filter(Windows.suits_the_kernels, ways), key=lambda way: way.cost)
     near = [way for way in ways if way.cost < 1.3 * ways[0].cost]
-    if msm.group.point_bytes > _LARGEST_UNHALVED:
+    if msm.group.point_bytes > LARGEST_UNHALVED_POINT_BYTES:
         ways += [replace(way, rounds=r, slots=s) for way in near for r, s in _HALVINGS]
     return sorted(filter(Windows.suits_the_kernels, ways), key=lambda way: way.cost)
 
 
 def _cuts(msm: Msm) -> Iterator[tuple[Pass, ...]]:
-    """Ways to cut a scalar, or one copy's share of it, into windows as even as they can be."""
+    """Yields ways to cut a scalar, or one table copy's share of it, into nearly equal windows."""
     bits = msm.table.bits or msm.group.curve.r.bit_length()
     widest = min(bits, _WIDEST_WINDOW, (msm.count * msm.table.copies).bit_length() + 1)
     for c in range(2, max(2, widest) + 1):
@@ -211,7 +241,7 @@ def _passes(first_bit: int, c: int, windows: int, most: int) -> list[Pass]:
 
 @functools.lru_cache(16)
 def best_table(msm: Msm, limits: MsmLimits, chip: Chip, most_copies: int) -> Table:
-    """The smallest table that is within 2% of the best, unless it saves less than 5%."""
+    """Returns the smallest table within 2% of the fastest, or no table if that saves under 5%."""
     bits, log = msm.group.curve.r.bit_length(), msm.count.bit_length()
     near = range(min(max(4, log - 6), 20), min(log + 3, _WIDEST_WINDOW) + 1)
     widths = sorted({c * windows for c in near for windows in (1, 2, 3, 4, 6)}, reverse=True)
@@ -231,8 +261,8 @@ def best_table(msm: Msm, limits: MsmLimits, chip: Chip, most_copies: int) -> Tab
 
 
 def _counter_bytes(bins: int) -> int:
-    """`place_bins` takes whole blocks. After the bins come their total, and the runs claimed."""
-    return 4 * _round_up(bins, SCALAR_BLOCK) + 32
+    """Returns the size of one level's counters. `place_bins` needs whole blocks of bins."""
+    return 4 * _round_up(bins, SCALAR_BLOCK) + COUNTER_TAIL_BYTES
 
 
 def _round_up(value: int, multiple: int) -> int:

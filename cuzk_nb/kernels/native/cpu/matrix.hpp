@@ -69,8 +69,8 @@ struct CompressRows {
     for (u64 row = 0; row < 2 * domain; ++row) starts[row + 1] += starts[row];
 
     Dictionary<Fr> known(dictionary);
-    known.index_of(Fr::one().to_montgomery());   // Term::PLUS_ONE
-    known.index_of(-Fr::one().to_montgomery());  // Term::MINUS_ONE
+    known.index_of(Fr::one().to_montgomery());   // PLUS_ONE_INDEX
+    known.index_of(-Fr::one().to_montgomery());  // MINUS_ONE_INDEX
     for (u64 i = count; i--;) {                  // moves each row's end down to its start
       stop_if_cancelled(i);
       const Record r = record(i);
@@ -112,8 +112,8 @@ struct ReadConstraints {
   void operator()(u64 count, unsigned) const {
     constexpr u64 TERM_BYTES = 4 + sizeof(Fr);
     Dictionary<Fr> known(dictionary);
-    known.index_of(Fr::plain(1));   // Term::PLUS_ONE
-    known.index_of(-Fr::plain(1));  // Term::MINUS_ONE
+    known.index_of(Fr::plain(1));   // PLUS_ONE_INDEX
+    known.index_of(-Fr::plain(1));  // MINUS_ONE_INDEX
     u64 at = 0;
     for (u64 list = 0; list < 3 * count; ++list) {
       stop_if_cancelled(list);

@@ -22,13 +22,13 @@ struct Msm {
 
   void operator()(u64 count, unsigned threads) const {
     *result = Point::infinity();
-    Terms dense;
+    Terms wide;
     for (u64 first = 0; first < count; first += SLICE) {
       const u64 end = std::min(first + SLICE, count);
-      *result += add_ones(first, end, threads, dense);
-      if (dense.size() >= SLICE || end == count) {
-        *result += pippenger(dense, dense.size() < 32 ? 1 : threads);
-        dense.clear();
+      *result += add_ones(first, end, threads, wide);
+      if (wide.size() >= SLICE || end == count) {
+        *result += pippenger(wide, wide.size() < 32 ? 1 : threads);
+        wide.clear();
       }
     }
   }
@@ -46,7 +46,7 @@ struct Msm {
   using Terms = std::vector<Term>;
 
   // Sums the points of a slice whose scalar is one, and lists those whose scalar is larger.
-  Point add_ones(u64 first, u64 end, unsigned threads, Terms& dense) const {
+  Point add_ones(u64 first, u64 end, unsigned threads, Terms& wide) const {
     Point total = Point::infinity();
     std::mutex adding;
     parallel_for(end - first, 1 << 13, threads, [&](u64 from, u64 to) {
@@ -65,7 +65,7 @@ struct Msm {
       ones.for_each_sum([&](u32, const AffineOf<G>& p) { sum += p; });
       const std::lock_guard<std::mutex> held(adding);
       total += sum;
-      dense.insert(dense.end(), found.begin(), found.end());
+      wide.insert(wide.end(), found.begin(), found.end());
     });
     return total;
   }

@@ -65,11 +65,9 @@ struct Watch {
 
 thread_local Watch watch{};
 
-enum Outcome { FINISHED, OUT_OF_MEMORY, STOPPED };
-
-Outcome run_script(const u64* script, u64 words, unsigned threads, Watch its_watch) {
+RunStatus run_script(const u64* script, u64 words, unsigned threads, Watch its_watch) {
   const Watch outer = std::exchange(watch, its_watch);  // A signal handler may run scripts too.
-  Outcome outcome = FINISHED;
+  RunStatus status = RunStatus::FINISHED;
   try {
     for (const u64* call = script; call < script + words;) {
       stop_if_cancelled();
@@ -78,12 +76,12 @@ Outcome run_script(const u64* script, u64 words, unsigned threads, Watch its_wat
       call += 2 + kernel.argument_words;
     }
   } catch (const std::bad_alloc&) {
-    outcome = OUT_OF_MEMORY;
+    status = RunStatus::OUT_OF_MEMORY;
   } catch (const Stopped&) {
-    outcome = STOPPED;
+    status = RunStatus::STOPPED;
   }
   watch = outer;
-  return outcome;
+  return status;
 }
 
 }  // namespace
@@ -149,8 +147,8 @@ void parallel_for(u64 count, u64 grain, unsigned threads,
 
 CUZK_EXPORT int cuzk_uses_adx() { return limbs::use_adx; }
 
-// The kernel with this name that takes this many arguments, or null.
-CUZK_EXPORT const Kernel* cuzk_find(const char* name, u64 argument_words) {
+// The kernel with this name, or null.
+CUZK_EXPORT const Kernel* cuzk_find(const char* name) {
   static std::once_flag filled;
   std::call_once(filled, [] {
     add_scalar_kernels();
@@ -160,22 +158,23 @@ CUZK_EXPORT const Kernel* cuzk_find(const char* name, u64 argument_words) {
     add_control_kernels();
   });
   const auto found = kernels.find(name);
-  const bool matches = found != kernels.end() && found->second.argument_words == argument_words;
-  return matches ? &found->second : nullptr;
+  return found != kernels.end() ? &found->second : nullptr;
 }
+
+CUZK_EXPORT u64 cuzk_signature(const Kernel* kernel) { return kernel->signature; }
 
 // Runs a script: kernel, item count and arguments, over and over. Another thread may set *cancel.
 // However it ends, every thread that it started has ended.
-CUZK_EXPORT int cuzk_run(const u64* script, u64 words, unsigned threads, const u64* cancel) {
+CUZK_EXPORT RunStatus cuzk_run(const u64* script, u64 words, unsigned threads, const u64* cancel) {
   return run_script(script, words, threads, {cancel, nullptr});
 }
 
 // The same for Python's main thread, which calls it with the GIL. If a signal handler raises an
 // exception, the script stops, and the exception is still set when this returns.
-CUZK_EXPORT int cuzk_run_interruptibly(const u64* script, u64 words, unsigned threads,
-                                       const Interpreter* python) {
+CUZK_EXPORT RunStatus cuzk_run_interruptibly(const u64* script, u64 words, unsigned threads,
+                                             const Interpreter* python) {
   SignalCheck signals{*python};
-  const Outcome outcome = run_script(script, words, threads, {&signals.raised, &signals});
+  const RunStatus status = run_script(script, words, threads, {&signals.raised, &signals});
   python->take_gil(signals.thread_state);
-  return outcome;
+  return status;
 }

@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "math/curve.hpp"
+#include "math/signature.hpp"
 
 // Ends a script early.
 struct Stopped {};
@@ -32,6 +33,7 @@ void parallel_for(u64 count, u64 grain, unsigned threads,
 
 struct Kernel {
   u64 argument_words;
+  u64 signature;  // see math/signature.hpp
   std::function<void(u64 items, const u64* arguments, unsigned threads)> run;
 };
 
@@ -53,7 +55,7 @@ void add_kernel(const std::string& name, const std::string& over, u64 grain = 1)
       });
     }
   };
-  add_kernel(name + "/" + over, Kernel{sizeof(K) / 8, run});
+  add_kernel(name + "/" + over, Kernel{sizeof(K) / 8, signature::of<K>(), run});
 }
 
 // Sections of a mapped file start at any byte.

@@ -19,7 +19,7 @@ template <class Fr>
 struct CopyScalars {
   Fr* target;
   const u8* source;
-  u64 *dense, *first;
+  u64 *wide_count, *first;
 
   void operator()(u64 count, unsigned threads) const {
     std::atomic<u64> total{0};
@@ -32,7 +32,7 @@ struct CopyScalars {
       }
       total += found;
     });
-    *dense = total;
+    *wide_count = total;
   }
 };
 
@@ -49,9 +49,9 @@ struct ClassifyScalars {
     table[1] = Fr::plain(1);
     std::atomic<u32> used{2};
     parallel_for(count, 1 << 12, threads, [&](u64 first, u64 end) {
-      u32 dense = 0;
-      for (u64 i = first; i < end; ++i) dense += table[1] < witness[i];
-      u32 place = used.fetch_add(dense);
+      u32 wide_count = 0;
+      for (u64 i = first; i < end; ++i) wide_count += table[1] < witness[i];
+      u32 place = used.fetch_add(wide_count);
       for (u64 i = first; i < end; ++i) {
         if (table[1] < witness[i]) {
           table[places[i] = place++] = witness[i];

@@ -6,14 +6,13 @@
 #include "cpu/runtime.hpp"
 #include "ops/rows.hpp"
 
+// SOLVE    sets `wire`, whose coefficient in C is 1, so that constraint `row` holds
+// CHECK    notes whether constraint `row` holds
+// BITS     sets `count` wires from `wire` up to the low bits of hint `row`
+// INVERSE  sets `wire` to the inverse of hint `row`, or to 0
+// CALL     runs callees[row] with its own wires from `wire` up, on arguments[count…]
 struct Instruction {
-  enum : u32 {
-    SOLVE,    // sets `wire`, whose coefficient in C is 1, so that constraint `row` holds
-    CHECK,    // notes whether constraint `row` holds
-    BITS,     // sets `count` wires from `wire` up to the low bits of hint `row`
-    INVERSE,  // sets `wire` to the inverse of hint `row`, or to 0
-    CALL,     // runs callees[row] with its own wires from `wire` up, on arguments[count…]
-  } operation;
+  Operation operation;
   u32 row, wire, count;
 };
 
@@ -26,7 +25,8 @@ struct Routine {
   };
   Rows a, b, c, hints;
   const Fr* dictionary;
-  const long long* small_coefficients;  // its plain values within ±2^40, and 0 for the others
+  // Its plain values within ±2^SMALL_COEFFICIENT_BITS, and 0 for the others.
+  const long long* small_coefficients;
   const Instruction* code;
   u64 length, inputs;
   const u32* arguments;
@@ -46,7 +46,7 @@ class Frame {
   };
 
   struct Outcome {
-    u64 dense, violated;
+    u64 wide_count, violated;
   };
 
   static u8 bit_of(const Fr& value) { return Fr::plain(1) < value ? WIDE : value.limb[0]; }
@@ -80,24 +80,24 @@ class Frame {
       stop_if_cancelled(i);
       const Instruction step = routine.code[i];
       switch (step.operation) {
-        case Instruction::SOLVE:
+        case Operation::SOLVE:
           solve(step.row, step.wire);
           break;
-        case Instruction::CHECK: {
+        case Operation::CHECK: {
           __int128 small;
           outcome.violated |=
               small_residual(step.row, small) ? small != 0 : !residual(step.row).is_zero();
           break;
         }
-        case Instruction::BITS: {
+        case Operation::BITS: {
           const Fr x = hint(step.row);
           for (u32 k = 0; k < step.count; ++k) set_bit(step.wire + k, x.bit(k));
           break;
         }
-        case Instruction::INVERSE:
+        case Operation::INVERSE:
           set(step.wire, hint(step.row).to_montgomery().inverse().from_montgomery());
           break;
-        case Instruction::CALL:
+        case Operation::CALL:
           resume_at = i + 1;
           return frame_of(*routine.callees[step.row], routine.arguments + step.count, step.wire);
       }
@@ -119,13 +119,14 @@ class Frame {
 
   void set(u32 wire, const Fr& x) {
     value(wire) = x;
-    outcome.dense += (bit(wire) = bit_of(x)) == WIDE;
+    outcome.wide_count += (bit(wire) = bit_of(x)) == WIDE;
   }
 
   // Whether the row has only bits and small coefficients; if so, `total` is its sum.
   __attribute__((always_inline)) bool small_sum(const Rows& rows, u32 row, long long& total) const {
     const u32 first = rows.starts[row], end = rows.starts[row + 1];
-    u32 seen = end - first > 1 << 20 ? WIDE : 0;  // so that the sum stays within 2^61
+    constexpr u32 MOST_TERMS = 1 << (60 - SMALL_COEFFICIENT_BITS);
+    u32 seen = end - first > MOST_TERMS ? WIDE : 0;  // so that the sum stays within 2^61
     u64 sum = 0;
     for (u32 t = first; t < end; ++t) {
       const u64 k = routine.small_coefficients[rows.terms[t].coefficient];
@@ -211,7 +212,7 @@ struct Synthesize {
     const u64 first_own = 1 + routine->inputs;
     for (u64 i = 0; i < first_own; ++i) {
       bits[i] = Frame<Fr>::bit_of(witness[i]);
-      outcome->dense += bits[i] == Frame<Fr>::WIDE;
+      outcome->wide_count += bits[i] == Frame<Fr>::WIDE;
     }
     Frame<Fr>(*routine, {witness, bits}, {witness + first_own, bits + first_own}, *outcome).run();
   }

@@ -9,7 +9,7 @@
 using Point = XyzzOf<Over>;
 
 // Smaller points are added faster than they are moved, and do better without that code.
-constexpr bool HALVES = sizeof(AffineOf<Over>) > 64;
+constexpr bool HALVES = sizeof(AffineOf<Over>) > LARGEST_UNHALVED_POINT_BYTES;
 
 // The threads stay resident, because each has scratch memory, and their warps take runs in turn.
 struct BatchAdd {
@@ -21,9 +21,9 @@ struct BatchAdd {
   u64 slots;
 
   CUZK_FN void operator()(u64 thread) const {
-    const u32 length = runs.length(), total = *runs.total, lane = thread % 32;
+    const u32 length = runs.length(), total = *runs.total, lane = thread % WARP_LANES;
     for (;;) {
-      const u32 run = __shfl_sync(WHOLE_WARP, lane ? 0 : atomicAdd(claimed, 32u), 0) + lane;
+      const u32 run = __shfl_sync(WHOLE_WARP, lane ? 0 : atomicAdd(claimed, WARP_LANES), 0) + lane;
       if (u64(run - lane) * length >= total) return;
       const u32 first = run * length;
       if (first < total) add_run(thread, run, first, lesser(length, total - first));

@@ -1,7 +1,7 @@
 // The list that the digit sort hands to batch addition: one entry for each nonzero digit, with the
 // entries of a bucket next to one another.
 #pragma once
-#include "math/platform.hpp"
+#include "constants.hpp"
 
 constexpr u32 WHOLE_WARP = 0xffffffff;
 
@@ -10,6 +10,7 @@ struct alignas(8) Entry {
   u32 signed_point;                    // 2·index, plus 1 to subtract the point
   static constexpr u32 PADDING = ~0u;  // no point
 };
+static_assert(sizeof(Entry) == ENTRY_BYTES);
 
 // The list, cut into at most `most` runs of equal length. Runs ignore bucket boundaries, so
 // each is the same work however skewed the scalars are.

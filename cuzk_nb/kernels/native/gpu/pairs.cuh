@@ -17,13 +17,13 @@ struct Column {
   CUZK_FN F get(u32 i) const {
     F value;
     CUZK_UNROLL
-    for (u32 k = 0; k < PIECES; ++k) set_piece(value, k, pieces[(i * PIECES + k) * 32]);
+    for (u32 k = 0; k < PIECES; ++k) set_piece(value, k, pieces[(i * PIECES + k) * WARP_LANES]);
     return value;
   }
 
   CUZK_FN void set(u32 i, const F& value) const {
     CUZK_UNROLL
-    for (u32 k = 0; k < PIECES; ++k) pieces[(i * PIECES + k) * 32] = piece_of(value, k);
+    for (u32 k = 0; k < PIECES; ++k) pieces[(i * PIECES + k) * WARP_LANES] = piece_of(value, k);
   }
 };
 
@@ -36,10 +36,12 @@ class RunPoints {
                     u32 thread)
       : bases(bases),
         entries(entries),
-        column{scratch + u64(thread / 32) * 32 * 3 * slots * Column<F>::PIECES + thread % 32} {}
+        column{scratch +
+               u64(thread / WARP_LANES) * WARP_LANES * SLOT_ELEMENTS * slots * Column<F>::PIECES +
+               thread % WARP_LANES} {}
 
   CUZK_FN Affine<F> get(u32 i) const {
-    if (is_halved) return {column.get(3 * i), column.get(3 * i + 1)};
+    if (is_halved) return {column.get(SLOT_ELEMENTS * i), column.get(SLOT_ELEMENTS * i + 1)};
     return signed_base(entries[i].signed_point, base(entries[i].signed_point));
   }
 
@@ -54,21 +56,22 @@ class RunPoints {
     for (u32 j = pairs; j--;) {
       F px, qx;
       if (is_halved) {
-        px = column.get(6 * j), qx = column.get(6 * j + 3);
+        px = column.get(2 * SLOT_ELEMENTS * j);
+        qx = column.get(2 * SLOT_ELEMENTS * j + SLOT_ELEMENTS);
       } else {
         const Two two = next;
         px = base(two.p.signed_point).x, qx = base(two.q.signed_point).x;
         next = two_entries(j ? j - 1 : 0);
         if (two.q.signed_point == Entry::PADDING) qx = F::zero();
       }
-      column.set(3 * j + 2, product);
+      column.set(SLOT_ELEMENTS * j + 2, product);
       if (has_chord(px, qx)) product = product * (qx - px);
     }
 
     F inverse = product.inverse();
     CUZK_ROLLED
     for (u32 j = 0; j < pairs; ++j) {
-      const F before = column.get(3 * j + 2);
+      const F before = column.get(SLOT_ELEMENTS * j + 2);
       Affine<F> p, q;
       if (is_halved) {
         p = get(2 * j), q = get(2 * j + 1);
@@ -112,8 +115,8 @@ class RunPoints {
   }
 
   CUZK_FN void set(u32 j, const Affine<F>& p) const {
-    column.set(3 * j, p.x);
-    column.set(3 * j + 1, p.y);
+    column.set(SLOT_ELEMENTS * j, p.x);
+    column.set(SLOT_ELEMENTS * j + 1, p.y);
   }
 
   // If not, the points may be equal or opposite, or one at infinity.

@@ -11,7 +11,8 @@
 
 using Fr = ScalarField<Over>;
 
-constexpr u32 MOST_BINS = 512, STAGED = 4096;
+constexpr u32 MOST_BINS = 1 << MAX_LOG_BINS;
+static_assert(sizeof(Piece) == PIECE_BYTES);
 
 struct Clear {
   Piece* pieces;
@@ -33,7 +34,7 @@ struct Level {
   template <bool SCATTER, class ForEach>
   CUZK_FN void distribute(ForEach for_each, u32 first_bin, u32 bins) const {
     CUZK_SHARED u32 local[MOST_BINS], distance[MOST_BINS], count;
-    CUZK_SHARED Entry staged[SCATTER ? STAGED : 1];
+    CUZK_SHARED Entry staged[SCATTER ? STAGED_ENTRIES : 1];
     const auto bin_of = [&](Entry entry) { return (entry.bucket >> u32(shift)) - first_bin; };
 
     for (u32 bin = threadIdx.x; bin < bins; bin += LANES) local[bin] = 0;
@@ -51,14 +52,14 @@ struct Level {
       sync_lanes();
       for_each([&](Entry entry) {
         const u32 bin = bin_of(entry), i = atomicAdd(local + bin, 1u);
-        if (i < STAGED) {
+        if (i < STAGED_ENTRIES) {
           staged[i] = entry;
         } else {  // The scalars are denser than the plan expected.
           sorted[i + distance[bin]] = entry;
         }
       });
       sync_lanes();
-      for (u32 i = threadIdx.x; i < lesser(count, STAGED); i += LANES) {
+      for (u32 i = threadIdx.x; i < lesser(count, STAGED_ENTRIES); i += LANES) {
         sorted[i + distance[bin_of(staged[i])]] = staged[i];
       }
     }
@@ -113,9 +114,9 @@ struct SortRanges {
   Level level;
 
   CUZK_FN void operator()(u64 item) const {
-    constexpr u32 HELD = STAGED / LANES;
-    const u32 first = u32(item / LANES) * STAGED, bins = 1u << (range_shift - level.shift);
-    u32 end = lesser(first + STAGED, *total);
+    constexpr u32 HELD = STAGED_ENTRIES / LANES;
+    const u32 first = u32(item / LANES) * STAGED_ENTRIES, bins = 1u << (range_shift - level.shift);
+    u32 end = lesser(first + STAGED_ENTRIES, *total);
     if (end <= first) return;
     Entry held[HELD];
     CUZK_UNROLL
@@ -145,21 +146,23 @@ struct PlaceBins {
   u64 rounds;
 
   CUZK_FN void operator()(u64 bin) const {
-    const u32 lane = threadIdx.x % 32, count = cursors[bin];
+    constexpr u32 LAST = WARP_LANES - 1;
+    const u32 lane = threadIdx.x % WARP_LANES, count = cursors[bin];
     const u32 padded = count + (-count & ((1u << rounds) - 1));
     u32 through_lane = padded;
-    for (u32 distance = 1; distance < 32; distance *= 2) {
-      const u32 below = __shfl_sync(WHOLE_WARP, through_lane, (lane - distance) % 32);
+    for (u32 distance = 1; distance < WARP_LANES; distance *= 2) {
+      const u32 below = __shfl_sync(WHOLE_WARP, through_lane, (lane - distance) % WARP_LANES);
       if (lane >= distance) through_lane += below;
     }
     CUZK_SHARED u32 in_block, block_start;
     if (threadIdx.x == 0) in_block = 0;
     sync_lanes();
-    const u32 warp_start = lane == 31 ? atomicAdd(&in_block, through_lane) : 0;
+    const u32 warp_start = lane == LAST ? atomicAdd(&in_block, through_lane) : 0;
     sync_lanes();
     if (threadIdx.x == 0) block_start = atomicAdd(total, in_block);
     sync_lanes();
-    const u32 start = block_start + __shfl_sync(WHOLE_WARP, warp_start, 31) + through_lane - padded;
+    const u32 start =
+        block_start + __shfl_sync(WHOLE_WARP, warp_start, LAST) + through_lane - padded;
     cursors[bin] = start + count;
     for (u32 i = count; i < padded; ++i) sorted[start + i] = {u32(bin), Entry::PADDING};
   }

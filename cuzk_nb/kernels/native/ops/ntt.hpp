@@ -5,6 +5,7 @@
 // which is ω^reverse(k) for k < n/2. So nothing is multiplied between passes, and an element costs
 // under ½·log₂n products.
 #pragma once
+#include "constants.hpp"
 #include "math/field.hpp"
 
 // 1 / twiddles[k], for k > 0. ω^-e = -ω^(n/2 - e), and negating e flips the bits of k below its
@@ -15,8 +16,6 @@ CUZK_FN Fr inverse_twiddle(const Fr* twiddles, u32 k) {
   limbs::subtract<Fr::N>(opposite.limb, Fr::modulus().limb, opposite.limb);
   return opposite;
 }
-
-constexpr u32 MAX_LOG_TILE = 10;
 
 // Elements are cut into 16-byte planes, so that neighbouring lanes use different memory banks.
 template <class Fr>

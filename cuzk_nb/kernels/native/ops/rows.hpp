@@ -3,22 +3,20 @@
 // One item sums one row. So that a long row cannot hold up the rest, each aligned chunk of terms
 // that lies within a single row is first summed by an item of its own.
 #pragma once
+#include "constants.hpp"
 #include "math/field.hpp"
 
 struct alignas(8) Term {
   u32 wire;
-  u32 coefficient;  // an index into the dictionary, which starts with these two:
-  static constexpr u32 PLUS_ONE = 0, MINUS_ONE = 1;
+  u32 coefficient;  // an index into the dictionary, which starts with 1 and -1
 
   template <class Fr>
   CUZK_FN Fr added_to(const Fr& sum, const Fr& value, const Fr* dictionary) const {
-    if (coefficient == PLUS_ONE) return sum + value;
-    if (coefficient == MINUS_ONE) return sum - value;
+    if (coefficient == PLUS_ONE_INDEX) return sum + value;
+    if (coefficient == MINUS_ONE_INDEX) return sum - value;
     return value.is_zero() ? sum : sum + value * Fr(dictionary[coefficient]);
   }
 };
-
-constexpr u32 CHUNK_TERMS = 32;
 
 template <class Fr>
 struct RowProduct {
