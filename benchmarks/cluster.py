@@ -1,4 +1,4 @@
-"""The figures of docs/cluster.md: this process's engine, and clusters of so many workers.
+"""The figures of docs/performance.md: this process alone, and clusters of so many Dask workers.
 
 python benchmarks/cluster.py --backend cpu --log-size 16 --partitions 24 1 2
 python benchmarks/cluster.py --backend cuda --log-size 22 --partitions 80 1

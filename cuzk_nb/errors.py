@@ -1,5 +1,6 @@
 """The errors that we raise on purpose. Each message stands alone, without its traceback."""
 
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,6 +28,9 @@ class CircuitError(CuzkError):
 class BackendError(CuzkError):
     """A backend is missing, out of memory or broken."""
 
+    ends_run = True
+    """If False, it fails only the job that met it, as a bad witness does."""
+
 
 @contextmanager
 def naming(subject: object) -> Iterator[None]:
@@ -35,3 +39,15 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from None
+
+
+def without_locals(error: BaseException) -> BaseException:
+    """Readies an error for being kept. Its frames would keep witnesses and device memory alive."""
+    if isinstance(error, CuzkError) and not isinstance(error, BackendError):
+        error.__context__ = None
+        return error.with_traceback(None)
+    cause: BaseException | None = error
+    while cause is not None:
+        traceback.clear_frames(cause.__traceback__)
+        cause = cause.__context__
+    return error

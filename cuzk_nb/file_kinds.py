@@ -28,7 +28,7 @@ class FileKind(Enum):
     SYMBOLS = "a circuit's signal names"
     PTAU = "a .ptau powers-of-tau file"
     DAEMON_LOG = "a cuzk daemon's log"
-    ARCHIVE = "a compressed archive"
+    ARCHIVE = "an archive"
     PUBLIC_SIGNALS = "a list of public signals"
     OTHER = "anything else, such as a proof or a saved timeline"
 
@@ -44,7 +44,7 @@ _SIGNATURES = {
     rb"r1cs": FileKind.R1CS,
     rb"ptau": FileKind.PTAU,
     rb"\0asm": FileKind.WASM,
-    rb"\xfd7zXZ|PK\x03\x04|\x28\xb5\x2f\xfd|BZh\d": FileKind.ARCHIVE,
+    rb"\xfd7zXZ|PK\x03\x04|\x28\xb5\x2f\xfd|BZh\d|(?s:.{257})ustar": FileKind.ARCHIVE,
 }
 _SUFFIXES = {
     ".params": FileKind.BELLMAN_KEY,
@@ -123,7 +123,7 @@ def _kind_of_text(text: str, *, is_cut: bool) -> FileKind | None:
         return FileKind.WITNESS_LIST
     if re.match(r'\[\s*["\d\]]', text):
         return FileKind.PUBLIC_SIGNALS
-    if re.match(r'\{\s*"', text):
+    if re.match(r'(\[\s*)?\{\s*"', text):
         if re.search(_VERIFICATION_KEY_MEMBER, text):
             return FileKind.VERIFICATION_KEY
         if '"pi_a"' in text or re.search(_TEXT_VALUE, text):

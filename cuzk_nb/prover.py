@@ -1,34 +1,48 @@
-"""`Prover`: a key that is loaded once, and runs of proofs from it."""
+"""`Prover`: a key that is loaded once, and the ways to have proofs made with it."""
 
 import logging
+import os
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
+from cuzk_nb import progress
 from cuzk_nb.errors import BackendError, CuzkError, InputError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
+from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backends
-from cuzk_nb.pipeline.jobs import JobResult, Partition, split
-from cuzk_nb.pipeline.local import Local
-from cuzk_nb.pipeline.request import Request
-from cuzk_nb.pipeline.run import Run
+from cuzk_nb.pipeline.jobs import Job, Jobs, Partition, split
+from cuzk_nb.pipeline.run import TICK_SECONDS, Collector, Run
+from cuzk_nb.pipeline.tenant import Tenant
 from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted
 
 if TYPE_CHECKING:
-    from cuzk_nb.cluster.client import Cluster
+    from cuzk_nb.cluster import Cluster
 
 _log = logging.getLogger("cuzk_nb")
 
+_MOST_NAMED_FAILURES = 5
+_DEFAULT_TUNING = Tuning()
+
+OnTick = Callable[[str, Callable[[], Timeline]], None]
+"""It is given a line of progress, and a function that returns the timeline so far."""
+
 
 class Prover:
-    """Proves with `key`, which goes to the device in the first run and stays until `close()`, the
-    end of a `with` block, or another key's need for the room.
+    """Proves with `key`, which goes to the device for the first proof and stays until `close()`,
+    the end of a `with` block, or another key's need for the room.
 
     `backend` is "cuda" for every visible GPU, "cpu", or "auto" for the GPU if there is a usable
-    one; the attributes `backend` and `device` say what was chosen. Threads may share a prover;
-    their runs take turns.
+    one; the attributes `backend` and `device` say what was chosen. Any thread may use a prover at
+    any time. All provers in a process share their devices, and higher priorities go first.
 
     With `cluster`, a `distributed.Client`, its workers prove, and each chooses by `backend`.
     """
@@ -42,13 +56,15 @@ class Prover:
     ) -> None:
         if not isinstance(key, ProvingKey):
             raise InputError(f"expected a proving key from load_key, got {type(key).__name__}")
-        self._site: Local | Cluster = (
-            Local(key, choose_backends(backend)) if cluster is None else _on(cluster, key, backend)
+        self._site: Tenant | Cluster = (
+            Tenant(key, choose_backends(backend)) if cluster is None else _on(cluster, key, backend)
         )
         self.key, self.backend, self.device = key, self._site.backend, self._site.device
         self.last_run: Run | None = None
         """The latest run, also if it failed or was interrupted."""
-        self._turn, self._is_closed = threading.Lock(), False
+        self._is_closed = False
+        self._unfinished: dict[Future[Any], int] = {}
+        """What `close` has to wait for. Each has the id of its process, in case of a fork."""
         _log.info("proving with the %s backend (%s)", self.backend, self.device)
 
     def prove(self, statement: Any, tuning: Tuning | None = None, *, verify: bool = True) -> Proof:
@@ -56,10 +72,32 @@ class Prover:
 
         Raises an error rather than return a proof that does not verify.
         """
-        jobs, partitions = split([statement])
-        if len(partitions) != 1:
-            raise InputError(f"this job has {len(partitions)} partitions: prove it with `run`")
-        return self._run(jobs, partitions, Request(tuning or Tuning(), verify)).proofs[0]
+        jobs = split([statement])
+        _only_partition(jobs)
+        return run_jobs(self, jobs, tuning, verify=verify).proofs[0]
+
+    def submit(
+        self,
+        statement: Any,
+        priority: int = 0,
+        *,
+        tuning: Tuning | None = None,
+        verify: bool = True,
+    ) -> Future[Proof]:
+        """Starts to prove what `prove` takes, and returns a `concurrent.futures.Future` at once.
+
+        A higher `priority` overtakes lower ones that are waiting, whichever prover they belong to.
+        The future can be cancelled until the device has finished with it. A witness's values are
+        read later, so do not change them before the future is done. No timeline is recorded.
+        """
+        partition = _only_partition(split([statement]))
+        if Job(statement, priority=priority).priority:
+            partition = replace(partition, priority=priority)
+        with deferred_interrupts(), self._in_use():
+            order: Any = self._site.open(_checked(tuning), 1, verify=verify, record=False)
+            [future] = self._site.submit(order, [partition])
+            self._track(future)
+        return future
 
     def run(
         self, jobs: Any, tuning: Tuning | None = None, *, verify: bool = True, record: bool = True
@@ -69,68 +107,140 @@ class Prover:
         If a job fails the others still finish; then its error is raised, with the run as its `run`.
         After an interrupt, `last_run` has the finished proofs and the timeline.
         """
-        return self._run(*split(jobs), Request(tuning or Tuning(), verify, record))
+        return run_jobs(self, split(jobs), tuning, verify=verify, record=record)
 
     def close(self) -> None:
-        """Frees the key's memory on the device, and the witness buffers."""
-        with self._turn:
-            self._site.unload()
-            self._is_closed = True
+        """Waits for what has been submitted, and frees the key's device memory and buffers.
+
+        An interrupt during the wait cancels the futures of `submit`.
+        """
+        self._is_closed = True
+        try:
+            while futures := self._own_unfinished():
+                wait(futures, timeout=TICK_SECONDS)
+        except KeyboardInterrupt:
+            self._cancel_submitted()
+            raise
+        self._site.unload()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: object, __: object) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._cancel_submitted()
         self.close()
 
     def __repr__(self) -> str:
         return f"<Prover of {self.key.name} on the {self.backend} backend ({self.device})>"
 
-    def _run(self, jobs: list[JobResult], partitions: list[Partition], request: Request) -> Run:
-        if not isinstance(request.tuning, Tuning):
-            raise InputError(f"expected a cz.Tuning, got {type(request.tuning).__name__}")
-        with self._turn:
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Refuses a closed prover, and keeps `close` waiting until the block has ended."""
+        block = Future[None]()
+        block.set_running_or_notify_cancel()
+        self._track(block)
+        try:
             if self._is_closed:
                 raise InputError("this Prover is closed")
-            fatal = None
-            try:
-                self._site.run(request, partitions)
-            except BackendError as error:
-                if request.seconds is None:
-                    raise
-                fatal = error
-            finally:
-                self.backend, self.device = self._site.backend, self._site.device
-                if request.seconds is not None:
-                    run = self.last_run = Run(
-                        jobs,
-                        request.watch.timeline(),
-                        request.tuning,
-                        self.backend,
-                        self.key,
-                        request.seconds,
-                        request.verify,
-                        tuple(dict.fromkeys(request.notes)),
-                    )
-        if (failure := fatal or _failure(run)) is not None:
-            failure.run = run
-            raise failure
+            yield
+        finally:
+            block.set_result(None)
+
+    def _track(self, future: Future[Any]) -> None:
+        self._unfinished[future] = os.getpid()
+        future.add_done_callback(self._unfinished.pop)
+
+    def _own_unfinished(self) -> list[Future[Any]]:
+        own = (future for future, pid in self._unfinished.copy().items() if pid == os.getpid())
+        return [future for future in own if not future.done()]
+
+    def _cancel_submitted(self) -> None:
+        for future in reversed(self._own_unfinished()):
+            future.cancel()
+
+
+def run_jobs(
+    prover: Prover,
+    jobs: Jobs,
+    tuning: Tuning | None = None,
+    *,
+    verify: bool = True,
+    record: bool = True,
+    table_share: float = 1,
+    on_tick: OnTick | None = None,
+    stop: threading.Event | None = None,
+) -> Run:
+    """Does what `Prover.run` does, with more options for the widgets and `tune`.
+
+    The calling thread calls `on_tick` about ten times a second. Once `stop` is set, the rest of the
+    run is cancelled, and what had finished is returned.
+    """
+    site, tuning, shown = prover._site, _checked(tuning), ""
+    partitions = [partition for job in jobs.values() for partition in job]
+    options: dict[str, Any] = {"verify": verify, "record": record, "table_share": table_share}
+
+    def keep_run() -> Run:
+        seconds = (collector.ended or time.perf_counter()) - (recorder.began or start)
+        facts = (tuning, site.backend, prover.key, seconds, verify, recorder.notes)
+        prover.last_run = run = Run(list(jobs), recorder.timeline(), *facts)
+        prover.backend, prover.device = site.backend, site.device
         return run
 
+    def goes_on() -> bool:
+        nonlocal shown
+        message = f"proving on {site.device}: {collector.finished} of {len(partitions)}"
+        if recorder.began is None:
+            message = recorder.status or message
+        if message != shown:
+            progress.tick(shown := message)
+        if on_tick is not None:
+            on_tick(message, recorder.timeline)
+        return stop is None or not stop.is_set()
 
-def run_request(prover: Prover, jobs: Any, request: Request) -> Run:
-    """For the widgets and `tune`. If its watch stops the run, this returns what had finished."""
-    return prover._run(*split(jobs), request)
+    with prover._in_use():
+        order: Any = site.open(tuning, len(partitions), **options)
+        recorder, start = order.recorder, time.perf_counter()
+        recorder.priorities = {each.job: each.priority for each in partitions if each.priority}
+        is_brief = len(partitions) == 1 and site.is_brief(order, partitions[0])
+        collector = Collector(jobs, partial(site.submit, order, may_run_here=is_brief))
+        try:
+            with deferred_interrupts() as hear, nullcontext() if is_brief else site.sampling(order):
+                collector.run(goes_on, hear)
+        except BaseException as error:
+            if recorder.began is not None:  # A run that did not get past loading is no run.
+                run = keep_run()
+                if isinstance(error, CuzkError):
+                    error.run = run
+            raise
+    run = keep_run()
+    if (failure := _failure(run)) is not None:
+        failure.run = run
+        raise failure
+    return run
 
 
 def automatic_counts(prover: Prover) -> dict[str, int]:
-    """What a run works out for the counts that its tuning leaves open."""
+    """Returns what a run works out for the counts that its tuning leaves open."""
     return prover._site.automatic()
+
+
+def _checked(tuning: Any) -> Tuning:
+    if tuning and not isinstance(tuning, Tuning):
+        raise InputError(f"expected a cz.Tuning, got {type(tuning).__name__}")
+    return tuning or _DEFAULT_TUNING
+
+
+def _only_partition(jobs: Jobs) -> Partition:
+    [partitions] = jobs.values()
+    if len(partitions) != 1:
+        raise InputError(f"this job has {len(partitions)} partitions: prove it with `run`")
+    return partitions[0]
 
 
 def _on(client: Any, key: ProvingKey, backend: Any) -> "Cluster":
     try:
-        from cuzk_nb.cluster.client import Cluster
+        from cuzk_nb.cluster import Cluster
     except ModuleNotFoundError as error:
         raise BackendError(
             f"a cluster needs Dask ({error}): "
@@ -145,7 +255,8 @@ def _failure(run: Run) -> CuzkError | None:
         return run.jobs[0].error
     if not failed:
         return None
-    lines = [f"{name}: {error}" for name, error in failed[:5]]
-    more = [f"and {len(failed) - 5:,} more"] * (len(failed) > 5)
+    lines = [f"{name}: {error}" for name, error in failed[:_MOST_NAMED_FAILURES]]
+    if len(failed) > len(lines):
+        lines.append(f"and {len(failed) - len(lines):,} more")
     heading = f"{len(failed):,} of {counted(len(run.jobs), 'job')} failed ({run.verdict})"
-    return type(failed[0][1])("\n".join([heading, *lines, *more]))
+    return type(failed[0][1])("\n".join([heading, *lines]))

@@ -10,11 +10,10 @@ from typing import Any
 from cuzk_nb import progress
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.pipeline.jobs import as_list_of_work
-from cuzk_nb.pipeline.request import Request
+from cuzk_nb.pipeline.jobs import as_list_of_work, split
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import KNOBS, Tuning
-from cuzk_nb.prover import Prover, run_request
+from cuzk_nb.prover import Prover, run_jobs
 
 _LEAST_REPEATS, _MOST_REPEATS = 3, 8
 _STANDARD_ERRORS = 3
@@ -39,7 +38,7 @@ class Trial:
 
 
 def judge(challenger: Trial, best: Trial) -> str | None:
-    """`faster`, `slower`, `no clear gain`, or None if more runs could tell."""
+    """Returns `faster`, `slower`, `no clear gain`, or None if more runs could tell."""
     count = len(challenger.throughputs)
     if count < _LEAST_REPEATS:
         return "slower" if challenger.mean < 0.6 * best.mean else None
@@ -121,7 +120,7 @@ class _Search:
         progress.tick(f"trying {tuning.flags()}")
         with progress.reporting_to(lambda _: None):
             # Tables that appeared in mid-search would pass for the effect of a knob.
-            run = run_request(self._prover, self._jobs, Request(tuning, table_share=0))
+            run = run_jobs(self._prover, split(self._jobs), tuning, table_share=0)
         self._last_seconds = run.seconds
         return run
 
@@ -149,7 +148,7 @@ class _Search:
 
 
 def _changes(prover: Prover) -> Iterator[tuple[str, Any]]:
-    """The likeliest gains first."""
+    """Yields each knob with a value to try, the likeliest gains first."""
     cpus = usable_cpus()
     values: dict[str, list[Any]] = {
         "host_stages": [()],

@@ -5,8 +5,8 @@ import pytest
 from support import reference_point
 
 from cuzk_nb.errors import ProofError
-from cuzk_nb.groth16.assemble import Blinding, assemble
 from cuzk_nb.groth16.keys import VerifyingKey
+from cuzk_nb.groth16.prove import blind
 from cuzk_nb.kernels.points import Point, stack, weighted_sum
 from cuzk_nb.kernels.scalars import to_words
 
@@ -45,7 +45,7 @@ def test_the_blinded_proof(curve, rng, lengths):
     sums = {x: partial_sums(g, t, rng) for x, g, t in zip("ablh", groups, terms, strict=True)}
     a, b, l, h = map(total, terms)
     for u, v in [(1, 1), (r - 1, r - 1), (rng.randrange(r), rng.randrange(r))]:
-        proof = assemble(key(curve), sums, [5], Blinding(u, v))
+        proof = blind(key(curve), sums, [5], (u, v))
         assert proof.a == expected(curve.g1, (ALPHA + a) * pow(u, -1, r))
         assert proof.b == expected(curve.g2, u * (BETA + b + v * DELTA))
         assert proof.c == expected(curve.g1, l + h + v * (ALPHA + a))
@@ -55,7 +55,7 @@ def test_the_blinded_proof(curve, rng, lengths):
 def test_an_a_at_infinity_is_refused(curve, rng):
     sums = {name: partial_sums(curve.g1, [-ALPHA], rng) for name in "alh"}
     with pytest.raises(ProofError, match="A is the point at infinity"):
-        assemble(key(curve), sums | {"b": partial_sums(curve.g2, [1], rng)}, [])
+        blind(key(curve), sums | {"b": partial_sums(curve.g2, [1], rng)}, [])
 
 
 @pytest.mark.parametrize("terms", [[], [0, 0], [2, 1], [-2, 1], [5, -2, 1], [3, 0, 0, 7, 0]])

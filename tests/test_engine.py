@@ -17,8 +17,7 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.script import Gate, Script
 from cuzk_nb.kernels.steps import Launch
-from cuzk_nb.pipeline.queues import ReadyQueue
-from cuzk_nb.pipeline.worker import Device
+from cuzk_nb.pipeline.window import Window
 
 PATIENCE = 60
 
@@ -54,7 +53,11 @@ def prover(key, backend_name):
 @pytest.fixture(autouse=True)
 def no_thread_is_left():
     yield
-    assert not [thread for thread in threading.enumerate() if "cuzk-nb" in thread.name]
+    until(lambda: not our_threads())
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if "cuzk-nb" in thread.name]
 
 
 def squares(run):
@@ -73,13 +76,13 @@ def until(condition):
 
 
 def before_proving(monkeypatch, hook):
-    prove = Device.prove
-    monkeypatch.setattr(Device, "prove", lambda self, task: hook(task) or prove(self, task))
+    run = Window.run
+    monkeypatch.setattr(Window, "run", lambda self, then: hook(self._task) or run(self, then))
 
 
 def test_results_come_in_the_order_of_submission(prover, monkeypatch):
     proved = []
-    before_proving(monkeypatch, lambda task: proved.append(task.public[0]))
+    before_proving(monkeypatch, lambda task: proved.append(task.witness.public(1)[0]))
     last_of_all = Hooked(1, lambda: until(lambda: len(proved) == 4))
     jobs = [last_of_all, cz.Job([Hooked(2), Hooked(3)]), Hooked(4), Hooked(5)]
     run = prover.run(jobs, cz.Tuning(concurrency=2))
@@ -94,24 +97,6 @@ def test_priority_and_then_age(prover):
     served = [(span.job, span.partition) for span in spans_of(run, "window")]
     assert served == [("c", 0), ("c", 1), ("a", 0), ("a", 1), ("a #2", 0), ("b", 0)]
     assert squares(run) == [1, 4, 9, 16, 25, 36]
-
-
-def test_the_queue_lets_the_best_in_and_out_first():
-    queue = ReadyQueue(depth=2, producers=1)
-    for rank in (7, 5):
-        queue.put(rank, rank, lambda waited: None)
-    waits = []
-    late = [threading.Thread(target=queue.put, args=(r, r, waits.append)) for r in (9, 1)]
-    for count, thread in enumerate(late, 1):
-        thread.start()
-        until(lambda: len(queue._held_back) == count)  # noqa: B023
-    taken = [queue.get(lambda item: None)]
-    late[1].join()
-    taken.append(queue.get(lambda item: None))
-    late[0].join()
-    queue.producer_done()
-    taken += [queue.get(lambda item: None) for _ in range(3)]
-    assert taken == [5, 1, 7, 9, None] and waits == [True, True]
 
 
 def test_concurrency_is_reached_and_not_passed(prover):
@@ -196,7 +181,7 @@ def test_an_interrupt_keeps_finished_proofs_and_the_timeline(prover, monkeypatch
     def hang():  # as a long native call does, until it is cancelled
         _thread.interrupt_main()
         script = Script()
-        script.wait_for(Gate("never", closed=True))
+        script.wait_for(Gate("never", room=0))
         script.run()
 
     jobs = [Hooked(x, lambda: started.append(1)) for x in range(1, 200)]
@@ -229,7 +214,7 @@ def test_no_device_memory_outlives_a_failure(key, emulated_gpu, monkeypatch, fai
     gpu, calls, run = EmulatedGpu(emulated_gpu.build_folder), [], Script.run
 
     def failing(script):
-        if "stage" in threading.current_thread().name:
+        if any(name == "upload" or kind == "host" for name, kind, *_ in script._spans):
             calls.append(1)
         if len(calls) == 6:
             raise type(failure)(*failure.args)

@@ -195,12 +195,12 @@ def params_bytes(key):
 
     g1, g2 = key.curve.g1, key.curve.g2
     groups = [group for _, group in header_points(key.curve)]
-    lists = [key.vk.ic, key.h.whole()[:-1], key.l.whole(), key.a.points, key.a.points]
+    lists = [key.vk.ic, key.h_query.whole()[:-1], key.l_query.whole(), *[key.a_query.points] * 2]
     return b"".join(
         [
             *(encoded(k * Point.generator(group)) for k, group in enumerate(groups, 1)),
             *(counted(g1, rows) for rows in lists),
-            counted(g2, key.b.points),
+            counted(g2, key.b_query.points),
         ]
     )
 

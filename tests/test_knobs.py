@@ -10,8 +10,10 @@ from test_engine import spans_of
 
 import cuzk_nb as cz
 from cuzk_nb.kernels.backend import Table
-from cuzk_nb.pipeline.memory import Residence, choose_layout
+from cuzk_nb.pipeline.jobs import split
+from cuzk_nb.pipeline.memory import choose_layout
 from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, PRESETS
+from cuzk_nb.prover import run_jobs
 from cuzk_nb.tuner import Trial, judge
 
 
@@ -63,6 +65,9 @@ def test_every_combination(prover, rng):
         streamed = residency == "streamed"
         assert ("stream_key" in names(run, "copy")) == streamed
         assert ("batch sync" in names(run, "wait")) == (streamed and msm_sync == "per-batch")
+        assert spans_of(run, "kernel", "msm_h")[0].waited_for == (
+            ("stream_key",) if streamed else ()
+        )
         for upload in spans_of(run, "copy", "upload"):
             middle, holds = (upload.start + upload.end) / 2, spans_of(run, "hold")
             under = {h.name for h in holds if h.job == upload.job and h.start < middle < h.end}
@@ -144,24 +149,25 @@ def test_tables_when_asked_and_only_then(gpu, table_after_40):
     key, [statement, *_] = workload(6)
     with cz.Prover(key, gpu) as prover:
         [residence] = prover._site.residences
-        residence.demand.dense = key.wires
+        prover._site.demand.wide_count = key.wires
         for tables, built in [("auto", ""), ("always", "habl"), ("auto", "habl"), ("never", "")]:
             assert prover.run(statement, cz.Tuning(tables=tables)).verified
             assert list(residence.layout.tables) == list(built)
 
 
 def test_auto_builds_tables_once_they_would_have_paid(gpu, table_after_40):
-    key, _ = workload(6)
-    residence = Residence(key, gpu)
+    key, [statement, *_] = workload(6)
+    prover = cz.Prover(key, gpu)
+    [residence] = prover._site.residences
 
     def built(partitions, **knobs):
-        residence.acquire(cz.Tuning(**knobs), partitions)
-        residence.release()
+        """One proof stands for them all."""
+        run_jobs(prover, split(statement), cz.Tuning(**knobs), table_share=partitions)
         return "".join(residence.layout.tables)
 
     assert [built(1), built(35), built(30), built(1)] == ["", "", "h", "h"]
-    least = choose_layout(key, gpu, cz.Tuning(), 1 << 40).total_bytes
-    residence.demand.dense = key.wires
+    least = choose_layout(key, gpu, cz.Tuning(gpu_workers=1), 1 << 40).total_bytes
+    prover._site.demand.wide_count = key.wires
     assert [built(1), built(1, residency="streamed"), built(1, device_memory=least)] == [
         "habl",
         "",
@@ -248,9 +254,7 @@ def test_tune_climbs_and_keeps_to_its_budget(rng, monkeypatch):
         now[0] += seconds
         return SimpleNamespace(proofs=jobs, seconds=seconds, timeline=SimpleNamespace(spans=[]))
 
-    monkeypatch.setattr(
-        "cuzk_nb.tuner.run_request", lambda _, jobs, request: run(jobs, request.tuning)
-    )
+    monkeypatch.setattr("cuzk_nb.tuner.run_jobs", lambda _, jobs, tuning, **__: run(jobs, tuning))
     monkeypatch.setattr("cuzk_nb.tuner.time", SimpleNamespace(monotonic=lambda: now[0]))
     result = cz.tune(prover, ["a", "b"], seconds=1000)
     assert result.best == cz.Tuning(gpu_workers=3, lock="none")

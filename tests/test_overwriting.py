@@ -4,6 +4,7 @@ import gzip
 import json
 import lzma
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,8 @@ VALUABLE = {
     "wtns as JSON": ("file", json.dumps(list(map(str, witness_values(WITNESS)))).encode(), None),
     "wtns packed": ("file.xz", lzma.compress(WITNESS.read_bytes()), None),
     "inputs": ("file", INPUTS.read_bytes(), None),
+    "inputs in a list": ("file", b"[%b]" % INPUTS.read_bytes(), None),
+    "tar": ("file.tgz", gzip.compress(tarfile.TarInfo("circuit.zkey").tobuf()), None),
     "r1cs": ("file", R1CS.read_bytes(), "r1cs"),
     "wasm": ("file", (CASE / "circuit.wasm").read_bytes(), None),
     "circom": ("file", (TESTS / "fixtures" / "mixed.circom").read_bytes(), None),

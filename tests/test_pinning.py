@@ -47,7 +47,7 @@ def refuse_pins(gpu, monkeypatch):
 def work(gpu):
     """A key whose points no other prover has pinned, and three statements."""
     key, statements = workload(6 if gpu.name == "emulated" else 3000)
-    queries = {name: getattr(key, name) for name in "ablh"}
+    queries = {f"{name}_query": bases for name, bases in key.queries.items()}
     copies = {name: replace(bases, points=bases.points.copy()) for name, bases in queries.items()}
     return replace(key, **copies), statements
 

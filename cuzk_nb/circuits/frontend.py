@@ -23,6 +23,7 @@ from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
+from cuzk_nb.witness import Witness
 
 _BYTES_PER_INPUT = 320
 """The size of the Python objects that stand for one input while the circuit is traced."""
@@ -236,7 +237,7 @@ class PythonStatement(Statement):
         """The outputs and the public inputs, computed without proving."""
         return to_ints(self.values(self.curve)[1 : 1 + self.circuit.shape.public])
 
-    def synthesize(self, target: Words, curve: Curve) -> int:
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
         first = 1 + self.circuit.shape.outputs
         target[:first] = 0
         target[0, 0] = 1
@@ -244,4 +245,4 @@ class PythonStatement(Statement):
         wide_count, satisfied = self.circuit.template.run(target)
         if not satisfied and (error := self.circuit.violation(target, self.name)) is not None:
             raise error
-        return wide_count
+        return Witness(target, wide_count)

@@ -8,6 +8,7 @@ import numpy as np
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import SCALAR_WORDS, Curve
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.witness import Witness
 
 
 class Statement(ABC):
@@ -25,22 +26,20 @@ class Statement(ABC):
     """Whether synthesis takes a time that its size bounds."""
 
     @abstractmethod
-    def synthesize(self, target: Words, curve: Curve) -> int:
-        """Writes every wire's value, and returns exactly how many are above one.
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
+        """Makes the witness in `target`, which has a row for each wire.
 
         The long part runs without the GIL.
         """
 
     def interrupt(self) -> None:  # noqa: B027
-        """Follows a cancellation, to stop a `synthesize` that is outside our native calls."""
+        """Stops a cancelled `synthesize` that is running outside our own native calls."""
 
     def note_public_count(self, count: int, key_name: str) -> None:  # noqa: B027
-        """Hears how many signals are public, from a key with which it is about to be proved."""
+        """Tells the statement how many signals are public, according to the key that proves it."""
 
     def values(self, curve: Curve) -> Words:
-        witness = np.empty((self.wires, SCALAR_WORDS), np.uint64)
-        self.synthesize(witness, curve)
-        return witness
+        return self.synthesize(np.empty((self.wires, SCALAR_WORDS), np.uint64), curve).words
 
     def __repr__(self) -> str:
         return f"<Statement: {self.name}, {self.wires:,} wires>"

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from cuzk_nb.circuits import wasm_inputs
+from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.circuits.inputs import field_elements
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.wasm_inputs import ArrayShape
-from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.witness import Witness
 
 if TYPE_CHECKING:
     from cuzk_nb.circuits.wasm_machine import Machine
@@ -114,11 +115,11 @@ class WasmStatement(Statement):
     def interrupt(self) -> None:
         self._generator.interrupt()
 
-    def synthesize(self, target: Words, curve: Curve) -> int:
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
         with naming(self.name):
             self._generator.run(lambda machine: machine.run(self._inputs, target))
         # This checks that the values are in the field, and counts the wide ones.
-        return Witness.from_values(target, self.name).synthesize(target, curve)
+        return GivenValues.from_values(target, self.name).synthesize(target, curve)
 
     def _public_count(self) -> int:
         """Finds the number of public signals, which the module does not hold.

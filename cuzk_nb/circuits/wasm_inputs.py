@@ -4,7 +4,6 @@ The module only counts the values that it is given: it would take a missing inpu
 rows of a transposed matrix as they come.
 """
 
-import difflib
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -73,6 +72,8 @@ def declared_sizes(
     if first.startswith("main.") and machine.input_size(short := first.removeprefix("main.")):
         raise InputError(f"{message}: drop `main.` from each name, as in {short}")
     known = _input_names(machine, likely_names)
+    import difflib  # Every command would otherwise pay for it at start-up.
+
     if close := difflib.get_close_matches(first, known, 1):
         raise InputError(f"{message} ({close[0]}?)")
     message += f": {first} is no input of this circuit"

@@ -6,7 +6,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.choice import cuda_backend
-from cuzk_nb.kernels.cuda import modules as cuda_modules
+from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.advice import gpus_are_hidden
 from cuzk_nb.storage import cache_directory
 from cuzk_nb.timeline.nvml import find_driver
@@ -50,7 +50,7 @@ def _toolchain() -> str:
     cuda_backend()  # It says what to install if CuPy is missing.
     import cupy
 
-    major, minor = cuda_modules.nvrtc().getVersion()
+    major, minor = modules.nvrtc().getVersion()
     return f"CuPy {cupy.__version__}, NVRTC {major}.{minor}"
 
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb.cli import doctor
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
@@ -100,6 +99,8 @@ def _bench(options: argparse.Namespace) -> None:
 
 
 def _doctor(_: argparse.Namespace) -> int:
+    from cuzk_nb.cli import doctor
+
     return SUCCESS if doctor.main() else FAILED
 
 

@@ -23,10 +23,11 @@ from cuzk_nb.kernels.scalars import (
 )
 from cuzk_nb.kernels.steps import Launch, Words
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.pipeline.local import Local
 from cuzk_nb.pipeline.setup_cache import setup
+from cuzk_nb.pipeline.tenant import Tenant
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.prover import Prover
+from cuzk_nb.witness import Witness
 
 _SCALAR_LIMB_PRODUCTS = 128
 _STEADY_PARTITIONS = 5
@@ -155,13 +156,13 @@ class _InPlace(Statement):
     def __init__(self, workload: Workload) -> None:
         self._workload, circuit = workload, workload.circuit
         self.name, self.wires, self.curve = circuit.name, circuit.shape.wires, circuit.curve
-        self.dense: dict[int, int] = {}
+        self.drawn: dict[int, Witness] = {}
 
-    def synthesize(self, target: Words, curve: Curve) -> int:
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
         address = target.ctypes.data
-        if address not in self.dense:
-            self.dense[address] = self._workload.draw()[0].synthesize(target, curve)
-        return self.dense[address]
+        if address not in self.drawn:
+            self.drawn[address] = self._workload.draw()[0].synthesize(target, curve)
+        return self.drawn[address]
 
 
 class Proofs:
@@ -179,11 +180,11 @@ class Proofs:
         """A steady trial is the mean time from one proof of a run to the next."""
         prover, partitions = self._prover, _STEADY_PARTITIONS if steady else 1
         while True:
-            drawn, start = len(self._witness.dense), time.perf_counter()
+            drawn, start = len(self._witness.drawn), time.perf_counter()
             run = prover.run([self._witness] * partitions, self._tuning, verify=False)
             seconds = time.perf_counter() - start
             spans = run.timeline.spans
-            if drawn < len(self._witness.dense) or any(span.kind == "load" for span in spans):
+            if drawn < len(self._witness.drawn) or any(span.kind == "load" for span in spans):
                 continue
             if steady:
                 ends = [span.end for span in spans if span.name == "blind"]
@@ -192,11 +193,11 @@ class Proofs:
 
     def _trial(self, seconds: float, is_right: bool) -> Trial:
         site = self._prover._site
-        assert isinstance(site, Local)
+        assert isinstance(site, Tenant)
         [residence] = site.residences
         layout, device_key = residence.layout, residence.device_key
         assert layout is not None and device_key is not None
-        dense = max(self._witness.dense.values())
-        products = _limb_products([layout.plan(name, dense) for name in layout.queries])
+        wide_count = max(witness.wide_count for witness in self._witness.drawn.values())
+        products = _limb_products([layout.plan(name, wide_count) for name in layout.queries])
         products = products and products + 6 * _ntt_limb_products(layout.key.domain_size)
         return Trial(seconds, is_right, products, layout.table_bytes, device_key.table_seconds)

@@ -1,35 +1,62 @@
-"""What travels to a worker: keys, circuits and generators once, by their hash, then inputs."""
+"""What travels to a Dask worker, and how the client knows that the right proof has come back.
 
+A key, a traced circuit and a wasm generator each travel once, as a parcel that is known by its
+digest. The last two are called parts. A packed statement names its parts and holds only the rest.
+"""
+
+import copyreg
 import hashlib
 import io
 import pickle
+import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from contextvars import ContextVar
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import cuzk_nb
-from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.circuits.frontend import PythonCircuit
+from cuzk_nb.circuits.frontend import PythonCircuit, PythonStatement
+from cuzk_nb.circuits.given_values import GivenValues
+from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
+from cuzk_nb.circuits.wasm import WasmStatement
 from cuzk_nb.circuits.wasm_runtime import Generator
+from cuzk_nb.curves import Curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.formats.wtns import WitnessFile, load_witness
+from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.kernels.scalars import to_ints
+from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.storage import StrPath, as_path
+from cuzk_nb.witness import Witness
 
 PIECE_BYTES = 64 << 20
 
-_STAYS_HOME = {PythonCircuit: ("_function", "_signature"), Template: ("_routine",)}
-"""A worker runs the traced program, and makes its own native copy of it."""
+MOST_WIRES_RECOMPUTED = 1 << 16
+"""The client computes a witness of this size itself, which takes about as long as verifying."""
+
+MOST_WASM_WIRES_RECOMPUTED = 1 << 12
+"""A `.wasm` is hundreds of times slower, so this many wires take it some tens of milliseconds."""
+
+Part = PythonCircuit | Generator
+Parcel = tuple[str, bytes, list[memoryview]]
+"""An object's digest, its pickle, and the arrays that the pickle leaves where they lie."""
+Piece = tuple[int, int, memoryview]
+"""The number of one of a parcel's arrays, an offset in it, and the bytes from there on."""
+
+_parcels = weakref.WeakKeyDictionary[object, Parcel]()
+_parts_at_hand = ContextVar[Mapping[str, Part]]("parts_at_hand")
+_witnesses_in_memory = threading.Semaphore(usable_cpus())
 
 
 @cache
 def build() -> str:
-    """The version, and a hash of the sources that tells two builds of one version apart."""
+    """Returns the version, with a hash of the sources that tells two builds of it apart."""
     state, package = hashlib.sha256(), Path(cuzk_nb.__file__).parent
     for path in sorted(package.rglob("*")):
         if path.suffix in (".py", ".cpp", ".hpp", ".cu", ".cuh", ".wat"):
@@ -37,115 +64,137 @@ def build() -> str:
     return f"{cuzk_nb.__version__} (sources {state.hexdigest()[:8]})"
 
 
-@dataclass(frozen=True)
-class Parcel:
-    """An object as a pickle, and its arrays where they lie."""
-
-    digest: str
-    header: bytes
-    buffers: list[memoryview]
-
-    def pieces(self) -> Iterator[list[tuple[int, int, memoryview]]]:
-        """Messages of about PIECE_BYTES: for each part, its buffer's number and its offset."""
-        message, size = [], 0
-        for part in _parts(self.buffers):
-            message.append(part)
-            if (size := size + part[2].nbytes) >= PIECE_BYTES:
-                yield message
-                message, size = [], 0
-        yield message
+def digest_of(data: bytes | Words) -> str:
+    return hashlib.sha256(data if isinstance(data, bytes) else data.data).hexdigest()
 
 
-def _parts(buffers: list[memoryview]) -> Iterator[tuple[int, int, memoryview]]:
-    for index, buffer in enumerate(buffers):
-        for offset in range(0, buffer.nbytes, PIECE_BYTES):
-            yield index, offset, buffer[offset : offset + PIECE_BYTES]
+def parcel_of(value: ProvingKey | Part) -> Parcel:
+    if value in _parcels:
+        return _parcels[value]
+    arrays, sent = list[memoryview](), value
+    if isinstance(value, ProvingKey):  # The client keeps the circuit, to explain failures.
+        sent = replace(value, circuit=None, unused=None, paths=())
+    # A Dask worker runs the traced program, and makes its own native copy of it.
+    reducers = {
+        PythonCircuit: lambda circuit: _reduced_without(circuit, "_function", "_signature"),
+        Template: lambda template: _reduced_without(template, "_routine"),
+    }
+    header = _pickled(sent, reducers, buffer_callback=lambda array: arrays.append(array.raw()))
+    described = _description(value) if isinstance(value, ProvingKey) else header
+    state = hashlib.sha256(described + repr([array.nbytes for array in arrays]).encode())
+    with ThreadPoolExecutor(usable_cpus()) as pool:
+        for digest in pool.map(lambda piece: hashlib.sha256(piece[2]).digest(), _pieces(arrays)):
+            state.update(digest)
+    return _parcels.setdefault(value, (state.hexdigest(), header, arrays))
 
 
-class _Whole(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Generator):
-            return Generator, (value.code,)
-        if (left_out := _STAYS_HOME.get(type(value))) is None:
-            return NotImplemented
-        state = {name: x for name, x in vars(value).items() if name not in left_out}
-        return object.__new__, (type(value),), state
+def messages(arrays: list[memoryview]) -> Iterator[list[tuple[int, int, bytes]]]:
+    """Yields the pieces of a parcel's arrays, in at least one message of about PIECE_BYTES."""
+    message, size = [], 0
+    for index, offset, data in _pieces(arrays):
+        message.append((index, offset, bytes(data)))
+        if (size := size + data.nbytes) >= PIECE_BYTES:
+            yield message
+            message, size = [], 0
+    yield message
 
 
-_parcels: weakref.WeakKeyDictionary[object, Parcel] = weakref.WeakKeyDictionary()
-
-
-def parcel_of(value: ProvingKey | Circuit | Generator) -> Parcel:
-    if value not in _parcels:
-        file, buffers = io.BytesIO(), list[memoryview]()
-        sent = value
-        if isinstance(value, ProvingKey):  # The client keeps the circuit, to explain failures.
-            sent = replace(value, circuit=None, unused=None, paths=())
-        _Whole(file, 5, buffer_callback=lambda buffer: buffers.append(buffer.raw())).dump(sent)
-        described = _description(value) if isinstance(value, ProvingKey) else file.getvalue()
-        state = hashlib.sha256(described + repr([x.nbytes for x in buffers]).encode())
-        with ThreadPoolExecutor(usable_cpus()) as pool:
-            for digest in pool.map(lambda x: hashlib.sha256(x[2]).digest(), _parts(buffers)):
-                state.update(digest)
-        _parcels[value] = Parcel(state.hexdigest(), file.getvalue(), buffers)
-    return _parcels[value]
+def _pieces(arrays: list[memoryview]) -> Iterator[Piece]:
+    for index, array in enumerate(arrays):
+        for offset in range(0, array.nbytes, PIECE_BYTES):
+            yield index, offset, array[offset : offset + PIECE_BYTES]
 
 
 def _description(key: ProvingKey) -> bytes:
-    """All of a key but its arrays, the same in every process, which a pickle need not be."""
-    vk, lengths = key.vk, [bases.length for bases in (key.a, key.b, key.l, key.h)]
+    """Describes all of a key but its arrays. Unlike a pickle, it is the same in every process."""
+    vk, lengths = key.vk, [bases.length for bases in key.queries.values()]
     points = (point.data for point in (vk.alpha_g1, vk.beta_g2, vk.gamma_g2, vk.delta_g2))
-    return repr((key.curve.name, key.g, key.h_is_monomial, lengths, *points)).encode()
+    return repr((key.curve.name, key.qap.g, key.qap.h_is_monomial, lengths, *points)).encode()
 
 
-@dataclass(frozen=True)
-class SameFile:
-    """A file of the client's, for a worker that sees the same size and time at the same path."""
-
-    path: Path
-    stamp: tuple[int, int]
-
-    @classmethod
-    def at(cls, path: StrPath) -> "SameFile | None":
-        with suppress(OSError, ValueError):
-            if (found := as_path(path).absolute()).is_file():
-                return cls(found, (found.stat().st_size, found.stat().st_mtime_ns))
-        return None
-
-    def is_here(self) -> bool:
-        return self.at(self.path) == self
+def _reduced_without(value: object, *left_out: str) -> tuple[Any, ...]:
+    state = {name: x for name, x in vars(value).copy().items() if name not in left_out}
+    return object.__new__, (type(value),), state
 
 
-@dataclass(frozen=True)
-class Order:
-    """One partition. Dask logs and shows reprs, so this one has none of the inputs."""
-
-    run: str
-    job: str
-    rank: tuple[int, int, int]
-    source: bytes = field(repr=False)
-
-
-class _Referring(pickle.Pickler):
-    def persistent_id(self, value: Any) -> str | None:
-        return parcel_of(value).digest if isinstance(value, Circuit | Generator) else None
-
-
-def shared_parts(source: Any) -> list[Circuit | Generator]:
-    """What `packed` leaves out of a statement."""
-    held = getattr(source, "__dict__", {}).values()
-    return [value for value in held if isinstance(value, Circuit | Generator)]
-
-
-def packed(source: Any) -> bytes:
-    file = io.BytesIO()
-    _Referring(file, 5).dump(source)
+def _pickled(value: object, reducers: Mapping[type, Callable[[Any], Any]], **options: Any) -> bytes:
+    pickler = pickle.Pickler(file := io.BytesIO(), 5, **options)
+    pickler.dispatch_table = {**copyreg.dispatch_table, **reducers}
+    pickler.dump(value)
     return file.getvalue()
 
 
-def unpacked(data: bytes, parts: Mapping[str, Any]) -> Any:
-    class Resolving(pickle.Unpickler):
-        def persistent_load(self, digest: str) -> Any:
-            return parts[digest]
+class SharedWitness(Statement):
+    """A `.wtns` that a Dask worker reads from its own disk, if it has the client's values."""
 
-    return Resolving(io.BytesIO(data)).load()
+    def __init__(self, file: WitnessFile, digest: str) -> None:
+        self.name, self.curve, self.wires = file.name, file.curve, file.wires
+        self._path, self._digest = Path(file.name).absolute(), digest
+
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
+        """The digest is taken of the buffer that is proved, so no later write can slip past it."""
+        try:
+            file = load_witness(self._path) if self._path.is_file() else None
+        except OSError:
+            file = None
+        if file is not None and file.wires == self.wires:
+            witness = file.synthesize(target, curve)
+            if digest_of(witness.words) == self._digest:
+                return witness
+        raise InputError(f"{self.name}: this is not the file that the client has")
+
+
+def ready_to_travel(
+    statement: Statement, key: ProvingKey, *, by_path: bool
+) -> tuple[Statement, list[int] | None]:
+    """Returns the statement to send, and its public signals if they need no computing."""
+    check_fits(key, statement)
+    if not isinstance(statement, WitnessFile | GivenValues):
+        return statement, None
+    with _witnesses_in_memory:
+        values = statement.values(key.curve)
+        public = to_ints(values[1 : 1 + key.public_count])
+        if by_path and isinstance(statement, WitnessFile):
+            return SharedWitness(statement, digest_of(values)), public
+    return GivenValues.from_values(values, statement.name), public
+
+
+def packed(statement: Statement) -> tuple[bytes, dict[str, Part]]:
+    """Returns the statement as bytes, and by their digests the parts that are left out of them."""
+    parts = {}
+
+    def refer_to(part: Part) -> tuple[Any, ...]:
+        parts[digest := parcel_of(part)[0]] = part
+        return _part_at_hand, (digest,)
+
+    return _pickled(statement, {PythonCircuit: refer_to, Generator: refer_to}), parts
+
+
+def unpacked(data: bytes, parts: Mapping[str, Part]) -> Any:
+    token = _parts_at_hand.set(parts)
+    try:
+        return pickle.loads(data)
+    finally:
+        _parts_at_hand.reset(token)
+
+
+def _part_at_hand(digest: str) -> Part:
+    return _parts_at_hand.get()[digest]
+
+
+def could_have(statement: Statement, key: ProvingKey, public: list[int]) -> bool:
+    """Whether these are a computed statement's public signals, as far as is quick to tell.
+
+    A large statement's outputs are not known. Nor does a `.wasm` say which inputs are public, or
+    even how many: it takes the key's constraints to tell them from the outputs.
+    """
+    most = MOST_WIRES_RECOMPUTED if statement.always_ends else MOST_WASM_WIRES_RECOMPUTED
+    if statement.wires <= most:
+        return public == to_ints(statement.values(key.curve)[1 : 1 + key.public_count])
+    if isinstance(statement, PythonStatement):
+        shape = statement.circuit.shape
+        return public[shape.outputs :] == to_ints(statement._inputs[: shape.public_inputs])
+    if isinstance(statement, WasmStatement) and key.circuit is not None:
+        inputs = {value for words in statement._inputs.values() for value in to_ints(words)}
+        return inputs.issuperset(public[key.circuit.shape.outputs :])
+    return True

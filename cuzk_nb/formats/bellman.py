@@ -15,8 +15,9 @@ from cuzk_nb.curves import BLS12_381, CURVES, SNARKJS_GENERATOR, Curve, Group
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Cursor
-from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, header_points, key_rows
+from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, header_points
 from cuzk_nb.groth16.proof_values import point_at
+from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point
@@ -117,7 +118,7 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
     expect("IC", shape.public + 1, len(vk.ic))
     expect("H", n - 1, len(h))
     expect("L", shape.wires - shape.public - 1, len(l))
-    rows = key_rows(circuit)
+    rows = qap_rows(circuit)
     in_a, in_b = (rows.part(first, first + n).used_columns(shape.wires) for first in (0, n))
     generator = _GENERATOR
     if len(a) == len(b) == shape.wires and len(in_a) + len(in_b) < 2 * shape.wires:
@@ -128,13 +129,11 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
     return ProvingKey(
         name=name,
         vk=vk,
-        rows=rows,
-        g=curve.root_of_unity(2 * n, generator),
-        a=Bases.at(curve.g1, a, in_a, shape.wires),
-        b=Bases.at(curve.g2, b, in_b, shape.wires),
-        l=Bases.from_stored(curve.g1, l.reshape(-1).view(np.uint8)),
-        h=Bases(curve.g1, h, _bit_reversal(n)[:-1], n),
-        h_is_monomial=True,
+        qap=Qap(rows, curve.root_of_unity(2 * n, generator), h_is_monomial=True),
+        a_query=Bases.at(curve.g1, a, in_a, shape.wires),
+        b_query=Bases.at(curve.g2, b, in_b, shape.wires),
+        l_query=Bases.from_stored(curve.g1, l.reshape(-1).view(np.uint8)),
+        h_query=Bases(curve.g1, h, _bit_reversal(n)[:-1], n),
         circuit=circuit,
     )
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.circuits.statement import Statement, Workload
-from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.errors import CuzkError, InputError
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs, write_r1cs
@@ -41,7 +41,7 @@ def as_statement(given: Any) -> Statement:
             f"statement; got {type(given).__name__}"
         )
     try:
-        return Witness.from_values(given)
+        return GivenValues.from_values(given)
     except CuzkError:
         raise
     except Exception as error:  # The user's own iterable raised it, so it may show a secret.

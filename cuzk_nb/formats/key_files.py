@@ -32,7 +32,7 @@ def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> Proving
         else:
             key = bellman.read_key(data, curve, resolved.name, circuit)
     _warn_if_forgeable(key.vk, resolved)
-    beside = [circuit.path] if key.h_is_monomial and isinstance(circuit, R1csFile) else []
+    beside = [circuit.path] if key.qap.h_is_monomial and isinstance(circuit, R1csFile) else []
     return replace(key, paths=(resolved.absolute(), *beside))
 
 

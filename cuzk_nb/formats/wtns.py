@@ -14,8 +14,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.circuits.statement import Statement
-from cuzk_nb.circuits.witness import Witness
 from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import (
@@ -32,6 +32,7 @@ from cuzk_nb.formats.container import Container, Source, container_bytes, field_
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import StrPath, replacing
+from cuzk_nb.witness import Witness
 
 _KINDS = "a .wtns witness or a JSON list of its values"
 _CHANGED = "the file changed after it was opened"
@@ -49,14 +50,14 @@ def load_witness(path: StrPath) -> Statement:
         data = read_to_end(file)
         if not looks_like_json(data):
             curve, values = _find_values(data)
-            return Witness(str(resolved), data[values], curve)
+            return GivenValues(str(resolved), data[values], curve)
         listed = parse_json(data, _KINDS)
         if not isinstance(listed, list):
             raise InputError(
                 f"expected {_KINDS}, but this is a JSON object; "
                 "inputs by name need the circuit's .wasm (--wasm)"
             )
-    return Witness.from_values(listed, str(resolved))
+    return GivenValues.from_values(listed, str(resolved))
 
 
 def _find_values(data: Source) -> tuple[Curve, slice]:
@@ -76,18 +77,18 @@ class WitnessFile(Statement):
         self.wires = (values.stop - values.start) // SCALAR_BYTES
         self._path, self._stamp, self._values = path.absolute(), stamp, values
 
-    def synthesize(self, target: Words, curve: Curve) -> int:
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
         assert len(target) == self.wires and target.flags.c_contiguous
         data = target.reshape(-1).view(np.uint8)
         with self._unchanged_file() as file:
             file.read_into(data, self._values.start)
         # This checks the values in place, and counts the wide ones.
-        return Witness(self.name, data).synthesize(target, curve)
+        return GivenValues(self.name, data).synthesize(target, curve)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the values themselves, because a Dask worker may not see the file."""
         with self._unchanged_file() as file:
-            return Witness, (self.name, file[self._values], self.curve)
+            return GivenValues, (self.name, file[self._values], self.curve)
 
     @contextmanager
     def _unchanged_file(self) -> Iterator["_OpenFile"]:

@@ -18,6 +18,7 @@ from cuzk_nb.formats.container import (
     field_header,
 )
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_points
+from cuzk_nb.groth16.qap import Qap
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.scalars import RADIX, scaled
@@ -38,13 +39,12 @@ def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
     return ProvingKey(
         name=name,
         vk=zkey.verifying_key(),
-        a=zkey.bases(5, "A", curve.g1, wires),
-        b=zkey.bases(7, "B in G2", curve.g2, wires),
-        l=zkey.bases(8, "C", curve.g1, wires - zkey.public - 1),
+        a_query=zkey.bases(5, "A", curve.g1, wires),
+        b_query=zkey.bases(7, "B in G2", curve.g2, wires),
+        l_query=zkey.bases(8, "C", curve.g1, wires - zkey.public - 1),
         # H comes before the rows, because reading it checks the domain against the file's size.
-        h=zkey.bases(9, "H", curve.g1, zkey.domain),
-        rows=zkey.rows(),
-        g=curve.root_of_unity(2 * zkey.domain),
+        h_query=zkey.bases(9, "H", curve.g1, zkey.domain),
+        qap=Qap(zkey.rows(), curve.root_of_unity(2 * zkey.domain)),
         unused=zkey.unused_parts() if whole else None,
     )
 
@@ -131,6 +131,7 @@ def file_size(key: ProvingKey) -> int:
 def _sections(key: ProvingKey) -> dict[int, Section]:
     vk, unused, curve = key.vk, key.unused, key.curve
     assert unused is not None
+    queries = (key.a_query, unused.b_g1, key.b_query, key.l_query, key.h_query)
     points = (vk.alpha_g1, unused.beta_g1, vk.beta_g2, vk.gamma_g2, unused.delta_g1, vk.delta_g2)
     sizes = struct.pack("<3I", key.wires, key.public_count, key.domain_size)
     header = field_header(curve.q) + field_header(curve.r) + sizes
@@ -144,17 +145,17 @@ def _sections(key: ProvingKey) -> dict[int, Section]:
         1: struct.pack("<I", _GROTH16),
         2: header + b"".join(point.data for point in points),
         3: vk.ic,
-        4: (4 + len(key.rows.terms) * _RECORD.itemsize, _records(key)),
-        **dict(enumerate(map(in_pieces, (key.a, unused.b_g1, key.b, key.l, key.h)), 5)),
+        4: (4 + len(key.qap.rows.terms) * _RECORD.itemsize, _records(key)),
+        **dict(enumerate(map(in_pieces, queries), 5)),
         10: bytes(64 + 4),  # The ceremony's record: no circuit hash and no contribution.
     }
 
 
 def _records(key: ProvingKey) -> Iterator[Piece]:
-    yield struct.pack("<I", len(key.rows.terms))
-    values = scaled(key.curve, RADIX, key.rows.dictionary)
-    for first in range(0, key.rows.rows, _ROWS_AT_ONCE):
-        part = key.rows.part(first, first + _ROWS_AT_ONCE)
+    yield struct.pack("<I", len(key.qap.rows.terms))
+    values = scaled(key.curve, RADIX, key.qap.rows.dictionary)
+    for first in range(0, key.qap.rows.rows, _ROWS_AT_ONCE):
+        part = key.qap.rows.part(first, first + _ROWS_AT_ONCE)
         terms = part.used_terms()
         records = np.empty(len(terms), _RECORD)
         rows = np.repeat(np.arange(first, first + part.rows), np.diff(part.starts))

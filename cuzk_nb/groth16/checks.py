@@ -5,25 +5,25 @@ from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.groth16.keys import ProvingKey
 
 
-def check_fits(key: ProvingKey, witness: Statement) -> None:
-    if witness.curve not in (None, key.curve):
+def check_fits(key: ProvingKey, statement: Statement) -> None:
+    if statement.curve not in (None, key.curve):
         raise InputError(
-            f"{witness.name}: expected a witness on {key.curve}, the curve of {key.name}, "
-            f"but it is on {witness.curve}"
+            f"{statement.name}: expected a witness on {key.curve}, the curve of {key.name}, "
+            f"but it is on {statement.curve}"
         )
-    ours, theirs = key.circuit, witness.circuit
+    ours, theirs = key.circuit, statement.circuit
     if ours and theirs and type(ours) is type(theirs) and ours.digest != theirs.digest:
-        raise InputError(f"{witness.name}: the key was set up for other constraints, {key.name}")
-    if witness.wires != key.wires:
+        raise InputError(f"{statement.name}: the key was set up for other constraints, {key.name}")
+    if statement.wires != key.wires:
         raise InputError(
-            f"{witness.name}: expected {key.wires:,} values, one for each wire of {key.name}, "
-            f"but it has {witness.wires:,}; they come from different circuits or builds"
+            f"{statement.name}: expected {key.wires:,} values, one for each wire of {key.name}, "
+            f"but it has {statement.wires:,}; they come from different circuits or builds"
         )
-    witness.note_public_count(key.public_count, key.name)
+    statement.note_public_count(key.public_count, key.name)
 
 
 def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
-    """Why a proof did not verify, as far as the key can tell."""
+    """Returns an error that says why a proof did not verify, as far as the key can tell."""
     failed = f"{statement.name}: the proof does not verify"
     circuit = statement.circuit or key.circuit
     if circuit is None:

@@ -11,27 +11,30 @@ from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Words
+from cuzk_nb.witness import Witness
 
 
 def evaluation(
     key: ProvingKey, rows: list[Buffer], witness: Buffer, abc: Buffer, scratch: Buffer
 ) -> list[Launch]:
-    """a = A·w, b = B·w and c = a·b, wherever the buffers are."""
+    """Returns the kernels of a = A·z, b = B·z and c = a·b, for either the host or a device."""
     a, b, c = abc.split(3)
-    product = key.rows.product(rows, abc.part(0, 2 * a.nbytes), witness, scratch)
+    product = key.qap.rows.product(rows, abc.part(0, 2 * a.nbytes), witness, scratch)
     return [*product, Launch("scaled_product", key.curve, key.domain_size, c, a, b)]
 
 
-def evaluate(key: ProvingKey, inputs: Words) -> list[Launch]:
-    """Fills in a, b and c after the witness."""
-    cpu = CpuBackend()
-    witness, abc = Buffer.of(inputs[: key.wires]), Buffer.of(inputs[key.wires :])
-    return evaluation(key, key.rows.upload(cpu), witness, abc, cpu.empty(key.rows.scratch_bytes))
+def evaluate(key: ProvingKey, witness: Witness, abc: Words) -> list[Launch]:
+    """Returns the host's kernels that write a, b and c into `abc`."""
+    cpu, rows = CpuBackend(), key.qap.rows
+    scratch = cpu.empty(rows.scratch_bytes)
+    return evaluation(key, rows.upload(cpu), Buffer.of(witness.words), Buffer.of(abc), scratch)
 
 
-def g2_msm(key: ProvingKey, witness: Words, total: Words) -> list[Launch]:
-    operands = (Buffer.of(total), Buffer.of(key.b.points), Buffer.of(witness), _indices(key.b))
-    return [Launch("msm", key.b.group, len(key.b.points), *operands)]
+def g2_msm(key: ProvingKey, witness: Witness, total: Words) -> list[Launch]:
+    """Returns the host's kernel for the MSM of the B query, which writes its sum into `total`."""
+    bases = key.b_query
+    operands = (Buffer.of(total), Buffer.of(bases.points), Buffer.of(witness.words))
+    return [Launch("msm", bases.group, len(bases.points), *operands, _indices(bases))]
 
 
 def _indices(bases: Bases) -> Buffer | None:
@@ -57,9 +60,9 @@ class Prepared:
     def host_buffers(self) -> list[Buffer]:
         return [self._table, self._places]
 
-    def launches(self, witness: Words) -> list[Launch]:
+    def launches(self, witness: Witness) -> list[Launch]:
         key = self._layout.key
-        sorting = (self._table, self._by_wire, Buffer.of(witness))
+        sorting = (self._table, self._by_wire, Buffer.of(witness.words))
         launches = [Launch("classify_scalars", key.curve, key.wires, *sorting)]
         for name, part in self._parts.items():
             bases = self._layout.queries[name]
@@ -68,8 +71,8 @@ class Prepared:
             launches.append(Launch("gather_places", key.curve, len(bases.points), *operands))
         return launches
 
-    def copies(self, table: Buffer, dense: int) -> list[Copy]:
-        used = self._table.part(0, (dense + 2) * SCALAR_BYTES)
+    def copies(self, table: Buffer, wide_count: int) -> list[Copy]:
+        used = self._table.part(0, (wide_count + 2) * SCALAR_BYTES)
         return [Copy(table, used), Copy(self._on_device, self._places)]
 
     def places_on_device(self, name: str) -> Buffer:

@@ -1,7 +1,7 @@
 """Keys and proofs, whatever file they came from.
 
-u_i, v_i and w_i are wire i's polynomials in the matrices A, B and C, τ is the setup's secret point,
-and [x]₁, [x]₂ are x times the generators of G1 and G2.
+`qap.py` defines u_i, v_i, w_i, t and g. The setup's secrets are τ, α, β, γ and δ, and [x]₁ and [x]₂
+are x times the generators of G1 and G2. A query is the list of points that one MSM sums.
 """
 
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cuzk_nb.circuits.circuit import Circuit, Matrices
+from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import Curve, Group
-from cuzk_nb.errors import InputError, naming
+from cuzk_nb.errors import InputError
+from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
-from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
 
 
@@ -51,7 +51,7 @@ class VerifyingKey:
 
 @dataclass(frozen=True, eq=False)
 class UnusedParts:
-    """What other provers need for blinding. Ours blinds a finished proof, and does without."""
+    """Other provers need these points for blinding. Ours blinds a finished proof without them."""
 
     beta_g1: Point
     delta_g1: Point
@@ -62,29 +62,29 @@ class UnusedParts:
 class ProvingKey:
     name: str
     vk: VerifyingKey
-    rows: SparseMatrix
-    """A's rows, then B's, each padded to the domain's size. Row j sits at g^(2j)."""
-    g: int
-    """A root of unity of twice the domain's size. Tools differ in which one they take."""
-    a: Bases
+    qap: Qap
+    a_query: Bases
     """[u_i(τ)]₁ for every wire."""
-    b: Bases
+    b_query: Bases
     """[v_i(τ)]₂ for every wire."""
-    l: Bases
+    l_query: Bases
     """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones."""
-    h: Bases
-    """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g."""
-    h_is_monomial: bool = False
-    """Whether h is instead bellman's [τ^j·(τ^n - 1) / δ]₁, for j in bit-reversed order."""
+    h_query: Bases
+    """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g. If
+    `qap.h_is_monomial`, it is [τ^j·t(τ) / δ]₁ instead, for j in bit-reversed order."""
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
-    """Kept only by keys from our own setup, so that they can be saved."""
+    """Only keys from our own setup have these, so that they can be saved."""
     paths: tuple[Path, ...] = ()
     """The file that it came from, and the constraints' file if it needed one."""
 
     @property
+    def queries(self) -> dict[str, Bases]:
+        return {"a": self.a_query, "b": self.b_query, "l": self.l_query, "h": self.h_query}
+
+    @property
     def nbytes(self) -> int:
-        return self.rows.nbytes + sum(q.points.nbytes for q in (self.a, self.b, self.l, self.h))
+        return self.qap.rows.nbytes + sum(query.points.nbytes for query in self.queries.values())
 
     @property
     def is_single_party(self) -> bool:
@@ -96,7 +96,7 @@ class ProvingKey:
 
     @property
     def wires(self) -> int:
-        return self.a.length
+        return self.a_query.length
 
     @property
     def public_count(self) -> int:
@@ -104,7 +104,7 @@ class ProvingKey:
 
     @property
     def domain_size(self) -> int:
-        return self.h.length
+        return self.qap.domain_size
 
     def __repr__(self) -> str:
         return (
@@ -119,39 +119,15 @@ def header_points(curve: Curve) -> list[tuple[str, Group]]:
     return [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1), ("delta", g2)]
 
 
-def key_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix:
-    """A above B, each padded to the domain.
-
-    After its constraints A has a row for the constant and each public signal, which makes their
-    polynomials independent even if the circuit never uses them.
-    """
-    shape, n = circuit.shape, circuit.shape.domain_size
-    with naming(circuit.name):
-        shape.check_domain()
-    a, b, _ = matrices or circuit.matrices()
-    m, extra = shape.constraints, np.arange(shape.public + 1, dtype=np.uint32)
-    terms = np.concatenate([a.terms, np.stack([extra, np.zeros_like(extra)], axis=1), b.terms])
-    if len(terms) >= 1 << 32:
-        raise InputError(
-            f"{circuit.name}: expected under 2^32 terms in A and B, got {len(terms):,}"
-        )
-    starts = np.full(2 * n + 1, len(terms), np.uint32)
-    starts[:m] = a.starts[:-1]
-    starts[m : m + len(extra)] = len(a.terms) + extra
-    starts[m + len(extra) : n] = len(a.terms) + len(extra)
-    starts[n : n + m] = b.starts[:-1] + len(a.terms) + len(extra)
-    return SparseMatrix(circuit.curve, starts, terms, a.dictionary)
-
-
 def with_circuit(key: ProvingKey, circuit: Circuit) -> ProvingKey:
-    """The key, able to name a violated constraint. Refuses a circuit that is not the key's."""
+    """Returns a copy of the key that can name a violated constraint. Refuses another circuit."""
     shape = circuit.shape
     ours = f"{key.curve}, {key.wires:,} wires, {key.public_count:,} public"
     theirs = f"{circuit.curve}, {shape.wires:,} wires, {shape.public:,} public"
     if ours != theirs:
         raise InputError(f"expected a key for {circuit.name} ({theirs}), but it has {ours}")
     probe = random_scalars(key.curve, key.wires, np.random.default_rng())
-    if not np.array_equal(key.rows.times(probe), key_rows(circuit).times(probe)):
+    if not np.array_equal(key.qap.rows.times(probe), qap_rows(circuit).times(probe)):
         raise InputError(f"expected a key for {circuit.name}, but its constraints are different")
     return replace(key, circuit=circuit)
 

@@ -6,8 +6,14 @@ from functools import cached_property
 
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.groth16.keys import ProvingKey
+from cuzk_nb.groth16.prove import Stage, stages
 from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan, Table
 from cuzk_nb.kernels.points import Bases
+from cuzk_nb.witness import Witness
+
+_STAGE_MOVED_BY = {"evaluate": "evaluate", "g2": "msm_b"}
+"""The stage of the proof that each value of the knob `host_stages` takes off the device. The third
+value, `prep`, adds work on the host and moves none."""
 
 
 @dataclass(frozen=True)
@@ -24,65 +30,73 @@ class Layout:
     shared_workspace: bool
     """Under a lock only one proof's kernels run at a time, so one workspace serves every slot."""
     tables: Mapping[str, Table] = field(default_factory=dict)
-    """Of the queries that have more than their own bases."""
+    """The precomputed table of each query that has one."""
+
+    @cached_property
+    def device_stages(self) -> list[Stage]:
+        """The stages of a proof that run on the device, in order."""
+        moved = [stage for value, stage in _STAGE_MOVED_BY.items() if value in self.host_stages]
+        return [stage for stage in stages(self.key.qap, moved) if stage.resource == "device"]
 
     @cached_property
     def queries(self) -> dict[str, Bases]:
-        """The MSMs that run on the device, in order."""
-        key = self.key
-        queries = {"h": key.h, "a": key.a, "b": key.b, "l": key.l}
-        return {
-            name: q for name, q in queries.items() if name != "b" or "g2" not in self.host_stages
-        }
+        """The queries whose MSMs run on the device, in order."""
+        names = [stage.query for stage in self.device_stages if stage.operation == "msm"]
+        return {name: self.key.queries[name] for name in names}
 
-    def msm(self, name: str, dense: int) -> Msm:
-        """For a witness with at most `dense` values above one. H's scalars are always dense."""
-        bases, wires = self.queries[name], self.key.wires
-        count, dense = len(bases.points), wires if name == "h" else dense
-        most = count if name == "h" else min(dense, count)
-        return Msm(bases.group, count, count * dense // wires, most, self.tables.get(name, Table()))
+    def msm(self, name: str, wide_count: int) -> Msm:
+        """Returns a query's MSM, for a witness with at most this many wide values."""
+        bases, table = self.queries[name], self.tables.get(name, Table())
+        count = len(bases.points)
+        if name == "h":  # Its scalars are wide, whatever the witness is.
+            return Msm(bases.group, count, count, count, table)
+        expected = count * wide_count // self.key.wires
+        return Msm(bases.group, count, expected, min(wide_count, count), table)
 
-    def plan(self, name: str, dense: int) -> MsmPlan:
+    def plan(self, name: str, wide_count: int) -> MsmPlan:
         limits = replace(self.limits, scratch_bytes=self.msm_bytes)
-        return self.backend.plan_msm(self.msm(name, dense), limits)
+        return self.backend.plan_msm(self.msm(name, wide_count), limits)
 
     @cached_property
-    def _densest_plans(self) -> list[MsmPlan]:
-        densest = (self.msm(name, self.key.wires) for name in self.queries)
-        return [self.backend.plan_msm(msm, self.limits) for msm in densest]
+    def _largest_plans(self) -> list[MsmPlan]:
+        """The MSMs' plans for a witness in which every value is wide."""
+        largest = (self.msm(name, self.key.wires) for name in self.queries)
+        return [self.backend.plan_msm(msm, self.limits) for msm in largest]
 
     @property
     def msm_bytes(self) -> int:
-        return max(plan.scratch_bytes for plan in self._densest_plans)
+        """Bytes of scratch that suffice for any of the MSMs."""
+        return max(plan.scratch_bytes for plan in self._largest_plans)
 
     @property
     def slice_bytes(self) -> int:
-        """Of each of the two buffers that a streamed key passes through."""
-        sizes = (plan.slice_points * plan.msm.group.point_bytes for plan in self._densest_plans)
+        """Bytes in each of the two buffers that a streamed key passes through."""
+        sizes = (plan.slice_points * plan.msm.group.point_bytes for plan in self._largest_plans)
         return max(sizes) if self.streamed else 0
 
     @property
     def vector_bytes(self) -> int:
-        """Of each of a, b and c."""
+        """Bytes in one domain-sized vector: a, b or c."""
         return self.key.domain_size * SCALAR_BYTES
 
     @property
     def arena_bytes(self) -> int:
-        """a, b, c and the row sums' scratch; then h stays in a, and the MSMs have the rest."""
-        if "evaluate" in self.host_stages:  # a, b and c arrive in the slot
+        """Bytes in a workspace's arena. It first holds a, b, c and the row sums' scratch. Then h
+        stays where a was, and the MSMs' scratch has the rest."""
+        if "evaluate" in self.host_stages:  # Then a, b and c arrive in the slot.
             return self.msm_bytes
-        evaluating = 2 * self.vector_bytes + self.key.rows.scratch_bytes
+        evaluating = 2 * self.vector_bytes + self.key.qap.rows.scratch_bytes
         return self.vector_bytes + max(evaluating, self.msm_bytes)
 
     @property
     def witness_bytes(self) -> int:
-        """With room for the table that `prep` makes in its place."""
-        return (self.key.wires + 2) * SCALAR_BYTES
+        """Bytes for a slot's witness, or for the table that `prep` makes, which has two more."""
+        return Witness.most_bytes(self.key.wires + 2)
 
     @property
-    def rows_bytes(self) -> int:
-        """a, b and c, if the host computes them."""
-        return 3 * self.vector_bytes * ("evaluate" in self.host_stages)
+    def uploaded_vector_bytes(self) -> int:
+        """Bytes for a, b and c in a slot. Only vectors that the host computes are kept there."""
+        return 3 * self.vector_bytes if "evaluate" in self.host_stages else 0
 
     @property
     def prepared_points(self) -> dict[str, int]:
@@ -100,21 +114,19 @@ class Layout:
 
     @property
     def key_bytes(self) -> int:
+        twiddles = self.vector_bytes // 2
         if not self.backend.has_own_memory:
-            return self.vector_bytes // 2
+            return twiddles
         queries = self.queries.values()
-        return (
-            self.vector_bytes // 2  # twiddles
-            + self.key.rows.nbytes * ("evaluate" not in self.host_stages)
-            + sum(q.indices.nbytes for q in queries if q.indices is not None)
-            + sum(q.points.nbytes for q in queries if not self.streamed)
-            + self.table_bytes
-        )
+        rows = 0 if "evaluate" in self.host_stages else self.key.qap.rows.nbytes
+        indices = sum(query.indices.nbytes for query in queries if query.indices is not None)
+        points = 0 if self.streamed else sum(query.points.nbytes for query in queries)
+        return twiddles + rows + indices + points + self.table_bytes
 
-    @property
+    @cached_property
     def total_bytes(self) -> int:
         places = 4 * sum(self.prepared_points.values())
-        slot = self.witness_bytes + self.rows_bytes + places + self.sums_bytes
+        slot = self.witness_bytes + self.uploaded_vector_bytes + places + self.sums_bytes
         workspaces = 1 if self.shared_workspace else self.slots
         workspace = self.arena_bytes + 2 * self.slice_bytes
         return self.key_bytes + self.slots * slot + workspaces * workspace

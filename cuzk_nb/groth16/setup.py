@@ -4,7 +4,8 @@ import secrets
 
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import naming
-from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, key_rows
+from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
+from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.groth16.setup_memory import SetupMemory
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.domain import Domain
@@ -25,7 +26,7 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
     memory.check_shape()
     matrices = circuit.matrices()
     memory.check_matrices(matrices)
-    rows = key_rows(circuit, matrices)
+    rows = qap_rows(circuit, matrices)
     tau, alpha, beta, delta = (2 + secrets.randbelow(r - 2) for _ in range(4))
     g, over_delta = curve.root_of_unity(2 * n), pow(delta, -1, r)
 
@@ -49,12 +50,11 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
     return ProvingKey(
         name=circuit.name,
         vk=VerifyingKey(alpha * p1, beta * p2, p2, delta * p2, ic),
-        rows=rows,
-        g=g,
-        a=in_g1.bases(u),
-        b=in_g2.bases(v),
-        l=l,
-        h=in_g1.bases(h),
+        qap=Qap(rows, g),
+        a_query=in_g1.bases(u),
+        b_query=in_g2.bases(v),
+        l_query=l,
+        h_query=in_g1.bases(h),
         circuit=circuit,
         unused=UnusedParts(beta * p1, delta * p1, in_g1.bases(v)),
     )

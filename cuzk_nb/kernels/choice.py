@@ -1,5 +1,6 @@
 """Turns the names "auto", "cuda" and "cpu" into backends."""
 
+import functools
 import importlib.util
 import threading
 import warnings
@@ -40,6 +41,12 @@ def choose_backend(name: str | Backend) -> Backend:
             return cuda_backend()
         except BackendError as error:
             warnings.warn(f"using the CPU backend, because {error}", RuntimeWarning, stacklevel=4)
+    return _cpu_backend()
+
+
+@functools.cache
+def _cpu_backend() -> Backend:
+    """There is one for the process, so that its provers share the CPUs as they would a GPU."""
     return CpuBackend()
 
 

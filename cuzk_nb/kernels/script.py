@@ -15,13 +15,20 @@ import numpy as np
 
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
-from cuzk_nb.timeline.spans import Kind, Span
+from cuzk_nb.timeline.spans import Kind, Span, timing
 
 
 class Mark:
     """A moment in a script. After the run, `time` is on the clock of `time.perf_counter`."""
 
     time: float
+    name = ""
+    """The name of the step that ends here."""
+
+
+def names_of(marks: Sequence[Mark]) -> tuple[str, ...]:
+    """Returns the steps that these marks end, for a span's `waited_for`."""
+    return tuple(dict.fromkeys(mark.name for mark in marks))
 
 
 class Stamp(Mark):
@@ -43,26 +50,33 @@ def _clock_offset() -> float:
 
 
 class Gate:
-    """A lock, fair and native. Made closed, it is a signal that `open` gives to one waiter."""
+    """A native lock that admits `room` holders at once: the highest priority first, and equal ones
+    in order of arrival. With no room, it is a signal that `open` gives to one waiter."""
 
-    def __init__(self, name: str, *, closed: bool = False) -> None:
+    def __init__(self, name: str, room: int = 1) -> None:
         self.name = name
-        self.state = Buffer.of(np.array([0, not closed], np.uint64))
+        self.state = Buffer.of(np.array([room, 0], np.uint64))
+
+    def entry(self, inside: Buffer, priority: int) -> Launch:
+        """Returns the launch that waits for a turn, and then sets the flag `inside`."""
+        unsigned = min(max(priority + 2**63, 0), 2**64 - 1)
+        return Launch("enter", None, 1, self.state, inside, unsigned)
+
+    def enter(self, priority: int = 0) -> None:
+        library.run([self.entry(_flag(0), priority)])
 
     def open(self) -> None:
         library.run([Launch("leave", None, 1, self.state, _flag(1))], cancellable=False)
 
     @contextmanager
-    def held(self, spans: list[Span]) -> Iterator[None]:
-        """Holds the lock over Python code."""
-        script = Script()
-        script.wait_for(self)
-        spans += script.run()
-        start = time.perf_counter()
+    def held(self, spans: list[Span], priority: int = 0) -> Iterator[None]:
+        """Holds the lock over Python code, and adds the wait and the hold to `spans`."""
+        with timing(spans, self.name, "wait"):
+            self.enter(priority)
         try:
-            yield
+            with timing(spans, self.name, "hold"):
+                yield
         finally:
-            spans.append(Span(self.name, "hold", start, time.perf_counter()))
             self.open()
 
 
@@ -71,6 +85,8 @@ def _flag(value: int) -> Buffer:
 
 
 class Script:
+    """Steps are added by its methods, and nothing happens until `run` performs them all."""
+
     def __init__(self, threads: int | None = None, *, timed: bool = True) -> None:
         self._threads, self._timed = threads, timed
         self._launches: list[Launch] = []
@@ -82,11 +98,12 @@ class Script:
 
     def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
         """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
-        return self._timing(name, "kernel", compiled)
+        return self._timing(name, "kernel", compiled, waited_for=names_of(after))
 
     def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
         """Copies after earlier copies and the marked steps, and beside any kernels."""
-        return self._timing(name, "copy", [copy_launch(copy)], nbytes=copy.source.nbytes)
+        facts = {"nbytes": copy.source.nbytes, "waited_for": names_of(after)}
+        return self._timing(name, "copy", [copy_launch(copy)], **facts)
 
     def sync(self, name: str | None = None) -> None:
         """Waits for all kernels and copies so far. With a name, the wait is recorded."""
@@ -97,17 +114,17 @@ class Script:
         self._timing(name, "host", launches)
 
     def wait_for(self, gate: Gate) -> None:
-        self._timing(gate.name, "wait", [Launch("enter", None, 1, gate.state, _flag(0))])
+        self._timing(gate.name, "wait", [gate.entry(_flag(0), 0)])
 
     @contextmanager
-    def holding(self, gate: Gate | None) -> Iterator[None]:
+    def holding(self, gate: Gate | None, priority: int = 0) -> Iterator[None]:
         """The steps in the block run, and finish, under the lock."""
         if gate is None:
             yield
             self.sync()
             return
         inside = _flag(0)
-        start = self._timing(gate.name, "wait", [Launch("enter", None, 1, gate.state, inside)])
+        start = self._timing(gate.name, "wait", [gate.entry(inside, priority)])
         yield
         self.sync()
         self._span(gate.name, "hold", start, self._stamp())
@@ -150,6 +167,7 @@ class Script:
 
     def _span(self, name: str, kind: Kind, start: Mark, end: Mark, **facts: Any) -> None:
         self._spans.append((name, kind, start, end, facts))
+        end.name = name
 
     def _timing(self, name: str, kind: Kind, launches: Sequence[Launch], **facts: Any) -> Mark:
         start = self._stamp()

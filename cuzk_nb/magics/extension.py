@@ -156,7 +156,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             bundle(console.box, "(knobs and live plots, which need a running kernel)"), raw=True
         )
         handle = empty_output()
-        self._stoppers["console"] = console.rerunner.stop
+        self._stoppers["console"] = console.stop
         console.start()
 
     def _bind(self, options: argparse.Namespace, value: object) -> None:

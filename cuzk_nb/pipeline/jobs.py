@@ -20,7 +20,7 @@ from cuzk_nb.storage import is_json_text
 class Job:
     """Something to prove, with a name or a priority. A list makes a job of several partitions.
 
-    Partitions of a higher priority are synthesised and proved first; then older ones.
+    Partitions of a higher priority go first, and among equal priorities the older ones.
     """
 
     what: Any = field(repr=False)
@@ -42,40 +42,42 @@ class JobResult:
 
     @property
     def proofs(self) -> list[Proof]:
-        """Those that finished, in the order of their partitions. A failed job has none."""
+        """The proofs that finished, in the order of their partitions. A failed job has none."""
         return [] if self.error else [self.finished[i] for i in sorted(self.finished)]
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, eq=False)
 class Partition:
-    rank: tuple[int, int, int]
-    """Lowest first: minus the priority, the job's age, the partition's index."""
-    job: JobResult = field(compare=False)
-    source: Any = field(compare=False, repr=False)
+    """What one proof is made from."""
 
-    @property
-    def index(self) -> int:
-        return self.rank[2]
+    job: str
+    index: int
+    priority: int
+    source: Any = field(repr=False)
+    """A statement, or anything that `as_statement` takes."""
 
 
-def split(given: Any) -> tuple[list[JobResult], list[Partition]]:
-    """The jobs in the order of submission, and their partitions in the order of service."""
-    results, partitions, seen = [], [], Counter[str]()
-    for age, item in enumerate(as_list_of_work(given)):
+Jobs = dict[JobResult, list[Partition]]
+
+
+def split(given: Any) -> Jobs:
+    """Returns an empty result and the partitions for each job, in the order of submission."""
+    jobs, seen = {}, Counter[str]()
+    for number, item in enumerate(as_list_of_work(given), 1):
         job = item if isinstance(item, Job) else Job(item)
         drawn = (x.draw() if isinstance(x, Workload) else [x] for x in as_list_of_work(job.what))
         sources = [source for some in drawn for source in some]
         if not sources:
-            raise InputError(f"there is nothing to prove in job {job.name or age + 1}")
-        name = f"job {age + 1}{_label(sources[0])}" if job.name is None else str(job.name)
+            raise InputError(f"there is nothing to prove in job {job.name or number}")
+        name = f"job {number}{_label(sources[0])}" if job.name is None else str(job.name)
         seen[name] += 1
-        name += f" #{seen[name]}" * (seen[name] > 1)
-        results.append(JobResult(name, len(sources), is_named=job.name is not None))
-        for index, source in enumerate(sources):
-            partitions.append(Partition((-job.priority, age, index), results[-1], source))
-    if not results:
+        if seen[name] > 1:
+            name += f" #{seen[name]}"
+        result = JobResult(name, len(sources), is_named=job.name is not None)
+        jobs[result] = [Partition(name, i, job.priority, x) for i, x in enumerate(sources)]
+    if not jobs:
         raise InputError("there is nothing to prove: the list is empty")
-    return results, sorted(partitions)
+    return jobs
 
 
 def _label(source: Any) -> str:
@@ -85,7 +87,7 @@ def _label(source: Any) -> str:
 
 
 def as_list_of_work(given: Any) -> list[Any]:
-    """A collection as a list, and one witness, which may itself be a list, as a list of one."""
+    """Returns a collection as a list. One witness, though a list itself, gives a list of one."""
     if isinstance(given, np.ndarray):
         return list(given) if given.ndim == 3 else [given]
     if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):

@@ -1,55 +1,48 @@
-"""Budgets: what fits on a device, which keys must make room, and the host's witness buffers."""
+"""Chooses how a key is laid out within a device's budget, and which of its MSMs get tables."""
 
-import threading
-import time
-import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from cuzk_nb import progress
-from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS
+from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError
-from cuzk_nb.groth16.device import DeviceKey, Slot, Workspace
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.backend import Backend, MsmLimits
-from cuzk_nb.kernels.pages import pages
-from cuzk_nb.kernels.steps import Buffer, Words
-from cuzk_nb.pipeline.tables import Demand, with_tables
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
-_LEFT_FREE = 0.03
-"""The share of a device's free memory that is left for graphs, code and rounding."""
-
 _STREAMED_SLICES = 4
-"""At least this many to a query, so that copies can overlap kernels."""
+"""A streamed query crosses in at least this many slices, so that copies can overlap kernels."""
 
 _MOST_SCRATCH = 16 << 30
 
-_residences: "weakref.WeakSet[Residence]" = weakref.WeakSet()
-_arranging = threading.RLock()
+_FEWEST_PROOFS_FOR_TABLES = 32
+"""Building a table costs what about a hundred proofs save. None pays before this many."""
+
+_TABLES_SHARE = 0.5
+"""Tables may take this much of the memory that the key and its proofs leave."""
+
+NO_TABLES = (0, False)
 
 
 def choose_layout(key: ProvingKey, backend: Backend, tuning: Tuning, budget: int) -> Layout:
-    """The fastest layout within the budget."""
+    """Returns the fastest layout within the budget, without tables."""
     least = None
     for layout in _layouts(key, backend, tuning):
         if layout.total_bytes <= budget:
             return layout
         least = min(least or layout.total_bytes, layout.total_bytes)
-    resident = tuning.residency == "resident"
-    how = "resident" if resident else "even streamed" if backend.has_own_memory else "to prove"
+    how, advice = "even streamed" if backend.has_own_memory else "to prove", ""
+    if tuning.residency == "resident":
+        how, advice = "resident", ': use residency "auto" or "streamed"'
     limit = "device_memory is" if budget == tuning.device_memory else f"{backend.device} has"
     raise BackendError(
-        f"{key.name} needs {size_text(least or 0)} {how}, but {limit} {size_text(budget)}"
-        + ': use residency "auto" or "streamed"' * resident
+        f"{key.name} needs {size_text(least or 0)} {how}, but {limit} {size_text(budget)}{advice}"
     )
 
 
 def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layout]:
-    """Best first. A resident key is worth more than a second slot, and that more than scratch."""
+    """Yields layouts, best first. Scratch is given up first, then slots, and residency last."""
     options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
     for streamed in options if backend.has_own_memory else (False,):
         n = max(key.domain_size, key.wires)
@@ -63,114 +56,53 @@ def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layo
                 shared = tuning.lock != "none"
                 yield Layout(key, backend, tuning.host_stages, streamed, limits, slots, shared)
                 scratch //= 2
-                shrink += scratch < 1024 * points
+                if scratch < 1024 * points:
+                    shrink += 1
 
 
-class Residence:
-    """One key's place on one device. It stays between runs until another key needs the room."""
+@dataclass
+class Demand:
+    """What a key has been asked for so far, which decides whether tables would pay."""
 
-    def __init__(self, key: ProvingKey, backend: Backend) -> None:
-        self.key, self.backend = key, backend
-        self.layout: Layout | None = None
-        self.slots: list[Slot] = []
-        self.device_key: DeviceKey | None = None
-        self.demand = Demand()
-        self._asked: object = None
-        self._workers = 0
-        self._in_use, self._last_used = False, 0.0
-        with _arranging:
-            _residences.add(self)
+    proofs: float = 0
+    """The number of proofs for each of the key's devices."""
+    wide_count: int = 0
+    """The most wide values that a witness has had."""
 
-    @property
-    def nbytes(self) -> int:
-        return 0 if self.layout is None else self.layout.total_bytes
+    def is_wide(self, key: ProvingKey) -> bool:
+        """If not, the witness's MSMs are mostly sums of ones, which no table helps."""
+        return 4 * self.wide_count >= key.wires
 
-    def acquire(self, tuning: Tuning, partitions: int) -> bool:
-        """Makes it ready for a run, and safe from eviction. True if that took any loading."""
-        self.demand.proofs += partitions
-        knobs = ("host_stages", "residency", "device_memory", "tables")
-        asked = [getattr(tuning, knob) for knob in knobs]
-        asked += [tuning.lock == "none", self.demand.stage(self.key, tuning)]
-        with _arranging:
-            self._in_use = True
-            if self._asked == asked and tuning.gpu_workers <= self._workers:
-                return False
-            before = self.layout
-            try:
-                self._arrange(tuning)
-            except BaseException:
-                self.unload()
-                raise
-            self._asked, self._workers = asked, tuning.gpu_workers
-            return self.layout is not before
-
-    def release(self) -> None:
-        self._in_use, self._last_used = False, time.monotonic()
-
-    def unload(self) -> None:
-        self.layout = self.device_key = self._asked = None
-        self.slots = []
-
-    def _arrange(self, tuning: Tuning) -> None:
-        others = [r for r in _residences if r is not self and r.backend is self.backend]
-        idle = sorted((r for r in others if not r._in_use), key=lambda r: r._last_used)
-        ours = self.nbytes + sum(r.nbytes for r in others)
-        capacity = int((self.backend.free_bytes() + ours) * (1 - _LEFT_FREE))
-        capacity = min(capacity, tuning.device_memory or capacity)
-        busy = sum(r.nbytes for r in others if r._in_use)
-        layout, before = choose_layout(self.key, self.backend, tuning, capacity - busy), self.layout
-        idle_bytes = sum(r.nbytes for r in idle)  # A table is not worth another key's place.
-        layout = with_tables(layout, tuning, self.demand, capacity - busy - idle_bytes, before)
-        if layout == before:
-            return
-        self.slots = []
-        parts = ("streamed", "host_stages", "tables")
-        if before is None or any(getattr(before, x) != getattr(layout, x) for x in parts):
-            self.device_key = None
-        for other in idle:
-            if layout.total_bytes + sum(r.nbytes for r in others) > capacity:
-                other.unload()
-        building = ", and building its tables" * bool(layout.tables)
-        progress.tick(f"loading {self.key.name} onto {self.backend.device}{building}")
-        self.device_key = self.device_key or DeviceKey(layout)
-        shared = Workspace(layout) if layout.shared_workspace else None
-        for _ in range(layout.slots):
-            self.slots.append(Slot(layout, self.device_key, shared or Workspace(layout)))
-        self.layout = layout
+    def table_stage(self, key: ProvingKey, tuning: Tuning) -> tuple[int, bool]:
+        """Returns a value that grows whenever the choice of tables has to be made again."""
+        if tuning.tables == "always":
+            return 1, self.is_wide(key)
+        if tuning.tables == "auto" and self.proofs >= _FEWEST_PROOFS_FOR_TABLES:
+            return int(self.proofs).bit_length(), self.is_wide(key)
+        return NO_TABLES
 
 
-class HostBuffer:
-    """Room for one partition's inputs. It is pinned after its first filling, and then reused."""
+def with_tables(
+    layout: Layout, tuning: Tuning, demand: Demand, budget: int, before: Layout | None
+) -> Layout:
+    """Returns the layout with the tables that it should have. Those built `before` are kept.
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-        self._words: Words | None = None
-        self._pinned: Buffer | None = None
-
-    @property
-    def words(self) -> Words:
-        if self._words is None:
-            self._words = pages((self.rows, SCALAR_WORDS), np.uint64)
-        return self._words
-
-    @property
-    def nbytes(self) -> int:
-        """What it holds of the host's memory now."""
-        return 0 if self._words is None else self._words.nbytes
-
-    @property
-    def has_tried_pin(self) -> bool:
-        return self._pinned is not None
-
-    @property
-    def was_refused_a_pin(self) -> bool:
-        return self._pinned is not None and self._pinned.is_pageable
-
-    def pin(self, backend: Backend) -> None:
-        self._pinned = backend.pin(self.words)
-
-    def unpin(self) -> None:
-        self._pinned = None
-
-    def buffer(self) -> Buffer:
-        return self._pinned or Buffer.of(self.words)
+    Under "auto" a table is built once the proofs asked for so far would have paid for it. The total
+    time is then never much over twice the best in hindsight.
+    """
+    if layout.streamed or tuning.tables == "never":
+        return layout
+    built = {} if before is None else before.tables
+    tables = {name: table for name, table in built.items() if name in layout.queries}
+    if demand.table_stage(layout.key, tuning) != NO_TABLES:
+        names = list(layout.queries) if demand.is_wide(layout.key) else ["h"]
+        names = [name for name in names if name not in tables]
+        spare = _TABLES_SHARE * (budget - replace(layout, tables=dict(tables)).total_bytes)
+        copies = 1 + int(spare // (sum(layout.queries[x].points.nbytes for x in names) or 1))
+        for name in names:
+            msm = layout.msm(name, demand.wide_count)
+            table = layout.backend.choose_table(msm, layout.limits, copies)
+            if table.copies > 1 and (tuning.tables == "always" or demand.proofs >= table.payback):
+                tables[name] = table
+    larger = replace(layout, tables=tables)
+    return larger if larger.total_bytes <= budget else layout

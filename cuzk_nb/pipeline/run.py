@@ -1,32 +1,44 @@
-"""The result of proving."""
+"""A run: jobs that are submitted together, and waited for."""
 
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 
+from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
-from cuzk_nb.pipeline.jobs import JobResult
+from cuzk_nb.pipeline.jobs import JobResult, Jobs, Partition
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted
+
+TICK_SECONDS = 0.1
+
+_MOST_OUTSTANDING = 4096
+"""A longer run submits its partitions as earlier ones finish, so that futures do not pile up."""
 
 
 @dataclass(frozen=True, repr=False)
 class Run:
     jobs: list[JobResult]
-    """In the order of submission."""
+    """The jobs' results, in the order of submission."""
     timeline: Timeline
     tuning: Tuning
     backend: str
     """Either "cuda" or "cpu"."""
     key: ProvingKey
     seconds: float
-    """From the first synthesis to the last verdict. Loading the key comes before."""
+    """The time from the first synthesis to the last verdict. Loading the key comes before it."""
     checked: bool
     """False if verification was turned off."""
     notes: tuple[str, ...] = ()
 
     @property
     def proofs(self) -> list[Proof]:
-        """One for each partition that finished, in the order of submission."""
+        """A proof for each partition that finished, in the order of submission."""
         return [proof for job in self.jobs for proof in job.proofs]
 
     @property
@@ -41,7 +53,93 @@ class Run:
     @property
     def verdict(self) -> str:
         done = counted(len(self.proofs), "proof") + (" verified" if self.checked else ", unchecked")
-        return done + f", {self.unfinished:,} missing" * bool(self.unfinished)
+        return f"{done}, {self.unfinished:,} missing" if self.unfinished else done
 
     def __repr__(self) -> str:
         return f"<Run: {self.verdict}>"
+
+
+class Collector:
+    """Submits a run's partitions, and puts each outcome into its job as it comes back."""
+
+    def __init__(
+        self, jobs: Jobs, submit: Callable[[list[Partition]], list[Future[Proof]]]
+    ) -> None:
+        self._submit = submit
+        everything = ((job, partition) for job in jobs for partition in jobs[job])
+        self._waiting = deque(sorted(everything, key=lambda pair: -pair[1].priority))
+        self._outstanding: dict[Future[Proof], tuple[JobResult, int]] = {}
+        self._stopping: list[Future[Proof]] = []
+        self._arrivals = SimpleQueue[Future[Proof]]()
+        self._fatal: BaseException | None = None
+        self.finished = 0
+        self.ended: float | None = None
+        """When the last partition ended, on the clock of `time.perf_counter`."""
+
+    def run(self, goes_on: Callable[[], bool], hear_interrupt: Callable[[], None]) -> None:
+        """Asks `goes_on` ten times a second. However it ends, the rest of the run is cancelled.
+
+        An error that is no job's fault ends the run, and is raised.
+        """
+        try:
+            while self._collect(TICK_SECONDS):
+                hear_interrupt()
+                if not goes_on():
+                    break
+        finally:
+            self._stop(hear_interrupt)
+            self.ended = time.perf_counter()
+        if self._fatal is not None:
+            raise self._fatal
+
+    def _collect(self, seconds: float) -> bool:
+        """Goes on for this long. Returns False as soon as the run is over."""
+        deadline = time.monotonic() + seconds
+        while (self._waiting or self._outstanding) and self._fatal is None:
+            if self._waiting and len(self._outstanding) <= _MOST_OUTSTANDING // 2:
+                self._submit_more()
+                continue
+            if (left := deadline - time.monotonic()) <= 0:
+                return True
+            with suppress(Empty):
+                self._take(self._arrivals.get(timeout=left))
+        return False
+
+    def _stop(self, hear_interrupt: Callable[[], None]) -> None:
+        """Cancels what can still be cancelled, and waits for that to stop and the rest to end."""
+        futures = list(self._outstanding)
+        for future in reversed(futures):  # Otherwise each would let the next one start.
+            future.cancel()
+        try:
+            while wait([*futures, *self._stopping], timeout=TICK_SECONDS).not_done:
+                hear_interrupt()
+        finally:
+            for future in futures:
+                if future.done():
+                    self._take(future)
+
+    def _submit_more(self) -> None:
+        count = min(len(self._waiting), _MOST_OUTSTANDING - len(self._outstanding))
+        taken = (self._waiting.popleft() for _ in range(count))
+        pairs = [(job, partition) for job, partition in taken if job.error is None]
+        futures = self._submit([partition for _, partition in pairs])
+        for future, (job, partition) in zip(futures, pairs, strict=True):
+            self._outstanding[future] = job, partition.index
+            future.add_done_callback(self._arrivals.put)
+
+    def _take(self, future: Future[Proof]) -> None:
+        job, index = self._outstanding.pop(future)
+        self.finished += 1
+        if future.cancelled():
+            self._stopping.append(future)
+        elif (error := future.exception()) is None:
+            job.finished[index] = future.result()
+        elif not isinstance(error, CuzkError) or (
+            isinstance(error, BackendError) and error.ends_run
+        ):
+            self._fatal = self._fatal or error
+        elif job.error is None:
+            job.error = error
+            if job.partitions > 1:
+                for other in [x for x, place in self._outstanding.items() if place[0] is job][::-1]:
+                    other.cancel()

@@ -137,16 +137,14 @@ class Tuning:
                 object.__setattr__(self, name, None if value is None else knob.parse(value))
 
     def changes(self, base: "Tuning | None" = None) -> dict[str, Any]:
-        """The knobs that differ from `base`, by default from the preset."""
+        """Returns the knobs that differ from `base`, by default from the preset."""
         base = base or Tuning(preset=self.preset)
         return {x: getattr(self, x) for x in KNOBS if getattr(self, x) != getattr(base, x)}
 
     def flags(self) -> str:
-        """The same settings as flags of `%%prove`."""
-        given = {"preset": self.preset} | self.changes()
-        if "host_stages" in given:
-            given["host_stages"] = ",".join(self.host_stages) or "none"
-        return " ".join(f"{flag(name)} {value}" for name, value in given.items())
+        """Returns the same settings as flags of `%%prove`."""
+        values = plain_values(self, ["preset", *self.changes()])
+        return " ".join(f"{flag(name)} {value}" for name, value in values.items())
 
     def __repr__(self) -> str:
         given = {"preset": self.preset} | self.changes()
@@ -160,8 +158,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def plain_values(tuning: Tuning, names: Iterable[str] = KNOBS) -> dict[str, str | int]:
+    """Returns the knobs that are set, as text and numbers from which `Tuning` can be made again."""
+    values = {name: getattr(tuning, name) for name in names}
+    if "host_stages" in values:
+        values["host_stages"] = ",".join(tuning.host_stages) or "none"
+    return {name: value for name, value in values.items() if value is not None}
+
+
 def on_cpu(tuning: Tuning) -> tuple[Tuning, list[str]]:
-    """`tuning` as the CPU backend carries it out, and the knobs in it that had no effect."""
+    """Returns `tuning` as the CPU backend carries it out, and its knobs that had no effect."""
     idle = [name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only]
     kept = {name: getattr(tuning, name) for name in KNOBS if name not in ("preset", *idle)}
     return Tuning(**kept), idle

@@ -31,6 +31,7 @@ CAUSES = {
     "host_memory": "memory",
     "synthesis": "synthesis",
     "dispatch": "host",
+    "other_work": None,
     "no_work": None,
     "unexplained": None,
 }
@@ -183,6 +184,7 @@ class Analysis:
             ("transfer", copying & (locked | ~here("wait", "device memory"))),
             ("prep_barrier", here("wait", "prep barrier")),
             ("cold_start", here("load", "plan") | here("load", "load")),
+            ("other_work", here("wait", "other work")),
             ("device_memory", here("wait", "device memory")),
             (
                 "lock",

@@ -79,7 +79,8 @@ def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:
     for cause, seconds in analysis.idle_by_cause.items():
         if (bottleneck := CAUSES[cause]) is not None:
             lost[bottleneck] = lost.get(bottleneck, 0) + seconds
-    with_work = analysis.device_seconds - analysis.idle_by_cause.get("no_work", 0)
+    not_ours = sum(analysis.idle_by_cause.get(cause, 0) for cause in ("no_work", "other_work"))
+    with_work = analysis.device_seconds - not_ours
     idle = sum(lost.values()) + analysis.idle_by_cause["unexplained"]
     if idle > (1 - _GPU_BOUND) * with_work:
         explained = sum(lost.values()) >= idle / 2
@@ -205,6 +206,11 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
         "Waiting for Dask",
         lambda _: "between one partition's report and the next one's arrival",
         "a higher concurrency, or larger partitions",
+    ),
+    "other_work": (
+        "Shared device",
+        lambda _: "for this run, while other work in this process had the device",
+        "a higher priority",
     ),
     "no_work": ("No work", lambda _: "with nothing queued or in synthesis", "sending more jobs"),
     "unexplained": (

@@ -18,6 +18,9 @@ _PERIOD = 0.1
 
 _PCIE_EVERY = 5
 
+MOST_SPANS = 200_000
+"""A longer run keeps only its last spans. This many hold about 10,000 partitions, in 40 MiB."""
+
 
 class Recorder:
     def __init__(
@@ -26,12 +29,19 @@ class Recorder:
         clock: str,
         *,
         is_on: bool = True,
-        most_samples: int | None = None,
+        most_samples: int = MOST_SPANS,
     ) -> None:
         self._devices, self._clock, self.is_on = tuple(devices), clock, is_on
         self.workers: tuple[str, ...] = ()
+        self.tuning: dict[str, str | int] = {}
+        self.priorities: dict[str, int] = {}
+        self.status = ""
+        """What the run is doing while it has not begun, in words."""
+        self.began: float | None = None
+        """When the first synthesis started, on the clock of `time.perf_counter`."""
+        self._notes: dict[str, None] = {}
         self._origin = time.perf_counter()
-        self._spans: list[Span] = []
+        self._spans: deque[Span] = deque(maxlen=MOST_SPANS)
         self._samples: deque[Sample] = deque(maxlen=most_samples)
 
     def add(self, spans: Iterable[Span], **labels: Any) -> None:
@@ -39,8 +49,19 @@ class Recorder:
         if self.is_on:
             zero = self._origin
             self._spans += [
-                s._replace(start=s.start - zero, end=s.end - zero, **labels) for s in spans
+                s._replace(start=max(0.0, s.start - zero), end=max(0.0, s.end - zero), **labels)
+                for s in spans
             ]
+
+    def note(self, text: str) -> None:
+        """Keeps a remark for the user, once, even if spans are not being recorded."""
+        self._notes[text] = None
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if len(self._spans) == self._spans.maxlen:
+            return (*self._notes, f"the timeline has only the last {len(self._spans):,} spans")
+        return tuple(self._notes)
 
     def sample(self, metric: str, value: float, device: int = 0) -> None:
         if self.is_on:
@@ -69,8 +90,8 @@ class Recorder:
 
     def drain(self) -> tuple[list[Span], list[Sample]]:
         """Removes what has been recorded, and gives it on the clock of `time.perf_counter`."""
-        spans, zero = self._spans[:], self._origin
-        del self._spans[: len(spans)]
+        zero = self._origin
+        spans = [self._spans.popleft() for _ in range(len(self._spans))]
         samples = [self._samples.popleft() for _ in range(len(self._samples))]
         return (
             [span._replace(start=span.start + zero, end=span.end + zero) for span in spans],
@@ -79,19 +100,32 @@ class Recorder:
 
     def add_samples(self, samples: Iterable[Sample], device: int) -> None:
         """Takes samples on the clock of `time.perf_counter`."""
-        self._samples += (s._replace(time=s.time - self._origin, device=device) for s in samples)
+        self._samples += [s._replace(time=s.time - self._origin, device=device) for s in samples]
 
     def add_worker(self, name: str, device: str, clock: str) -> int:
-        """A cluster's worker joins the run. Returns the number of its device."""
+        """Adds a Dask worker to the run, and returns the number of its device."""
+        if name in self.workers:  # It has restarted.
+            name += f" #{len(self.workers)}"
         self.workers += (name,)
         self._devices += (device,)
-        self._clock += " and " * bool(self._clock) + clock if clock not in self._clock else ""
+        if clock not in self._clock:
+            self._clock = f"{self._clock} and {clock}" if self._clock else clock
         return len(self._devices) - 1
 
     def timeline(self) -> Timeline:
         spans = sorted(self._spans.copy(), key=lambda span: (span.start, -span.end))
         samples = sorted(self._samples.copy(), key=lambda sample: sample.time)
-        return Timeline(spans, samples, self._devices, self._clock, workers=self.workers)
+        if len(spans) == self._spans.maxlen:
+            spans = _whole_partitions(spans)
+        return Timeline(
+            spans,
+            samples,
+            self._devices,
+            self._clock,
+            workers=self.workers,
+            tuning=self.tuning,
+            priorities=self.priorities,
+        )
 
     def _poll(
         self, bus_ids: Sequence[str | None], stop: threading.Event, cpu_seconds: Callable[[], float]
@@ -111,3 +145,9 @@ class Recorder:
         finally:
             for meter in meters.values():
                 meter.close()
+
+
+def _whole_partitions(spans: list[Span]) -> list[Span]:
+    """Leaves out the oldest partitions, whose first spans have been dropped to make room."""
+    whole = {(span.job, span.partition) for span in spans if span.name == "synthesize"}
+    return [span for span in spans if span.partition is None or (span.job, span.partition) in whole]

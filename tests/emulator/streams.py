@@ -9,7 +9,7 @@ eager, steps run in the order in which they are enqueued.
 
 from collections import deque
 
-from cuzk_nb.kernels.script import Mark, Script, copy_launch
+from cuzk_nb.kernels.script import Mark, Script, copy_launch, names_of
 
 STREAMS = ("kernel", "copy")
 """A stream is named after the kind of span that its steps record."""
@@ -20,7 +20,7 @@ class _Enqueued(Mark):
 
     def __init__(self, stream, name, launches, after, facts):
         self.stream, self.name, self.launches = stream, name, launches
-        self.after, self.facts = list(after), facts
+        self.after, self.facts = list(after), facts | {"waited_for": names_of(after)}
         self.end = None
 
     @property

@@ -19,7 +19,7 @@ install() {
 
 try_installed() { (cd "$work" && "$@" "$python" -I "$root/tests/release/installed.py"); }
 
-run_tests() { (cd "$root" && CI=true "$python" -m pytest "$@"); }
+run_tests() { (cd "$root" && CI=true "$python" -P -m pytest "$@"); }
 
 colab() {
   install --no-compile --requirement "$root/tests/release/colab.txt"

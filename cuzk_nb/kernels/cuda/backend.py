@@ -1,5 +1,6 @@
 """The CUDA backend: CuPy for memory, kernels and graphs, and one native call to submit them."""
 
+import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -87,7 +88,7 @@ class CudaBackend(Backend):
     has_own_memory = True
 
     def __init__(self, index: int) -> None:
-        self.index = index
+        self.index, self._process = index, os.getpid()
         self._lock = threading.RLock()  # It guards `_stream` and `_modules`.
         properties = runtime.getDeviceProperties(index)
         self.device = properties["name"].decode()
@@ -120,6 +121,11 @@ class CudaBackend(Backend):
         return f"The GPU still works and has {free / 2**20:,.0f} MiB free; no restart is needed"
 
     def prepare(self, curve: Curve) -> None:
+        if os.getpid() != self._process:  # The parent's threads may also have held `_lock`.
+            raise BackendError(
+                "CUDA cannot be used in a process that was forked from one that had used it: "
+                'start processes with the "spawn" method, or use the CPU backend'
+            )
         needed = modules.proof_modules(curve)
         self._load(needed)
         for module in needed:

@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from cuzk_nb.kernels.script import Mark, Script, Stamp
+from cuzk_nb.kernels.script import Mark, Script, Stamp, names_of
 from cuzk_nb.kernels.steps import Buffer, Copy
 from cuzk_nb.timeline.spans import Kind, Span
 
@@ -100,7 +100,9 @@ class _CudaScript(Script):
         start = self._record(stream) if self._timed else Mark()
         if call:
             self.call(*call, stream.ptr)
-        self._span(name, kind, start, end := self._record(stream), **facts)
+        self._span(
+            name, kind, start, end := self._record(stream), waited_for=names_of(after), **facts
+        )
         return end
 
     def _record(self, stream: Any) -> _Event:

@@ -1,4 +1,4 @@
-// From the four MSMs' partial sums to a blinded proof. `groth16/assemble.py` gives the formula.
+// From the four MSMs' partial sums to a blinded proof. `groth16/prove.py` gives the formula.
 #include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
 
@@ -33,7 +33,7 @@ struct Assemble {
   struct Constants {
     AffineOf<G1<Curve>> alpha;
     AffineOf<G2<Curve>> beta, delta;
-    ScalarField<Curve> u, v;
+    ScalarField<Curve> r1, r2;
   };
 
   Proof* proof;  // in plain coordinates
@@ -48,23 +48,23 @@ struct Assemble {
   }
 
  private:
-  // A / u and C + v·A.
+  // A / r₁ and C + r₂·A.
   void in_g1() const {
     using Times = Multiple<G1<Curve>>;
     P1 sum = weighted_sum({a});
     sum += given->alpha;
-    proof->a = plain(weighted_sum<P1>({Times(sum, plain(given->u.to_montgomery().inverse()))}));
-    proof->c = plain(weighted_sum<P1>({l, h, Times(sum, given->v)}));
+    proof->a = plain(weighted_sum<P1>({Times(sum, plain(given->r1.to_montgomery().inverse()))}));
+    proof->c = plain(weighted_sum<P1>({l, h, Times(sum, given->r2)}));
   }
 
-  // u·B + (u·v)·δ.
+  // r₁·B + (r₁·r₂)·δ.
   void in_g2() const {
     using Times = Multiple<G2<Curve>>;
     P2 sum = weighted_sum({b});
     sum += given->beta;
-    const auto uv = given->u.to_montgomery() * given->v;
+    const auto both = given->r1.to_montgomery() * given->r2;
     proof->b =
-        plain(weighted_sum<P2>({Times(sum, given->u), Times(from_affine(given->delta), uv)}));
+        plain(weighted_sum<P2>({Times(sum, given->r1), Times(from_affine(given->delta), both)}));
   }
 };
 

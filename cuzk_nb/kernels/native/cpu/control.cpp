@@ -1,8 +1,11 @@
 // What a script needs besides kernels, so that one native call can take a lock, enqueue a whole
 // proof, wait for it and hand the lock on, all without the GIL.
+#include <pthread.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <new>
 #include <utility>
 
 #include "cpu/runtime.hpp"
@@ -45,30 +48,81 @@ struct CopyBytes {
   }
 };
 
-// A semaphore that serves its waiters in order of arrival. A cancelled waiter keeps its ticket, so
-// a gate must not outlive its run.
+// A thread that waits at a gate. It lives on that thread's stack.
+struct Waiter {
+  u64 priority;
+  Waiter* next = nullptr;
+  bool is_admitted = false;
+};
+
+// A semaphore that serves the highest priority first, and equal ones in order of arrival.
 struct Gate {
-  u64 tickets, admitted;
+  u64 free;
+  Waiter* first;
+
+  void join(Waiter& waiter) {
+    Waiter** link = &first;
+    while (*link && (*link)->priority >= waiter.priority) link = &(*link)->next;
+    waiter.next = std::exchange(*link, &waiter);
+  }
+
+  void withdraw(Waiter& waiter) {
+    Waiter** link = &first;
+    while (*link != &waiter) link = &(*link)->next;
+    *link = waiter.next;
+  }
+
+  void admit_next() {
+    if (first) {
+      std::exchange(first, first->next)->is_admitted = true;
+    } else {
+      ++free;
+    }
+  }
 };
 
 std::mutex gates;
 std::condition_variable gate_opened;
 
+// Another thread may have been using these at the moment of a fork, and the child has lost it.
+void renew_after_fork() {
+  new (&gates) std::mutex;
+  new (&gate_opened) std::condition_variable;
+}
+
 struct Enter {
   Gate* gate;
   u64* inside;
+  u64 priority;
 
   void operator()(u64, unsigned) const {
     std::unique_lock<std::mutex> held(gates);
-    const u64 ticket = gate->tickets++;
-    while (ticket >= gate->admitted) {
-      held.unlock();  // A check for signals waits for the GIL.
-      stop_if_cancelled();
-      held.lock();
-      const auto is_admitted = [&] { return ticket < gate->admitted; };
-      gate_opened.wait_for(held, std::chrono::milliseconds(20), is_admitted);
+    if (gate->free) {
+      --gate->free;
+    } else {
+      wait(held);
     }
     *inside = 1;
+  }
+
+ private:
+  void wait(std::unique_lock<std::mutex>& held) const {
+    Waiter waiter{priority};
+    gate->join(waiter);
+    const auto is_admitted = [&] { return waiter.is_admitted; };
+    try {
+      while (!gate_opened.wait_for(held, std::chrono::milliseconds(20), is_admitted)) {
+        held.unlock();  // A check for signals waits for the GIL.
+        stop_if_cancelled();
+        held.lock();
+      }
+    } catch (const Stopped&) {
+      // The gate outlives this script, so a turn that came too late goes to the next waiter.
+      held.lock();
+      waiter.is_admitted ? gate->admit_next() : gate->withdraw(waiter);
+      gate_opened.notify_all();
+      throw;
+    }
   }
 };
 
@@ -80,7 +134,7 @@ struct Leave {
   void operator()(u64, unsigned) const {
     {
       const std::lock_guard<std::mutex> held(gates);
-      gate->admitted += std::exchange(*inside, 0);
+      if (std::exchange(*inside, 0)) gate->admit_next();
     }
     gate_opened.notify_all();
   }
@@ -89,6 +143,7 @@ struct Leave {
 }  // namespace
 
 void add_control_kernels() {
+  pthread_atfork(nullptr, nullptr, renew_after_fork);
   add_kernel<Call<u64>>("call1", "");
   add_kernel<Call<u64, u64>>("call2", "");
   add_kernel<Call<u64, u64, u64>>("call3", "");

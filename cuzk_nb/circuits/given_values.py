@@ -1,4 +1,4 @@
-"""A finished witness: a value for every wire."""
+"""A statement whose witness the user already has, as a value for every wire."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -12,9 +12,10 @@ from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.steps import Words
+from cuzk_nb.witness import Witness
 
 
-class Witness(Statement):
+class GivenValues(Statement):
     """The constant 1, the public signals, then the rest."""
 
     def __init__(self, name: str, data: NDArray[np.uint8], curve: Curve | None = None) -> None:
@@ -23,7 +24,7 @@ class Witness(Statement):
         self.wires = len(data) // SCALAR_BYTES
 
     @classmethod
-    def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "Witness":
+    def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "GivenValues":
         """From integers or their text, or from a uint64 array of shape (wires, 4)."""
         if isinstance(values, np.ndarray) and values.ndim != 1:
             if values.dtype != np.uint64 or values.shape[1:] != (SCALAR_WORDS,):
@@ -46,12 +47,12 @@ class Witness(Statement):
             data += value.to_bytes(SCALAR_BYTES, "little")
         return cls(name, np.frombuffer(data, np.uint8))
 
-    def synthesize(self, target: Words, curve: Curve) -> int:
+    def synthesize(self, target: Words, curve: Curve) -> Witness:
         assert len(target) == self.wires
-        dense = np.zeros(1, np.uint64)
-        bad = library.first_invalid("copy_scalars", curve, self.wires, target, self._data, dense)
+        wide = np.zeros(1, np.uint64)
+        bad = library.first_invalid("copy_scalars", curve, self.wires, target, self._data, wide)
         if bad is not None:
             raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
         if target[:1].tolist() != [[1, 0, 0, 0]]:
             raise InputError(f"{self.name}: wire 0 is not the constant 1 that starts a witness")
-        return int(dense[0])
+        return Witness(target, int(wide[0]))

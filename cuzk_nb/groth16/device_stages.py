@@ -1,0 +1,203 @@
+"""A key on a device, and the kernels there that carry out the stages of `prove.py`."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.groth16.host_stages import Prepared, evaluation
+from cuzk_nb.groth16.layout import Layout
+from cuzk_nb.groth16.prove import Stage
+from cuzk_nb.groth16.qap import VANISHING_ON_COSET
+from cuzk_nb.kernels.backend import Backend, MsmBuffers, MsmPlan, Table
+from cuzk_nb.kernels.domain import Domain
+from cuzk_nb.kernels.pages import on_pages
+from cuzk_nb.kernels.points import Bases, fill_table
+from cuzk_nb.kernels.script import Gate, Mark, Script
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step, Words
+from cuzk_nb.witness import Witness
+
+
+class DeviceKey:
+    """The parts of a key that kernels read: its points, its rows and the NTT's twiddles."""
+
+    def __init__(self, layout: Layout) -> None:
+        key, backend = layout.key, layout.backend
+        self.domain = Domain(backend, key.curve, key.domain_size, key.qap.g)
+        self.rows = [] if "evaluate" in layout.host_stages else key.qap.rows.upload(backend)
+        self.points, self.indices, self.table_seconds = {}, {}, 0.0
+        for name, bases in layout.queries.items():
+            if layout.streamed:
+                self.points[name] = backend.pin(on_pages(bases.points))
+            elif table := layout.tables.get(name):
+                self.points[name] = self._tabulated(backend, bases, table)
+            else:
+                self.points[name] = backend.upload(bases.points)
+            self.indices[name] = None if bases.indices is None else backend.upload(bases.indices)
+
+    def _tabulated(self, backend: Backend, bases: Bases, table: Table) -> Buffer:
+        points = backend.empty(table.copies * bases.points.nbytes)
+        backend.copy(points.part(0, bases.points.nbytes), Buffer.of(bases.points))
+        self.table_seconds += fill_table(backend, bases.group, table, points)
+        return points
+
+
+class Workspace:
+    """The memory that a proof needs only while its kernels run."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.arena = layout.backend.empty(layout.arena_bytes)
+        count = 2 if layout.streamed else 0
+        self.slices = [layout.backend.empty(layout.slice_bytes) for _ in range(count)]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Kernels of one stage, and the slice of a streamed key that they need first."""
+
+    stage: str
+    compiled: Any
+    bases: Copy | None = None
+    sums_witness: bool = False
+    """Whether it belongs to an MSM of the witness, which has to wait for `prep`."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """All the kernels of one proof, ready to launch."""
+
+    batches: list[Batch]
+    sums: dict[str, Words]
+    """Where each MSM's partial sums arrive on the host."""
+
+
+class Slot:
+    """The memory and the streams of one proof in flight."""
+
+    def __init__(self, layout: Layout, key: DeviceKey, workspace: Workspace) -> None:
+        backend = layout.backend
+        self._layout, self._key, self._workspace = layout, key, workspace
+        self.lane = backend.lane()
+        self._witness = backend.empty(layout.witness_bytes)
+        self._sums = backend.mirror(layout.sums_bytes // 8, 1)
+        self.prepared = Prepared(layout) if "prep" in layout.host_stages else None
+        arena, size = workspace.arena, layout.vector_bytes
+        if layout.uploaded_vector_bytes:
+            self._abc, self._msm_scratch = backend.empty(layout.uploaded_vector_bytes), arena
+        else:
+            self._abc, self._msm_scratch = arena.part(0, 3 * size), arena.rest(size)
+        self._programs: dict[int, Program] = {}
+
+    @property
+    def was_refused_a_pin(self) -> bool:
+        """Whether its sums, a streamed key or `prep`'s tables are in pageable memory."""
+        buffers = [self._sums.host_buffer, *self._key.points.values()]
+        if self.prepared:
+            buffers += self.prepared.host_buffers
+        return any(buffer.is_pageable for buffer in buffers)
+
+    def is_planned(self, wide_count: int) -> bool:
+        return wide_count.bit_length() in self._programs
+
+    def program(self, wide_count: int) -> Program:
+        """Returns the kernels for a witness. They are planned once for each power of two."""
+        if not self.is_planned(wide_count):
+            most = min((1 << wide_count.bit_length()) - 1, self._layout.key.wires)
+            self._programs[wide_count.bit_length()] = self._plan(most)
+        return self._programs[wide_count.bit_length()]
+
+    def upload(self, script: Script, witness: Witness, inputs: Buffer) -> list[Mark]:
+        """`inputs` holds the witness, and then a, b and c if the host computed them."""
+        size = witness.nbytes
+        copies = [Copy(self._abc, inputs.rest(size))] if self._layout.uploaded_vector_bytes else []
+        if not (copies and self.prepared):  # With both on the host, no kernel reads the witness.
+            copies.append(Copy(self._witness, inputs.part(0, size)))
+        return [script.copy("upload", copy) for copy in copies]
+
+    def compute(
+        self,
+        script: Script,
+        wide_count: int,
+        uploads: list[Mark],
+        barrier: Gate,
+        *,
+        sync_batches: bool,
+    ) -> None:
+        """Adds every stage and the download. `barrier` opens when the host's `prep` is done."""
+        needed, finished, using_slices = list(uploads), list[Mark](), list[Mark]()
+        awaits_prep = self.prepared
+        for batch in self.program(wide_count).batches:
+            if awaits_prep and batch.sums_witness:
+                script.wait_for(barrier)
+                # The table overwrites the witness, which only the first batch has read.
+                for copy in awaits_prep.copies(self._witness, wide_count):
+                    needed.append(script.copy("upload_prep", copy, after=finished[:1]))
+                awaits_prep = None
+            if batch.bases:  # The two slice buffers alternate.
+                free = using_slices[-2:-1]
+                needed.append(script.copy("stream_key", batch.bases, after=free))
+            finished.append(script.kernels(batch.stage, batch.compiled, after=needed))
+            needed = []
+            if batch.bases:
+                using_slices.append(finished[-1])
+                if sync_batches:
+                    script.sync("batch sync")
+        script.copy("download", self._sums.download, after=finished[-1:])
+
+    def _plan(self, wide_count: int) -> Program:
+        """Turns the proof's stages into kernels. Neighbours of one name become one graph."""
+        program = Program([], {})
+        a, b, c = self._abc.split(3)
+        memory = {"z": self._witness, "a": a, "b": b, "c": c}
+        for name, group in groupby(self._layout.device_stages, lambda stage: stage.name):
+            steps: list[Step] = []
+            for stage in group:
+                if stage.operation == "msm":
+                    self._add_msm(program, stage, memory[stage.inputs[0]], wide_count)
+                else:
+                    steps += self._vector_steps(stage, memory)
+            if steps:
+                program.batches.append(Batch(name, self._layout.backend.compile(steps)))
+        return program
+
+    def _vector_steps(self, stage: Stage, memory: dict[str, Buffer]) -> list[Step]:
+        """Returns the kernels of a stage before the MSMs. Notes where its outputs will be."""
+        key, domain = self._layout.key, self._key.domain
+        inputs = [memory[name] for name in stage.inputs]
+        if stage.operation == "evaluate":
+            scratch = self._workspace.arena.rest(self._abc.nbytes)
+            return [*evaluation(key, self._key.rows, inputs[0], self._abc, scratch)]
+        memory.update(zip(stage.outputs, inputs, strict=False))  # The others work in place.
+        if stage.operation == "to_coset":  # The vectors lie end to end, so they share each pass.
+            return domain.to_coset(self._abc.part(0, sum(vector.nbytes for vector in inputs)))
+        if stage.operation == "product_minus":
+            return [Launch("product_minus", key.curve, key.domain_size, inputs[0], *inputs)]
+        assert stage.operation == "quotient"
+        return domain.from_coset(inputs[0], pow(VANISHING_ON_COSET, -1, key.curve.r))
+
+    def _add_msm(self, program: Program, stage: Stage, scalars: Buffer, wide_count: int) -> None:
+        layout, backend, query = self._layout, self._layout.backend, stage.query
+        plan, bases = layout.plan(query, wide_count), layout.queries[query]
+        offset = sum(MsmPlan.MOST_SUMS * layout.queries[x].group.xyzz_bytes for x in program.sums)
+        nbytes = plan.sums * bases.group.xyzz_bytes
+        on_host = self._sums.host[offset // 8 : (offset + nbytes) // 8]
+        program.sums[query] = on_host.reshape(plan.sums, -1)
+
+        reads_witness, indices = scalars is self._witness, self._key.indices[query]
+        if reads_witness and self.prepared:
+            indices = self.prepared.places_on_device(query)
+        elif reads_witness:
+            scalars = scalars.rest((layout.key.wires - bases.length) * SCALAR_BYTES)
+        sums, points = self._sums.device.part(offset, nbytes), self._key.points[query]
+        buffers = MsmBuffers(scalars, indices, self._msm_scratch, sums)
+
+        def add_batch(steps: list[Step], copy: Copy | None = None) -> None:
+            program.batches.append(Batch(stage.name, backend.compile(steps), copy, reads_witness))
+
+        if not layout.streamed:
+            add_batch(plan.all_steps(points, buffers))
+            return
+        for first, start, size in plan.slices():
+            earlier = sum(batch.bases is not None for batch in program.batches)
+            target = self._workspace.slices[earlier % 2].part(0, size)
+            add_batch(plan.steps(first, target, buffers), Copy(target, points.part(start, size)))

@@ -1,0 +1,133 @@
+"""Groth16's prover, stated once (Groth, ePrint 2016/260, section 3.2).
+
+`prove` is the algorithm. It does no arithmetic itself: running it lists the stages of a proof,
+which `device_stages.py` and `host_stages.py` turn into kernels. `qap.py` defines u_i, v_i, w_i and
+t, and `keys.py` the four queries. The witness, which the paper calls a, is z here.
+"""
+
+import secrets
+from collections.abc import Collection, Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.errors import ProofError
+from cuzk_nb.groth16.keys import Proof, VerifyingKey
+from cuzk_nb.groth16.qap import Qap
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.scalars import to_ints
+from cuzk_nb.kernels.steps import Words
+
+
+def prove(qap: Qap, do: "Listing") -> str:
+    z = do.synthesize()
+
+    # These are the values on the domain of a = Σ z_i·u_i, b = Σ z_i·v_i and c = Σ z_i·w_i. A
+    # witness that satisfies the circuit has c = a·b there, so the matrix C is never needed.
+    a, b, c = do.evaluate(z)
+
+    # a·b - c is zero on the domain, so its values on the coset determine it.
+    a, b, c = do.to_coset(a, b, c)
+    h = do.product_minus(a, b, c)
+    if qap.h_is_monomial:
+        h = do.quotient(h)
+
+    sum_h = do.msm("h", h)  # [(a(τ)·b(τ) - c(τ)) / δ]₁
+    sum_a = do.msm("a", z)  # Σ z_i·[u_i(τ)]₁
+    sum_b = do.msm("b", z)  # Σ z_i·[v_i(τ)]₂
+    sum_l = do.msm("l", z)  # Σ z_i·[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ over the private wires
+
+    # With the paper's r = s = 0, the proof is A = α + sum_a, B = β + sum_b and C = sum_l + sum_h.
+    return do.blind(sum_a, sum_b, sum_l, sum_h)
+
+
+class Stage(NamedTuple):
+    name: str
+    """Its name in a timeline. Neighbouring stages of one name are timed together."""
+    operation: str
+    """The method of `Listing` that listed it."""
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    resource: Literal["host", "device"]
+
+    @property
+    def query(self) -> str:
+        """The query of an MSM: a, b, l or h."""
+        return self.name.removeprefix("msm_")
+
+
+class Listing:
+    """The operations of `prove`. Each notes a stage, and returns the names of its results."""
+
+    def __init__(self, on_host: Collection[str]) -> None:
+        self.stages: list[Stage] = []
+        self._on_host = {"synthesize", "blind", *on_host}
+
+    def synthesize(self) -> str:
+        """Computes the witness from the statement."""
+        return self._note("synthesize", "synthesize", [], ["z"])[0]
+
+    def evaluate(self, z: str) -> tuple[str, ...]:
+        """Gives A·z, B·z and their product, element by element."""
+        return self._note("evaluate", "evaluate", [z], ["a", "b", "c"])
+
+    def to_coset(self, *vectors: str) -> tuple[str, ...]:
+        """Turns each polynomial's values on the domain into those on the coset, by two NTTs."""
+        return self._note("ntt", "to_coset", vectors, [f"{x} on the coset" for x in vectors])
+
+    def product_minus(self, a: str, b: str, c: str) -> str:
+        """Gives a·b - c, element by element."""
+        return self._note("ntt", "product_minus", [a, b, c], ["h"])[0]
+
+    def quotient(self, h: str) -> str:
+        """Divides by t and gives the coefficients in bit-reversed order, by a seventh NTT."""
+        return self._note("ntt", "quotient", [h], ["h's coefficients"])[0]
+
+    def msm(self, query: str, scalars: str) -> str:
+        """Sums the query's points, each times its scalar. A shorter query has the last scalars."""
+        return self._note(f"msm_{query}", "msm", [scalars], [f"sum_{query}"])[0]
+
+    def blind(self, *sums: str) -> str:
+        """Makes the proof from the four sums, as the function `blind` below does."""
+        return self._note("blind", "blind", sums, ["proof"])[0]
+
+    def _note(
+        self, name: str, operation: str, inputs: Collection[str], outputs: Collection[str]
+    ) -> tuple[str, ...]:
+        resource: Literal["host", "device"] = "host" if name in self._on_host else "device"
+        self.stages.append(Stage(name, operation, tuple(inputs), tuple(outputs), resource))
+        return tuple(outputs)
+
+
+def stages(qap: Qap, on_host: Collection[str] = ()) -> list[Stage]:
+    """Lists the stages of one proof. Those named in `on_host` are moved off the device."""
+    listing = Listing(on_host)
+    prove(qap, listing)
+    return listing.stages
+
+
+def blind(
+    vk: VerifyingKey,
+    sums: Mapping[str, Words],
+    public: list[int],
+    randomness: tuple[int, int] | None = None,
+) -> Proof:
+    """Returns (A / r₁, r₁·(B + r₂·δ), C + r₂·A), given each query's partial sums.
+
+    That is distributed as a fresh proof is (Baghery, Kohlweiss, Siim, Volkhov, ePrint 2020/811),
+    and it saves the paper's MSM of B in G1. The nonzero scalars r₁ and r₂ are `randomness`, which
+    comes from the operating system by default. The unblinded points never leave the native call.
+    """
+    curve = vk.curve
+    r1, r2 = randomness or (1 + secrets.randbelow(curve.r - 1) for _ in range(2))
+    scalars = (x.to_bytes(SCALAR_BYTES, "little") for x in (r1, r2))
+    given = b"".join([vk.alpha_g1.data, vk.beta_g2.data, vk.delta_g2.data, *scalars])
+    partial_sums = (x for name in "ablh" for x in (sums[name], len(sums[name])))
+    plain = np.empty((8, curve.base_words), np.uint64)
+    library.call("assemble", curve, 1, plain, np.frombuffer(given, np.uint64), *partial_sums)
+    coordinates = tuple(to_ints(plain, curve.base_words))
+    a, b, c = coordinates[:2], coordinates[2:6], coordinates[6:]
+    if not any(a):
+        raise ProofError("the key is degenerate: with this witness, A is the point at infinity")
+    return Proof(curve.name, a, b, c, public)

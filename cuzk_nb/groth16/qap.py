@@ -1,0 +1,56 @@
+"""A circuit as polynomials (a QAP), with the choices in which Groth16's implementations differ.
+
+Constraint j says (A·z)_j · (B·z)_j = (C·z)_j of the witness z. It is given the point g^(2j), where
+g is a root of unity of order 2n. These n points are the domain, and the odd powers of g are its
+coset. Wire i's columns of A, B and C are then the values of its polynomials u_i, v_i and w_i.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cuzk_nb.circuits.circuit import Circuit, Matrices
+from cuzk_nb.errors import InputError, naming
+from cuzk_nb.kernels.sparse import SparseMatrix
+
+VANISHING_ON_COSET = -2
+"""The value of t(X) = X^n - 1, which is zero on the domain, at every point of the coset."""
+
+
+@dataclass(frozen=True, eq=False)
+class Qap:
+    rows: SparseMatrix
+    """The rows of A and then those of B, each padded to n. `qap_rows` says which rows there are."""
+    g: int
+    """The root of unity of order 2n. snarkjs and bellman take different ones."""
+    h_is_monomial: bool = False
+    """Whether the key's H query takes the quotient's coefficients, as bellman's does. If not, it
+    takes values on the coset, as snarkjs's does."""
+
+    @property
+    def domain_size(self) -> int:
+        return self.rows.rows // 2
+
+
+def qap_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix:
+    """Returns A above B, each padded to the domain.
+
+    After its constraints A has an input row for the constant and for each public signal, which
+    makes their polynomials independent even if the circuit never uses them.
+    """
+    shape, n = circuit.shape, circuit.shape.domain_size
+    with naming(circuit.name):
+        shape.check_domain()
+    a, b, _ = matrices or circuit.matrices()
+    m, extra = shape.constraints, np.arange(shape.public + 1, dtype=np.uint32)
+    terms = np.concatenate([a.terms, np.stack([extra, np.zeros_like(extra)], axis=1), b.terms])
+    if len(terms) >= 1 << 32:
+        raise InputError(
+            f"{circuit.name}: expected under 2^32 terms in A and B, got {len(terms):,}"
+        )
+    starts = np.full(2 * n + 1, len(terms), np.uint32)
+    starts[:m] = a.starts[:-1]
+    starts[m : m + len(extra)] = len(a.terms) + extra
+    starts[m + len(extra) : n] = len(a.terms) + len(extra)
+    starts[n : n + m] = b.starts[:-1] + len(a.terms) + len(extra)
+    return SparseMatrix(circuit.curve, starts, terms, a.dictionary)

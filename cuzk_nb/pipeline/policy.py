@@ -1,0 +1,182 @@
+"""Decides what may start. It is a pure function of the state: no thread, no clock, no change.
+
+Every rule serves tickets by rank. A ticket that has to wait for something shared also keeps worse
+ranks from taking it, so the best ticket always gets on, and only a higher priority can delay a
+ticket without end.
+"""
+
+from collections.abc import Hashable, Iterable
+
+from cuzk_nb.pipeline.state import Line, Phase, Place, State, Step, Ticket
+
+Waits = dict[Ticket, str]
+"""What each ticket at the front of a queue is waiting for."""
+
+MOST_UNFINISHED = 16
+"""A key admits nothing while this many of its proofs are waiting for a finalizer."""
+
+
+def decide(state: State) -> Step | Waits:
+    """Returns one step that may start now. If there is none, it returns the reasons."""
+    waits: Waits = {}
+    for rule in (_finish, _use_devices, _enqueue, _synthesize, _admit):
+        if (step := rule(state, waits)) is not None:
+            return step
+    return waits
+
+
+def _finish(state: State, waits: Waits) -> Step | None:
+    for ticket in _between(state.admitted, Phase.PROVED, Phase.PROVED):
+        if len(_between(state.admitted, Phase.FINISHING, Phase.FINISHING)) < state.finalizers:
+            return Step(ticket, Phase.FINISHING)
+        waits[ticket] = "finalizer"
+    return None
+
+
+def _use_devices(state: State, waits: Waits) -> Step | None:
+    """Gives workers to finished witnesses, and loads the keys that they will need.
+
+    Only the best ticket of a line may load, or two settings could undo each other's loads for ever.
+    """
+    reserved: set[Hashable] = set()  # the places and devices that a better ticket is waiting for
+    better_lines: list[Line] = []
+    for ticket in _between(state.admitted, Phase.ADMITTED, Phase.QUEUED):
+        if ticket.line not in better_lines:
+            if (step := _load(state, ticket, better_lines, reserved)) is not None:
+                return step
+            better_lines.append(ticket.line)
+        if ticket.phase >= Phase.HELD_BACK:
+            if (step := _claim_worker(state, ticket, reserved)) is not None:
+                return step
+            is_loaded = any(place.serves(ticket.needs) for place in ticket.line.places)
+            waits[ticket] = "worker" if is_loaded else "load"
+    return None
+
+
+def _claim_worker(state: State, ticket: Ticket, reserved: set[Hashable]) -> Step | None:
+    for place in _least_busy_first(state, ticket.line.places):
+        if place.serves(ticket.needs) and reserved.isdisjoint((place, place.device)):
+            if _has_room(_proving_on(state, place.device), ticket, ticket.limits.workers):
+                return Step(ticket, Phase.PROVING, place)
+            reserved.add(place.device)
+    return None
+
+
+def _load(
+    state: State, ticket: Ticket, better_lines: list[Line], reserved: set[Hashable]
+) -> Step | None:
+    """Loads the ticket's key onto as many devices as its line has work for."""
+    line, settings = ticket.line, ticket.needs.settings
+    if all(place.serves(ticket.needs) and not place.is_cramped for place in line.places):
+        return None
+    places = [place for place in line.places if settings not in place.refused_for]
+    if not places:
+        return None if ticket.phase is Phase.SYNTHESIZING else Step(ticket, Phase.DONE)
+    serving = sum(place.is_loading or place.serves(ticket.needs) for place in places)
+    has_room_nowhere = not serving and all(settings in place.lacks_room_for for place in places)
+
+    for place in _least_busy_first(state, [place for place in places if not place.is_loading]):
+        is_served = place.serves(ticket.needs)
+        if is_served and not place.is_cramped:
+            continue
+        in_use = _other_keys_in_use(state, line, place.device)
+        takes_over = has_room_nowhere and bool(in_use)
+        if is_served:  # The key is planned again once the keys that cramped it have left.
+            is_wanted = not in_use
+        elif settings in place.lacks_room_for and in_use:
+            is_wanted = takes_over
+        else:
+            is_wanted = serving < line.count
+        if not is_wanted or place.device in reserved:
+            continue
+
+        proving = _proving_on(state, place.device)
+        if takes_over:  # Every other key must leave, so the device has to fall idle first.
+            devices_ahead = (other.device for better in better_lines for other in better.places)
+            must_wait = bool(proving) or place.device in devices_ahead
+        else:
+            must_wait = any(other.place is place for other in proving)
+        if not must_wait and not _is_loading(state, place.device):
+            return Step(ticket, None, place, () if takes_over else in_use)
+        reserved.add(place.device if takes_over else place)
+    # While it takes a device over, no other key may start a proof there.
+    reserved.update(x.device for x in places if x.is_loading and settings in x.lacks_room_for)
+    return None
+
+
+def _enqueue(state: State, waits: Waits) -> Step | None:
+    for ticket in _between(state.admitted, Phase.HELD_BACK, Phase.HELD_BACK):
+        queued = _between(ticket.line.admitted, Phase.QUEUED, Phase.QUEUED)
+        if len(queued) < ticket.limits.queue_depth:
+            return Step(ticket, Phase.QUEUED)
+        waits[ticket] = "full queue"
+    return None
+
+
+def _synthesize(state: State, waits: Waits) -> Step | None:
+    """No witness is made before its key has been found to fit somewhere."""
+    for ticket in _between(state.admitted, Phase.ADMITTED, Phase.ADMITTED):
+        if any(place.serves(ticket.needs) for place in ticket.line.places):
+            return Step(ticket, Phase.SYNTHESIZING)
+        waits[ticket] = "load"
+    return None
+
+
+def _admit(state: State, waits: Waits) -> Step | None:
+    """Each key has its own synthesis threads and buffers, and all keys share the host's memory."""
+    host_is_reserved = False
+    for _, ticket in sorted(line.waiting[0] for line in state.lines if line.waiting):
+        limits, admitted = ticket.limits, ticket.line.admitted
+        synthesizing = _between(admitted, Phase.ADMITTED, Phase.HELD_BACK)
+        with_buffers = _between(admitted, Phase.ADMITTED, Phase.TRAILING)
+        if not _has_room(synthesizing, ticket, limits.concurrency):
+            waits[ticket] = "concurrency"
+        elif (
+            not _has_room(with_buffers, ticket, limits.buffers)
+            or len(admitted) - len(with_buffers) >= MOST_UNFINISHED
+        ):
+            waits[ticket] = "finalizer backlog"
+        elif buffer_bytes(admitted) + ticket.nbytes > limits.key_bytes:
+            waits[ticket] = "host memory"
+        elif host_is_reserved or buffer_bytes(state.admitted) + ticket.nbytes > limits.host_bytes:
+            waits[ticket], host_is_reserved = "host memory", True
+        else:
+            return Step(ticket, Phase.ADMITTED)
+    return None
+
+
+def buffer_bytes(admitted: Iterable[Ticket]) -> int:
+    """Returns the bytes in the witness buffers that these tickets hold."""
+    return sum(ticket.nbytes for ticket in admitted if ticket.phase <= Phase.TRAILING)
+
+
+def _has_room(holders: list[Ticket], ticket: Ticket, limit: int) -> bool:
+    """Whether a count allows one more. Lower priorities count only towards twice the limit."""
+    peers = sum(holder.priority >= ticket.priority for holder in holders)
+    return peers < limit and len(holders) < 2 * limit
+
+
+def _between(tickets: list[Ticket], first: Phase, last: Phase) -> list[Ticket]:
+    return [ticket for ticket in tickets if first <= ticket.phase <= last]
+
+
+def _proving_on(state: State, device: Hashable) -> list[Ticket]:
+    proving = _between(state.admitted, Phase.PROVING, Phase.PROVING)
+    return [ticket for ticket in proving if ticket.place and ticket.place.device == device]
+
+
+def _is_loading(state: State, device: Hashable) -> bool:
+    return any(x.is_loading and x.device == device for line in state.lines for x in line.places)
+
+
+def _other_keys_in_use(state: State, line: Line, device: Hashable) -> tuple[Place, ...]:
+    """Returns the places on the device that hold a key with admitted tickets, except `line`'s."""
+    others = (other for other in state.lines if other is not line and other.admitted)
+    places = (place for other in others for place in other.places if place.device == device)
+    return tuple(place for place in places if place.is_loading or place.loaded_for is not None)
+
+
+def _least_busy_first(state: State, places: list[Place]) -> list[Place]:
+    if len(places) == 1:
+        return places
+    return sorted(places, key=lambda place: len(_proving_on(state, place.device)))

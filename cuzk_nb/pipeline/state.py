@@ -1,0 +1,178 @@
+"""What the scheduler knows, as plain data. `policy.py` reads it, and only `State` changes it.
+
+Nothing here holds a key, a witness, a thread or a clock, so the same state can be driven by real
+threads or by a simulation.
+"""
+
+import heapq
+from bisect import insort
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Phase(IntEnum):
+    """The phases of a partition, in order. It may skip some, and it may end in any."""
+
+    WAITING = 0
+    ADMITTED = 1
+    """It has a witness buffer, and its key is not yet on a device."""
+    SYNTHESIZING = 2
+    HELD_BACK = 3
+    """Its witness is ready, but the queue is full."""
+    QUEUED = 4
+    PROVING = 5
+    """It has one of a device's workers."""
+    TRAILING = 6
+    """Its worker has moved on, but the host's G2 MSM still reads its witness."""
+    PROVED = 7
+    """It has given its buffer back, and waits for a finalizer."""
+    FINISHING = 8
+    DONE = 9
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A partition's tuning, as the counts and budgets that decide when it may go on."""
+
+    concurrency: int
+    queue_depth: int
+    workers: int
+    """How many partitions one device may be proving, for all keys together."""
+    buffers: int
+    """How many witness buffers one key has a use for."""
+    key_bytes: int
+    """The budget for the witness buffers of one key."""
+    host_bytes: int
+    """The budget for the witness buffers of all keys."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """How a partition needs its key to be loaded."""
+
+    settings: Hashable
+    """The knobs that decide the key's layout on a device."""
+    slots: int
+    table_stage: tuple[int, bool]
+    """It grows whenever the choice of tables has to be made again."""
+
+    def covers(self, other: "Needs") -> bool:
+        is_enough = self.slots >= other.slots and self.table_stage >= other.table_stage
+        return is_enough and self.settings == other.settings
+
+
+@dataclass(eq=False)
+class Place:
+    """One key's standing on one device."""
+
+    device: Hashable
+    loaded_for: Needs | None = None
+    is_loading: bool = False
+    is_cramped: bool = False
+    """Whether it got a slower layout because other keys were in use."""
+    lacks_room_for: set[Hashable] = field(default_factory=set)
+    """The settings with which it fits only if other keys leave."""
+    refused_for: dict[Hashable, BaseException] = field(default_factory=dict)
+    """The settings with which it cannot be loaded at all, each with the reason."""
+
+    def serves(self, needs: Needs) -> bool:
+        return not self.is_loading and self.loaded_for is not None and self.loaded_for.covers(needs)
+
+
+@dataclass(eq=False)
+class Line:
+    """The partitions of one prover, and the places where they can be proved."""
+
+    places: list[Place]
+    waiting: list[tuple[tuple[int, int], "Ticket"]] = field(default_factory=list)
+    """A heap by rank. A cancelled ticket stays in it until it reaches the top."""
+    admitted: list["Ticket"] = field(default_factory=list)
+    count: int = 0
+    """How many tickets are waiting or admitted."""
+
+
+@dataclass(eq=False)
+class Ticket:
+    """One partition, as the policy sees it."""
+
+    line: Line
+    priority: int
+    limits: Limits
+    needs: Needs
+    nbytes: int
+    """The size of its witness buffer."""
+    rank: tuple[int, int] = (0, 0)
+    """Its priority, negated, and then its order of arrival. The lowest rank goes first."""
+    phase: Phase = Phase.WAITING
+    place: Place | None = None
+    worker: int = 0
+
+
+class Step(NamedTuple):
+    """Something that may start: a ticket enters a phase, or has its key loaded."""
+
+    ticket: Ticket
+    phase: Phase | None
+    """None for a load."""
+    place: Place | None = None
+    """Where to prove or to load."""
+    kept: tuple[Place, ...] = ()
+    """The other keys that a load must leave on the device."""
+
+
+@dataclass(eq=False)
+class State:
+    finalizers: int
+    lines: list[Line] = field(default_factory=list)
+    """Those that have tickets, or a load that has not ended."""
+    admitted: list[Ticket] = field(default_factory=list)
+    """The admitted tickets of all lines, by rank."""
+    arrivals: int = 0
+
+    def add(self, ticket: Ticket) -> None:
+        self.arrivals += 1
+        ticket.rank = (-ticket.priority, self.arrivals)
+        heapq.heappush(ticket.line.waiting, (ticket.rank, ticket))
+        ticket.line.count += 1
+        if ticket.line not in self.lines:
+            self.lines.append(ticket.line)
+
+    def start(self, step: Step) -> None:
+        ticket, phase, place, _ = step
+        if phase is None:
+            assert place is not None
+            place.is_loading = True
+            return
+        if phase is Phase.PROVING:
+            proving = (other for other in ticket.line.admitted if other.phase is Phase.PROVING)
+            taken = {other.worker for other in proving if other.place is place}
+            ticket.place, ticket.worker = place, min(set(range(len(taken) + 1)) - taken)
+        self.move(ticket, phase)
+
+    def move(self, ticket: Ticket, phase: Phase) -> None:
+        line, before = ticket.line, ticket.phase
+        ticket.phase = phase
+        while line.waiting and line.waiting[0][1].phase is not Phase.WAITING:
+            heapq.heappop(line.waiting)
+        for tickets in (self.admitted, line.admitted):
+            if phase is Phase.ADMITTED:
+                insort(tickets, ticket, key=lambda each: each.rank)
+            elif phase is Phase.DONE and before is not Phase.WAITING:
+                tickets.remove(ticket)
+        if phase is Phase.DONE:
+            line.count -= 1
+            self._drop_if_idle(line)
+
+    def end_load(self, line: Line, place: Place) -> None:
+        """Follows a load, once the loader has written its outcome into the place."""
+        place.is_loading = False
+        self._drop_if_idle(line)
+
+    def _drop_if_idle(self, line: Line) -> None:
+        if line.count == 0 and not any(place.is_loading for place in line.places):
+            self.lines.remove(line)
+            for place in line.places:  # Another process may have freed memory by the next time.
+                place.lacks_room_for.clear()
+                place.refused_for.clear()

@@ -1,0 +1,174 @@
+"""One partition's work on the host: its synthesis before the device, and its verdict after."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.errors import BackendError
+from cuzk_nb.formats.circuits import as_statement
+from cuzk_nb.groth16 import host_stages
+from cuzk_nb.groth16.checks import check_fits, explain_failure
+from cuzk_nb.groth16.keys import Proof, ProvingKey
+from cuzk_nb.groth16.prove import blind
+from cuzk_nb.groth16.verify import objection
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.backend import PIN_REFUSED, Backend
+from cuzk_nb.kernels.script import Gate
+from cuzk_nb.kernels.steps import Words
+from cuzk_nb.pipeline.buffers import HostBuffer, SpareBuffers
+from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.memory import Demand
+from cuzk_nb.pipeline.placement import Placement
+from cuzk_nb.pipeline.state import Limits, Line, Needs, Ticket
+from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.timeline.recorder import Recorder
+from cuzk_nb.timeline.spans import Span, timing
+from cuzk_nb.witness import Witness
+
+_RECORDED_WAITS = ("host memory", "finalizer backlog", "full queue")
+"""The waits that get a span of their own. The others are only named in `Span.waited_for`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    """The terms on which the partitions of one `run` or one `submit` are proved."""
+
+    key: ProvingKey
+    backend: Backend
+    """The first of the key's backends. It pins the witnesses, for all of them."""
+    line: Line
+    spare_buffers: SpareBuffers
+    demand: Demand
+    tuning: Tuning
+    placement: Placement
+    limits: Limits
+    needs: Needs
+    buffer_bytes: int
+    verify: bool
+    recorder: Recorder
+    g2_turns: Gate = field(repr=False)
+    """It lets as many G2 MSMs run on the host at once as there are workers."""
+
+
+class Task(Ticket):
+    """A ticket, together with the partition that it stands for and what has become of that."""
+
+    def __init__(self, order: Order, partition: Partition) -> None:
+        super().__init__(
+            order.line, partition.priority, order.limits, order.needs, order.buffer_bytes
+        )
+        self.order, self.source = order, partition.source
+        self.future = Future[Proof]()
+        self.cancellation = library.Cancellation()
+        self.is_reading = False
+        """Whether its thread is opening its source, which may block for ever."""
+        self.statement: Statement | None = None
+        self.buffer: HostBuffer | None = None
+        self.witness: Witness | None = None
+        self.sums: dict[str, Words] = {}
+        self.outcome: Proof | BaseException | None = None
+        """The finished proof, or why there is none. It stays None if the task is cancelled."""
+        self.queued_at: float | None = None
+        self.claimed_at = 0.0
+        self._job, self._index = partition.job, partition.index
+        self._public: list[int] = []
+        self._blinded: Proof | None = None
+        self._waited_for: dict[str, None] = {}
+        self._wait: tuple[str, float] | None = None
+        self._is_kept: bool | None = None
+
+    def synthesize(self, end_reading: Callable[[], None]) -> None:
+        """Opens the source, calls `end_reading`, and then makes the witness in the buffer."""
+        order, key, spans = self.order, self.order.key, list[Span]()
+        try:
+            with order.backend.annotate("synthesize"), timing(spans, "synthesize", "synthesis"):
+                statement = self.statement = as_statement(self.source)
+                end_reading()
+                library.stop_if_cancelled()
+                check_fits(key, statement)
+                assert self.buffer is not None
+                self.witness = statement.synthesize(self.buffer.words[: key.wires], key.curve)
+            self._public = self.witness.public(key.public_count)
+            order.demand.wide_count = max(order.demand.wide_count, self.witness.wide_count)
+            self._ready_for_upload(self.buffer, self.witness, spans)
+        finally:
+            self.record_phase(spans)
+
+    def _ready_for_upload(self, buffer: HostBuffer, witness: Witness, spans: list[Span]) -> None:
+        order, key = self.order, self.order.key
+        if "evaluate" in order.placement.host_stages:
+            with timing(spans, "evaluate", "synthesis"):
+                launches = host_stages.evaluate(key, witness, buffer.words[key.wires :])
+                library.run(launches, order.tuning.threads)
+        if not order.placement.pins_witness:
+            buffer.unpin()
+        elif order.backend.has_own_memory and not buffer.has_tried_pin:
+            with timing(spans, "pin", "load"):
+                buffer.pin(order.backend)
+        if buffer.was_refused_a_pin:
+            order.recorder.note(PIN_REFUSED)
+
+    def blind(self, spans: list[Span]) -> Proof:
+        if self._blinded is None:
+            with timing(spans, "blind", "finalize"):
+                self._blinded = blind(self.order.key.vk, self.sums, self._public)
+        return self._blinded
+
+    def finish(self) -> None:
+        """Blinds the proof unless its worker has done so, and verifies it."""
+        order, key, spans = self.order, self.order.key, list[Span]()
+        try:
+            proof = self.blind(spans)
+            if order.verify:
+                with order.backend.annotate("verify"), timing(spans, "verify", "finalize"):
+                    is_valid = objection(key.vk, proof) is None
+                if not is_valid:
+                    assert self.statement is not None
+                    raise explain_failure(key, self.statement)
+            self.outcome = proof
+        finally:
+            self.record_phase(spans)
+
+    def wait_for(self, reason: str | None) -> None:
+        """Notes what the policy says that it waits for now, or with None that it has gone on."""
+        if reason == (self._wait and self._wait[0]):
+            return
+        now = time.perf_counter()
+        if self._wait and self._wait[0] in _RECORDED_WAITS:
+            self.record([Span(self._wait[0], "wait", self._wait[1], now)])
+        self._wait = None if reason is None else (reason, now)
+        if reason is not None:
+            self._waited_for[reason] = None
+
+    def record(self, spans: list[Span], **labels: int) -> None:
+        self.order.recorder.add(spans, job=self._job, partition=self._index, **labels)
+
+    def record_phase(self, spans: list[Span]) -> None:
+        """Records the spans of one phase. The first of them names what the phase waited for."""
+        if not (spans and self.order.recorder.is_on):
+            return
+        spans[0], self._waited_for = spans[0]._replace(waited_for=tuple(self._waited_for)), {}
+        if self.place is None:
+            self.record(spans)
+        else:
+            device = self.line.places.index(self.place)
+            self.record(spans, device=device, worker=device * self.limits.workers + self.worker)
+
+    def keep(self) -> bool:
+        """Makes the future refuse cancellation from now on. Returns False if that is too late."""
+        if self._is_kept is None:
+            self._is_kept = self.future.set_running_or_notify_cancel()
+        return self._is_kept
+
+    def settle(self) -> None:
+        """Gives the future its outcome, and lets go of the user's secrets."""
+        outcome = self.outcome
+        self.source = self.statement = self.witness = self.outcome = None
+        if not self.keep():
+            return
+        if isinstance(outcome, Proof):
+            self.future.set_result(outcome)
+        else:
+            self.future.set_exception(outcome or BackendError("a native call failed"))

@@ -1,0 +1,160 @@
+"""One key's standing with this process's scheduler. It turns a tuning into an order."""
+
+import os
+from collections.abc import Sequence, Sized
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+
+from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.errors import BackendError
+from cuzk_nb.groth16.keys import Proof, ProvingKey
+from cuzk_nb.kernels.backend import Backend
+from cuzk_nb.kernels.script import Gate
+from cuzk_nb.machine import available_memory, usable_cpus
+from cuzk_nb.pipeline.device import Residence
+from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.memory import Demand
+from cuzk_nb.pipeline.placement import Placement
+from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
+from cuzk_nb.pipeline.state import Limits, Needs
+from cuzk_nb.pipeline.task import Order, Task
+from cuzk_nb.pipeline.tuning import Tuning, on_cpu, plain_values
+from cuzk_nb.timeline.recorder import Recorder
+from cuzk_nb.timeline.words import size_text
+from cuzk_nb.witness import Witness
+
+_HOST_SHARE = 0.8
+"""Without `host_memory`, witnesses may take this share of what is available."""
+
+_BRIEF_DOMAIN = 1 << 22
+"""A GPU proves this many rows in tens of milliseconds."""
+
+
+def automatic_on(backend: str, neighbours: int) -> dict[str, int]:
+    """Returns the counts that a tuning leaves open. Half of the CPUs are usually the cores."""
+    cpus = max(1, usable_cpus() // neighbours)
+    return {"concurrency": 1 if backend == "cpu" else max(1, cpus // 2), "threads": cpus}
+
+
+class Tenant:
+    def __init__(self, key: ProvingKey, backends: Sequence[Backend], neighbours: int = 1) -> None:
+        """`neighbours` processes, this one included, share the host's CPUs and memory."""
+        for each in backends:
+            each.prepare(key.curve)
+        self.backend, self.device = backends[0].name, ", ".join(each.device for each in backends)
+        self.demand = Demand()
+        self._key, self._backends, self._neighbours = key, backends, neighbours
+        self._enrol()
+
+    @property
+    def residences(self) -> list[Residence]:
+        return residences_of(self._line)
+
+    def automatic(self) -> dict[str, int]:
+        return automatic_on(self.backend, self._neighbours)
+
+    def open(
+        self, tuning: Tuning, partitions: int, *, verify: bool, record: bool, table_share: float = 1
+    ) -> Order:
+        """Returns the order for about this many partitions. Nothing is loaded or allocated yet.
+
+        `table_share` is the share of them that counts towards building tables.
+        """
+        if self._scheduler is not the_scheduler():
+            self._enrol_after_fork()
+        key, backend = self._key, self._backends[0]
+        recorder = Recorder([each.device for each in self._backends], backend.clock, is_on=record)
+        if not backend.has_own_memory:
+            tuning, idle = on_cpu(tuning)
+            if idle:
+                recorder.note(f"no effect on the CPU backend: {', '.join(idle)}")
+        nbytes = Witness.most_bytes(key.wires)
+        if "evaluate" in tuning.host_stages:
+            nbytes += 3 * key.domain_size * SCALAR_BYTES
+        limits = self._limits(tuning, nbytes)
+        if record:
+            worked_out = {"concurrency": limits.concurrency, "host_memory": limits.key_bytes}
+            recorder.tuning = plain_values(tuning) | worked_out
+
+        devices = len(self._backends)
+        self.demand.proofs += table_share * partitions / devices
+        slots = min(tuning.gpu_workers, -(-(partitions + self._line.count) // devices))
+        settings = (tuning.host_stages, tuning.residency, tuning.device_memory, tuning.tables)
+        needs = Needs(
+            (*settings, tuning.lock == "none"), slots, self.demand.table_stage(key, tuning)
+        )
+        return Order(
+            key=key,
+            backend=backend,
+            line=self._line,
+            spare_buffers=self._spare_buffers,
+            demand=self.demand,
+            tuning=tuning,
+            placement=Placement.of(tuning),
+            limits=limits,
+            needs=needs,
+            buffer_bytes=nbytes,
+            verify=verify,
+            recorder=recorder,
+            g2_turns=Gate("g2", room=devices * tuning.gpu_workers),
+        )
+
+    def submit(
+        self, order: Order, partitions: Sequence[Partition], *, may_run_here: bool = False
+    ) -> list[Future[Proof]]:
+        tasks = [Task(order, partition) for partition in partitions]
+        self._scheduler.submit(tasks, may_run_here=may_run_here)
+        return [task.future for task in tasks]
+
+    def is_brief(self, order: Order, partition: Partition) -> bool:
+        """Whether this is a small proof on a GPU, from a source that cannot block.
+
+        Handing it between threads would add milliseconds, and it leaves no time for an interrupt
+        to matter. Its caller may therefore prove it, and it needs no samples.
+        """
+        is_small = order.backend.has_own_memory and self._key.domain_size <= _BRIEF_DOMAIN
+        if not is_small or order.tuning.host_stages:
+            return False
+        if isinstance(partition.source, str | os.PathLike):
+            return os.path.isfile(partition.source)  # noqa: PTH113 (Path.is_file can raise.)
+        return getattr(partition.source, "always_ends", isinstance(partition.source, Sized))
+
+    def sampling(self, order: Order) -> AbstractContextManager[None]:
+        """Samples the CPUs and the GPUs into the order's timeline, for as long as it is entered."""
+        return order.recorder.sampling([backend.bus_id for backend in self._backends])
+
+    def unload(self) -> None:
+        """Waits for the key's work, and frees its memory on the devices and its buffers."""
+        if self._scheduler is the_scheduler():
+            self._scheduler.unload(self._line, self._spare_buffers)
+
+    def _enrol(self) -> None:
+        self._scheduler = the_scheduler()
+        self._line, self._spare_buffers = self._scheduler.enrol(self._key, self._backends)
+
+    def _enrol_after_fork(self) -> None:
+        for backend in self._backends:
+            backend.prepare(
+                self._key.curve
+            )  # A GPU's backend says here that CUDA cannot be forked.
+        self._enrol()
+
+    def _limits(self, tuning: Tuning, nbytes: int) -> Limits:
+        available = available_memory() / self._neighbours + self._scheduler.buffer_bytes()
+        automatic = int(_HOST_SHARE * available)
+        if nbytes > (budget := tuning.host_memory or automatic):
+            limit = "host_memory is" if tuning.host_memory else "the host has"
+            needed = size_text(nbytes)
+            raise BackendError(f"one partition needs {needed}, but {limit} {size_text(budget)}")
+        concurrency = tuning.concurrency or self.automatic()["concurrency"]
+        in_windows = len(self._backends) * tuning.gpu_workers
+        if "g2" in tuning.host_stages:  # A worker moves on while the G2 MSM reads its last witness.
+            in_windows *= 2
+        return Limits(
+            concurrency=concurrency,
+            queue_depth=tuning.queue_depth,
+            workers=tuning.gpu_workers,
+            buffers=concurrency + tuning.queue_depth + in_windows,
+            key_bytes=budget,
+            host_bytes=max(budget, automatic),
+        )

@@ -1,0 +1,142 @@
+"""Keys that compete for a device's memory, and devices of which only some have room."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import pytest
+from emulator import EmulatedGpu
+from test_engine import PATIENCE, before_proving, spans_of, until
+from test_knobs import least_bytes, workload
+
+import cuzk_nb as cz
+from cuzk_nb.pipeline import device, tenant
+from cuzk_nb.pipeline.memory import choose_layout
+from cuzk_nb.pipeline.scheduler import the_scheduler
+
+ONE_WORKER = cz.Tuning(gpu_workers=1)
+
+
+@pytest.fixture
+def key():
+    return workload(6)[0]
+
+
+@pytest.fixture
+def statement():
+    return workload(6)[1][0]
+
+
+@pytest.fixture
+def card(emulated_gpu):
+    return lambda memory=1 << 30: EmulatedGpu(
+        emulated_gpu.build_folder, memory=int(memory / 0.97) + 64
+    )
+
+
+@pytest.fixture
+def sizes(key, emulated_gpu):
+    """The bytes of the key's best layout, and of its least."""
+    best = choose_layout(key, emulated_gpu, ONE_WORKER, 1 << 30).total_bytes
+    return best, least_bytes(key, emulated_gpu, gpu_workers=1)
+
+
+@pytest.fixture
+def keep_busy(statement, monkeypatch):
+    """Starts a proof and holds its window open. Returns a function that lets it finish."""
+    release, held = threading.Event(), []
+
+    def hook(task):
+        if not held:
+            held.append(True)
+            assert release.wait(PATIENCE)
+
+    def start(prover):
+        before_proving(monkeypatch, hook)
+        future = prover.submit(statement, tuning=ONE_WORKER)
+        until(lambda: held)
+        return lambda: release.set() or future.result()
+
+    yield start
+    release.set()
+
+
+def test_a_key_that_was_cramped_gets_its_best_layout_later(key, statement, card, sizes, keep_busy):
+    best, least = sizes
+    gpu = card(best + least + 4096)
+    first, second = cz.Prover(key, gpu), cz.Prover(key, gpu)
+    finish = keep_busy(first)
+    [residence] = second._site.residences
+    assert second.run(statement).verified and residence.nbytes < best
+    finish()
+    assert second.run(statement).verified and residence.nbytes == best
+
+
+def test_a_key_with_no_room_waits_until_the_other_has_finished(
+    key, statement, card, sizes, keep_busy
+):
+    gpu = card(sizes[0] + 4096)
+    first, second = cz.Prover(key, gpu), cz.Prover(key, gpu)
+    finish = keep_busy(first)
+    future = second.submit(statement)
+    until(lambda: second._site.residences[0].lacks_room_for)
+    assert not future.done()
+    later = first.submit(statement, tuning=ONE_WORKER)
+    assert finish() and future.result().public == later.result().public == statement.public
+
+
+@pytest.mark.parametrize("trouble", ["small", "busy"])
+def test_one_gpu_without_room_leaves_the_work_to_another(
+    key, statement, card, sizes, keep_busy, trouble
+):
+    first = card(1000 if trouble == "small" else sizes[0] + 4096)
+    finish = keep_busy(cz.Prover(key, first)) if trouble == "busy" else lambda: None
+    run = cz.Prover(key, [first, card()]).run([statement] * 3)
+    finish()
+    assert run.verified and {window.device for window in spans_of(run, "window")} == {1}
+    assert ["was not used: mixed needs" in note for note in run.notes] == [True] * (
+        trouble == "small"
+    )
+
+
+def test_no_gpu_with_room_is_an_error_before_any_synthesis(key, statement, card):
+    prover = cz.Prover(key, [card(1000), card(2000)])
+    with pytest.raises(cz.CuzkError, match="even streamed, but an emulated GPU has") as caught:
+        prover.run([statement] * 3)
+    assert prover.last_run is None and caught.value.run is None
+
+
+def test_a_load_blocks_no_other_key(key, statement, card, monkeypatch):
+    slow, other = card(), card()
+    beside, elsewhere = cz.Prover(key, slow), cz.Prover(key, other)
+    beside.prove(statement)
+    release, loading, load = threading.Event(), threading.Event(), device.DeviceKey
+
+    def slowly(layout):
+        if layout.backend is slow:
+            loading.set()
+            assert release.wait(PATIENCE)
+        return load(layout)
+
+    monkeypatch.setattr(device, "DeviceKey", slowly)
+    future = cz.Prover(key, slow).submit(statement)
+    assert loading.wait(PATIENCE)
+    others = wait([beside.submit(statement), elsewhere.submit(statement)], timeout=PATIENCE / 2)
+    release.set()
+    assert not others.not_done and all(x.result() for x in (*others.done, future))
+
+
+def test_runs_with_different_layouts_share_a_prover(key, statement, gpu):
+    tunings = [cz.Tuning(), cz.Tuning(preset="phase12"), cz.Tuning(lock="none")]
+    with cz.Prover(key, gpu) as prover, ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda tuning: prover.run([statement] * 2, tuning), tunings))
+    assert all(run.verified for run in runs)
+    assert [bool(spans_of(run, "copy", "stream_key")) for run in runs] == [False, True, False]
+
+
+def test_spare_buffers_make_room_for_another_keys(key, statement, monkeypatch):
+    one, scheduler = 32 * key.wires, the_scheduler()
+    first, second = cz.Prover(key, "cpu"), cz.Prover(key, "cpu")
+    monkeypatch.setattr(tenant, "available_memory", lambda: 3 * one - scheduler.buffer_bytes())
+    for prover in (first, second):
+        run = prover.run([statement] * 6, cz.Tuning(concurrency=4))
+        assert run.verified and scheduler.buffer_bytes() == 2 * one
