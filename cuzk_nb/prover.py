@@ -25,7 +25,7 @@ from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted
 
 if TYPE_CHECKING:
-    from cuzk_nb.cluster import Cluster
+    from cuzk_nb.cluster.client import Cluster
 
 _log = logging.getLogger("cuzk_nb")
 
@@ -240,7 +240,7 @@ def _only_partition(jobs: Jobs) -> Partition:
 
 def _on(client: Any, key: ProvingKey, backend: Any) -> "Cluster":
     try:
-        from cuzk_nb.cluster import Cluster
+        from cuzk_nb.cluster.client import Cluster
     except ModuleNotFoundError as error:
         raise BackendError(
             f"a cluster needs Dask ({error}): "

@@ -20,7 +20,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from support import FIXTURES, witness_values
 
 import cuzk_nb as cz
-from cuzk_nb import cluster, example
+from cuzk_nb import example
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.cluster import flight, service, shipping
 from cuzk_nb.cluster.roster import Roster
@@ -191,7 +191,7 @@ def test_a_worker_that_joins_in_mid_run_gets_the_key_and_work(chain, key):
 
 
 def test_a_cluster_with_no_worker_gives_up(chain, key, monkeypatch):
-    monkeypatch.setattr(cluster, "NO_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr("cuzk_nb.cluster.client.NO_WORKER_SECONDS", 0.1)
     with local_client(0) as client, pytest.raises(cz.CuzkError, match="had no worker"):
         cz.Prover(key, "cpu", cluster=client).prove(chain(1, 1))
 

@@ -10,7 +10,7 @@ from test_frontend import cube
 import cuzk_nb as cz
 from cuzk_nb.circuits.frontend import PythonCircuit
 from cuzk_nb.formats import zkey
-from cuzk_nb.groth16 import setup_memory
+from cuzk_nb.groth16 import setup
 from cuzk_nb.kernels import fixed_base
 
 
@@ -76,7 +76,7 @@ def never_flattened(monkeypatch):
 
 
 def test_a_setup_that_cannot_fit_is_refused_at_once(never_flattened, monkeypatch, emulated_gpu):
-    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: 2 << 30)
+    monkeypatch.setattr(setup, "obtainable_memory", lambda: 2 << 30)
     with pytest.raises(
         cz.CuzkError, match=r"dense_24 needs at least 3\.\d+ GiB.*host has 2\.00 GiB"
     ):
@@ -104,9 +104,9 @@ def test_the_estimate_is_below_the_measured_peak_and_above_the_key(monkeypatch):
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: peak)
+    monkeypatch.setattr(setup, "obtainable_memory", lambda: peak)
     assert cz.setup(workload, backend="cpu").wires == key.wires
-    monkeypatch.setattr(setup_memory, "obtainable_memory", lambda: key.nbytes)
+    monkeypatch.setattr(setup, "obtainable_memory", lambda: key.nbytes)
     with pytest.raises(cz.CuzkError, match="needs at least"):
         cz.setup(workload, backend="cpu")
 

@@ -10,7 +10,7 @@ from itertools import islice
 from cuzk_nb import progress
 from cuzk_nb.circuits.workloads import dense, porep
 from cuzk_nb.cli import trials
-from cuzk_nb.cli.trials import Proofs, Trial
+from cuzk_nb.cli.trials import Measurement, Proofs
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, named_curve
 from cuzk_nb.errors import InputError, ProofError, naming
 from cuzk_nb.kernels.backend import Backend
@@ -123,7 +123,7 @@ class Bench:
         self._proofs: dict[object, Proofs] = {}
         """Neighbouring rows of one workload share its key."""
 
-    def row(self, name: str) -> Callable[[], Iterator[Trial]]:
+    def row(self, name: str) -> Callable[[], Iterator[Measurement]]:
         """Checks a row's name, and returns a function that allocates and starts its trials."""
         match = re.fullmatch(r"([^/]+)/([^/]+)/([0-9]{1,2})(?:/(equal|small|sparse))?", name)
         kinds = ("msm-g1", "msm-g2", *(() if match and match[4] else ("ntt", *_WORKLOADS)))
@@ -135,7 +135,7 @@ class Bench:
         if curve != its_curve or log < least:
             raise InputError(f"{name}: expected {kind}/{its_curve}/LOG, with LOG from {least} up")
 
-        def start() -> Iterator[Trial]:
+        def start() -> Iterator[Measurement]:
             if (make, log) not in self._proofs:
                 self._proofs.clear()
                 if make is not None:
@@ -149,7 +149,7 @@ class Bench:
 
         return start
 
-    def measure(self, name: str, series: Iterator[Trial], repeats: int) -> Figures:
+    def measure(self, name: str, series: Iterator[Measurement], repeats: int) -> Figures:
         """Sums up `repeats` trials, which follow one that warms up."""
         times, peak = [], 0
         for trial in islice(series, repeats + 1):

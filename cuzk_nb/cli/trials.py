@@ -35,7 +35,7 @@ _PART = 1 << 18
 
 
 @dataclass(frozen=True)
-class Trial:
+class Measurement:
     seconds: float
     is_right: bool
     limb_products: float | None
@@ -60,7 +60,7 @@ def multiplication_rate(backend: Backend) -> float:
 
 def msm(
     group: Group, size: int, skew: str | None, tables: bool, backend: Backend
-) -> Iterator[Trial]:
+) -> Iterator[Measurement]:
     """From bases and scalars on the device to an affine point on the host.
 
     The bases are k_i·G for random k_i, which only the check knows: it expects (Σ s_i·k_i)·G.
@@ -84,7 +84,7 @@ def msm(
         result = ready()
         seconds = time.perf_counter() - start
         is_right = result == inner_product(group.curve, scalars.host, logarithms) * generator
-        yield Trial(seconds, is_right, None if skew else _limb_products([ready.plan]), *built)
+        yield Measurement(seconds, is_right, None if skew else _limb_products([ready.plan]), *built)
 
 
 def _draw(curve: Curve, scalars: Words) -> Words:
@@ -119,7 +119,7 @@ def _ntt_limb_products(size: int) -> float:
     return (size / 2 * (size.bit_length() - 1) - size + 1) * _SCALAR_LIMB_PRODUCTS
 
 
-def ntt(curve: Curve, size: int, backend: Backend) -> Iterator[Trial]:
+def ntt(curve: Curve, size: int, backend: Backend) -> Iterator[Measurement]:
     """A forward NTT in place on the device, with its output in bit-reversed order.
 
     The check evaluates two outputs by Horner's rule, and has the inverse give back every input.
@@ -147,7 +147,9 @@ def ntt(curve: Curve, size: int, backend: Backend) -> Iterator[Trial]:
         backend.run([*domain.to_natural(values.device, inverse=True), values.download])
         x = to_ints(random_scalars(curve, 1, rng))[0]  # Equal there, the vectors are equal.
         restored, given = (evaluate_polynomial(curve, v, x) for v in (values.host, coefficients))
-        yield Trial(seconds, right and restored == size * given % curve.r, _ntt_limb_products(size))
+        yield Measurement(
+            seconds, right and restored == size * given % curve.r, _ntt_limb_products(size)
+        )
 
 
 class _InPlace(Statement):
@@ -176,7 +178,7 @@ class Proofs:
             concurrency=1, host_memory=buffers, tables="always" if tables else "never"
         )
 
-    def trials(self, *, steady: bool) -> Iterator[Trial]:
+    def trials(self, *, steady: bool) -> Iterator[Measurement]:
         """A steady trial is the mean time from one proof of a run to the next."""
         prover, partitions = self._prover, _STEADY_PARTITIONS if steady else 1
         while True:
@@ -191,7 +193,7 @@ class Proofs:
                 seconds = (max(ends) - min(ends)) / (partitions - 1)
             yield self._trial(seconds, all(verify(prover.key, proof) for proof in run.proofs))
 
-    def _trial(self, seconds: float, is_right: bool) -> Trial:
+    def _trial(self, seconds: float, is_right: bool) -> Measurement:
         site = self._prover._site
         assert isinstance(site, Tenant)
         [residence] = site.residences
@@ -200,4 +202,6 @@ class Proofs:
         wide_count = max(witness.wide_count for witness in self._witness.drawn.values())
         products = _limb_products([layout.plan(name, wide_count) for name in layout.queries])
         products = products and products + 6 * _ntt_limb_products(layout.key.domain_size)
-        return Trial(seconds, is_right, products, layout.table_bytes, device_key.table_seconds)
+        return Measurement(
+            seconds, is_right, products, layout.table_bytes, device_key.table_seconds
+        )

@@ -2,18 +2,23 @@
 
 import secrets
 
-from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.errors import naming
+from cuzk_nb.circuits.circuit import Circuit, Matrices
+from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.errors import BackendError, naming
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
 from cuzk_nb.groth16.qap import Qap, qap_rows
-from cuzk_nb.groth16.setup_memory import SetupMemory
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.kernels.scalars import scaled
+from cuzk_nb.machine import obtainable_memory
+from cuzk_nb.timeline.words import size_text
 
 NOTICE = "single-party setup, for development only: production needs a ceremony"
+
+_TERM_BYTES = 8
+_ROW_BYTES = 4
 
 
 def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
@@ -58,3 +63,58 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
         circuit=circuit,
         unused=UnusedParts(beta * p1, delta * p1, in_g1.bases(v)),
     )
+
+
+class SetupMemory:
+    """Refuses a setup that cannot fit in memory, before it has allocated any.
+
+    Every figure is a lower bound, so a setup that fits is never refused.
+    """
+
+    def __init__(self, circuit: Circuit, backend: Backend) -> None:
+        self._circuit, self._backend = circuit, backend
+        self._on_host = obtainable_memory()
+        self._vector_bytes = circuit.shape.domain_size * SCALAR_BYTES
+
+    def check_shape(self) -> None:
+        """Goes by the circuit's sizes alone, so it takes no time and no memory."""
+        self._require(self.host_bytes(0, 0, 0), "the host", self._on_host)
+        if self._backend.has_own_memory:  # It holds the twiddles, and an NTT's input and output.
+            needed = self._vector_bytes // 2 + 2 * self._vector_bytes
+            self._require(needed, self._backend.device, self._backend.free_bytes())
+
+    def check_matrices(self, matrices: Matrices) -> None:
+        """Adds the points of A and B, which only the matrices can tell."""
+        a, b, _ = matrices
+        terms, wires = len(a.terms) + len(b.terms), self._circuit.wires
+        if self.host_bytes(terms, wires, wires) <= self._on_host:
+            return  # Counting can take seconds, and no count would be too many.
+        needed = self.host_bytes(terms, len(a.used_columns(wires)), len(b.used_columns(wires)))
+        self._require(needed, "the host", self._on_host)
+
+    def host_bytes(self, key_terms: int, wires_in_a: int, wires_in_b: int) -> int:
+        """The peak, if A and B have so many terms between them and use so many wires each."""
+        shape, curve = self._circuit.shape, self._circuit.curve
+        wire_vector = shape.wires * SCALAR_BYTES
+        throughout = key_terms * _TERM_BYTES + 2 * shape.domain_size * _ROW_BYTES
+        if not self._backend.has_own_memory:
+            throughout += self._vector_bytes // 2  # the twiddles
+
+        # First come the matrices, the Lagrange values, and u, v and w. Only a Python circuit has
+        # `terms`, since a file's matrices are in memory already.
+        matrices = getattr(self._circuit, "terms", 0) * _TERM_BYTES
+        at_first = matrices + self._vector_bytes + 3 * wire_vector
+
+        # Last come all the points, beside the scalars u, v and h. An unused wire has no point.
+        used_wires = max(wires_in_a, wires_in_b, min(shape.wires, shape.constraints))
+        in_g1 = wires_in_a + wires_in_b + used_wires + shape.domain_size
+        points = in_g1 * curve.g1.point_bytes + wires_in_b * curve.g2.point_bytes
+        at_last = points + 2 * wire_vector + self._vector_bytes
+        return throughout + max(at_first, at_last)
+
+    def _require(self, needed: int, place: str, free: int) -> None:
+        if needed > free:
+            raise BackendError(
+                f"the setup of {self._circuit.name} needs at least {size_text(needed)} of memory, "
+                f"but {place} has {size_text(free)} free"
+            )
