@@ -17,7 +17,7 @@ from cuzk_nb.formats import wtns
 from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.kernels.scalars import montgomery, to_ints, to_words
 from cuzk_nb.kernels.sparse import SparseMatrix
-from cuzk_nb.pipeline import engine
+from cuzk_nb.pipeline import task
 
 CASE = FIXTURES[BN254]
 VALUES = witness_values(CASE / "witness.wtns")
@@ -71,7 +71,7 @@ def test_a_change_just_before_any_one_read(path, monkeypatch, change):
 
 
 def test_truncation_between_a_failed_proof_and_its_explanation(path, monkeypatch):
-    def truncate_and_explain(*arguments, explain=engine.explain_failure):
+    def truncate_and_explain(*arguments, explain=task.explain_failure):
         truncate(path)
         return explain(*arguments)
 
@@ -79,7 +79,7 @@ def test_truncation_between_a_failed_proof_and_its_explanation(path, monkeypatch
     prover = cz.Prover(cz.load_key(CASE / "circuit.zkey", r1cs=CASE / "circuit.r1cs"), "cpu")
     with pytest.raises(cz.CuzkError, match="is violated"):
         prover.prove(path)
-    monkeypatch.setattr(engine, "explain_failure", truncate_and_explain)
+    monkeypatch.setattr(task, "explain_failure", truncate_and_explain)
     with pytest.raises(cz.CuzkError, match=r"does not verify.*the file changed after"):
         prover.prove(path)
 
