@@ -45,8 +45,9 @@ class Work(Ticket):
     is_cancelled: bool = False
 
 
-def work(key, priority=0, *, within=None, settings="fast", nbytes=1, **durations):
-    needs = Needs(settings, 2, (0, False))
+def work(key, priority=0, *, within=None, settings="fast", nbytes=1, wants=(2, 0), **durations):
+    """`wants` has the slots and the stage of tables that it needs."""
+    needs = Needs(settings, wants[0], (wants[1], False))
     return Work(key, priority, within or limits(), needs, nbytes, **durations)
 
 

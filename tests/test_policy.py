@@ -84,6 +84,7 @@ def random_world(rng, priorities):
         (key, nbytes), (settings, within) = rng.choice(keys), rng.choice(tunings)
         durations = {name: rng.uniform(0.01, 2) for name in ("synthesis", "kernels", "finishing")}
         options = {"within": within, "settings": settings, "nbytes": nbytes}
+        options["wants"] = (rng.randint(1, 2), rng.choice([0, 0, 0, 6, 7]))
         return work(key, rng.choice(priorities), g2=rng.choice([0, 0, 2]), **options, **durations)
 
     return make

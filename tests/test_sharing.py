@@ -9,9 +9,11 @@ from test_engine import PATIENCE, before_proving, spans_of, until
 from test_knobs import least_bytes, workload
 
 import cuzk_nb as cz
+from cuzk_nb.groth16 import host_stages
 from cuzk_nb.pipeline import device, tenant
 from cuzk_nb.pipeline.memory import choose_layout
 from cuzk_nb.pipeline.scheduler import the_scheduler
+from cuzk_nb.pipeline.state import Phase
 
 ONE_WORKER = cz.Tuning(gpu_workers=1)
 
@@ -140,3 +142,25 @@ def test_spare_buffers_make_room_for_another_keys(key, statement, monkeypatch):
     for prover in (first, second):
         run = prover.run([statement] * 6, cz.Tuning(concurrency=4))
         assert run.verified and scheduler.buffer_bytes() == 2 * one
+
+
+@pytest.mark.parametrize("knobs", [{"host_stages": "evaluate"}, {"prestage": "off"}])
+def test_spare_buffers_of_another_tuning_go_at_once(key, statement, gpu, knobs):
+    """Unpinning them one by one would stall the device in the middle of a later run."""
+    with cz.Prover(key, gpu) as prover:
+        prover.run([statement] * 6, cz.Tuning(concurrency=4))
+        prover.run(statement, cz.Tuning(concurrency=4, **knobs))
+        assert len(prover._site._spare_buffers._buffers) == 1
+
+
+def test_a_key_whose_g2_msm_is_on_the_host_can_be_evicted(key, statement, card, monkeypatch):
+    tuning = cz.Tuning(gpu_workers=1, host_stages="g2", residency="resident")
+    release, g2_msm = threading.Event(), host_stages.g2_msm
+    monkeypatch.setattr(host_stages, "g2_msm", lambda *x: release.wait(PATIENCE) and g2_msm(*x))
+    gpu = card(choose_layout(key, card(), tuning, 1 << 30).total_bytes + 4096)
+    futures = [cz.Prover(key, gpu).submit(statement, tuning=tuning)]
+    until(lambda: [x.phase for x in the_scheduler()._state.admitted] == [Phase.TRAILING])
+    futures.append(cz.Prover(key, gpu).submit(statement, tuning=ONE_WORKER))
+    wait(futures[1:], timeout=PATIENCE)
+    release.set()
+    assert all(future.result().public == statement.public for future in futures)

@@ -19,6 +19,7 @@ from cuzk_nb import example
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.script import Gate
 from cuzk_nb.pipeline import run as run_module
+from cuzk_nb.pipeline.scheduler import Scheduler
 from cuzk_nb.pipeline.state import Phase
 from cuzk_nb.pipeline.task import Task
 from cuzk_nb.timeline import recorder
@@ -182,6 +183,38 @@ def test_a_callback_may_submit_wait_and_close(prover):
 
     prover.submit(Hooked(2)).add_done_callback(then)
     assert results.result(PATIENCE).public == [9]
+
+
+def test_a_callback_may_wait_for_a_proof_that_ended_a_step_just_after(prover, monkeypatch):
+    """The first proof ends, but the second one's thread is the next to ask the policy."""
+    first_may_go, first_has_ended, result = threading.Event(), threading.Event(), Future()
+    end_step, tuning = Scheduler._end_step, cz.Tuning(concurrency=2)
+
+    def slowly(scheduler, step, error):
+        end_step(scheduler, step, error)
+        if step.phase is Phase.FINISHING and not first_has_ended.is_set():
+            first_has_ended.set()
+            wait([result], timeout=5)
+
+    prover.run([Hooked(2)] * 2)
+    monkeypatch.setattr(Scheduler, "_end_step", slowly)
+    first = prover.submit(Hooked(2, lambda: first_may_go.wait(PATIENCE)), tuning=tuning)
+    second = prover.submit(Hooked(3, lambda: first_has_ended.wait(PATIENCE)), tuning=tuning)
+    first.add_done_callback(lambda _: result.set_result(wait([second], timeout=5).done))
+    first_may_go.set()
+    assert result.result(PATIENCE) == {second}
+
+
+@pytest.mark.parametrize("earlier", [0, 30])
+def test_a_slow_source_holds_up_no_proof_that_needs_more_of_the_key(prover, earlier):
+    """The second proof needs another slot, or is the first for which tables are considered."""
+    if earlier:
+        prover.run([Hooked(2)] * earlier)
+    release, tuning = threading.Event(), cz.Tuning(concurrency=2)
+    slow = prover.submit(Hooked(2, lambda: release.wait(PATIENCE)), tuning=tuning)
+    overtook = wait([prover.submit(Hooked(3), tuning=tuning)], timeout=5).done
+    release.set()
+    assert overtook and slow.result().public == [4]
 
 
 def test_closing_waits_and_an_interrupt_cancels(key, backend_name, stall):

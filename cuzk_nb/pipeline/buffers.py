@@ -33,9 +33,6 @@ class HostBuffer:
     def pin(self, backend: Backend) -> None:
         self._pinned = backend.pin(self.words)
 
-    def unpin(self) -> None:
-        self._pinned = None
-
     def buffer(self) -> Buffer:
         return self._pinned or Buffer.of(self.words)
 
@@ -50,13 +47,15 @@ class SpareBuffers:
     def nbytes(self) -> int:
         return sum(buffer.nbytes for buffer in self._buffers)
 
-    def take(self, nbytes: int) -> HostBuffer:
-        """Returns the buffer of this size that was given back last, or else a new one."""
-        for buffer in reversed(self._buffers):
-            if buffer.nbytes == nbytes:
-                self._buffers.remove(buffer)
-                return buffer
-        return HostBuffer(nbytes)
+    def take(self, nbytes: int, *, pins: bool) -> tuple[HostBuffer, list[HostBuffer]]:
+        """Returns the fitting buffer that was given back last, or else a new one.
+
+        It also removes and returns all that do not fit. Unpinning can stall a device, so that is
+        better done when a tuning starts than spread over its run.
+        """
+        unfit = [x for x in self._buffers if x.nbytes != nbytes or (x.has_tried_pin and not pins)]
+        self._buffers = [x for x in self._buffers if x not in unfit]
+        return self._buffers.pop() if self._buffers else HostBuffer(nbytes), unfit
 
     def give(self, buffer: HostBuffer) -> None:
         self._buffers.append(buffer)

@@ -5,9 +5,10 @@ ranks from taking it, so the best ticket always gets on, and only a higher prior
 ticket without end.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
-from cuzk_nb.pipeline.state import Line, Phase, Place, State, Step, Ticket
+from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticket
 
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""
@@ -36,15 +37,19 @@ def _finish(state: State, waits: Waits) -> Step | None:
 def _use_devices(state: State, waits: Waits) -> Step | None:
     """Gives workers to finished witnesses, and loads the keys that they will need.
 
-    Only the best ticket of a line may load, or two settings could undo each other's loads for ever.
+    A ticket may load only what also serves the better ones of its line, or two settings could undo
+    each other's loads for ever.
     """
     reserved: set[Hashable] = set()  # the places and devices that a better ticket is waiting for
     better_lines: list[Line] = []
+    asked: defaultdict[Line, set[Needs]] = defaultdict(set)
     for ticket in _between(state.admitted, Phase.ADMITTED, Phase.QUEUED):
-        if ticket.line not in better_lines:
-            if (step := _load(state, ticket, better_lines, reserved)) is not None:
+        if ticket.needs not in (better_needs := asked[ticket.line]):
+            may_load = all(map(ticket.needs.covers, better_needs))
+            if may_load and (step := _load(state, ticket, better_lines, reserved)) is not None:
                 return step
             better_lines.append(ticket.line)
+            better_needs.add(ticket.needs)
         if ticket.phase >= Phase.HELD_BACK:
             if (step := _claim_worker(state, ticket, reserved)) is not None:
                 return step

@@ -14,6 +14,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import cast
 
@@ -143,12 +144,20 @@ class Scheduler:
                     self._threads.start(partial(self._perform, step))
                 except RuntimeError as error:
                     unstarted.append((step, BackendError(f"the system refused a thread: {error}")))
-            while unsettled:  # The futures' callbacks are the users' code, so no lock is held.
-                unsettled.pop(0).settle()
+            while unsettled:
+                self._settle(unsettled.pop(0), followed)
             if not unstarted:
                 return own_step
             for step, refusal in unstarted:
                 self._end_step(step, refusal)
+
+    def _settle(self, task: Task, followed: Task | None) -> None:
+        """A future's callbacks may block, so they run on no thread that has other work to do."""
+        if task is not followed and not task.future.cancelled():
+            with suppress(RuntimeError):
+                self._threads.start(task.settle)
+                return
+        task.settle()
 
     def _start_steps(self) -> list[Step]:
         """Applies the policy's steps. Returns those that need a thread."""
@@ -199,9 +208,10 @@ class Scheduler:
     def _lend_buffer(self, task: Task) -> None:
         """The policy has counted only the buffers in use, so spare ones may have to go."""
         order, limits, own = task.order, task.limits, buffer_bytes(task.line.admitted)
-        task.buffer = order.spare_buffers.take(task.nbytes)
+        spares = order.spare_buffers
+        task.buffer, unfit = spares.take(task.nbytes, pins=order.placement.pins_witness)
         of_use = min(limits.key_bytes, limits.buffers * task.nbytes)
-        self._discarded += order.spare_buffers.shrink_to(of_use - own)
+        self._discarded += unfit + spares.shrink_to(of_use - own)
         room = limits.host_bytes - buffer_bytes(self._state.admitted)
         for spare_buffers in self._spare_buffers:
             self._discarded += spare_buffers.shrink_to(room)

@@ -102,9 +102,8 @@ class Task(Ticket):
             with timing(spans, "evaluate", "synthesis"):
                 launches = host_stages.evaluate(key, witness, buffer.words[key.wires :])
                 library.run(launches, order.tuning.threads)
-        if not order.placement.pins_witness:
-            buffer.unpin()
-        elif order.backend.has_own_memory and not buffer.has_tried_pin:
+        pins = order.placement.pins_witness and order.backend.has_own_memory
+        if pins and not buffer.has_tried_pin:
             with timing(spans, "pin", "load"):
                 buffer.pin(order.backend)
         if buffer.was_refused_a_pin:
