@@ -23,7 +23,7 @@ URGENT_PROOFS, CLIENTS, EACH_CLIENTS_FUTURES, REPORTS = 10, 8, 16, 10
 
 def urgent(options):
     """Submits small proofs for a second key at random moments in a stream of large ones."""
-    workload = cz.porep(options.log_size, 12 * URGENT_PROOFS)
+    workload = cz.porep(options.log_size, 8 * URGENT_PROOFS)
     large, small = cz.Prover(cz.setup(workload)), cz.Prover(cz.load_key(example.KEY))
     tuning = cz.Tuning(tables="never")
     large.run(cz.porep(options.log_size, 12), tuning)
@@ -34,23 +34,21 @@ def urgent(options):
         return 1e3 * (time.perf_counter() - start)
 
     alone = [milliseconds(0) for _ in range(4)][-1]
-    ends, waits = [], {9: [], 0: []}
+    ends, waits = [], []
     stream = [large.submit(statement, tuning=tuning) for statement in workload.draw()]
     for future in stream:
         future.add_done_callback(lambda _: ends.append(time.perf_counter()))
     stream[8].result()
     each = (ends[-1] - ends[0]) / (len(ends) - 1)
-    for priority in [9] * URGENT_PROOFS + [0]:
+    for _ in range(URGENT_PROOFS):
         time.sleep(each * random.uniform(1, 2))
-        waits[priority].append(milliseconds(priority))
+        waits.append(milliseconds(9))
     partition = 1e3 * (ends[-1] - ends[2]) / (len(ends) - 3)
     assert not stream[-1].done(), "the stream ended too soon"
     for future in reversed(stream):
         future.cancel()
     print(f"{large.device}: a partition takes {partition:.0f} ms, the small proof {alone:.1f} ms")
-    for priority, times in waits.items():
-        median, most = statistics.median(times), max(times)
-        print(f"priority {priority}: median {median:.0f} ms, at most {most:.0f} ms of {len(times)}")
+    print(f"urgent: median {statistics.median(waits):.0f} ms, at most {max(waits):.0f} ms")
 
 
 def memory(options):

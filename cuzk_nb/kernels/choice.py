@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.kernels.backend import Backend
@@ -13,11 +14,14 @@ from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.cuda import advice, modules
 from cuzk_nb.timeline import nvml
 
+if TYPE_CHECKING:
+    from cuzk_nb.kernels.cuda.backend import CudaBackend
+
 BACKENDS = ("auto", "cuda", "cpu")
 
 _START_FAILURES = (ImportError, OSError, RuntimeError)
 
-_devices: dict[int, Backend] = {}
+_devices: dict[int, "CudaBackend"] = {}
 _devices_lock = threading.Lock()
 
 
@@ -75,6 +79,8 @@ def cuda_backend(index: int | None = None) -> Backend:
     """Returns the backend of the GPU with this index, by default CuPy's current one."""
     if importlib.util.find_spec("cupy") is None:
         raise BackendError(advice.explain("CuPy", None))
+    for started in list(_devices.values()):
+        started.check_process()
     try:
         import cupy
 

@@ -120,12 +120,15 @@ class CudaBackend(Backend):
             return "This process cannot use the GPU again: restart the kernel, or the program"
         return f"The GPU still works and has {free / 2**20:,.0f} MiB free; no restart is needed"
 
-    def prepare(self, curve: Curve) -> None:
+    def check_process(self) -> None:
         if os.getpid() != self._process:  # The parent's threads may also have held `_lock`.
             raise BackendError(
                 "CUDA cannot be used in a process that was forked from one that had used it: "
                 'start processes with the "spawn" method, or use the CPU backend'
             )
+
+    def prepare(self, curve: Curve) -> None:
+        self.check_process()
         needed = modules.proof_modules(curve)
         self._load(needed)
         for module in needed:
