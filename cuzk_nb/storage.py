@@ -47,14 +47,6 @@ def as_path(path: StrPath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~draft")
 
 
-def cache_directory() -> Path:
-    """`$CUZK_NB_CACHE`, or `cuzk-nb` in the user's cache folder."""
-    if chosen := os.environ.get("CUZK_NB_CACHE"):
-        return as_path(chosen)
-    # platformdirs would move the cache on macOS, and wherever XDG_CACHE_HOME starts with "~".
-    return as_path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "cuzk-nb"
-
-
 def check_writable(*paths: StrPath) -> None:
     """Refuses at once the paths that no proof, public signals or timeline could be written to."""
     # Of those three, public signals may replace the most kinds of file, so they are the test.

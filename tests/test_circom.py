@@ -21,7 +21,7 @@ from test_formats import refusal
 from test_prove import CIRCUITS
 
 import cuzk_nb as cz
-from cuzk_nb.circuits import wasm_machine
+from cuzk_nb.circuits.circom import machine
 from cuzk_nb.curves import BN254
 from cuzk_nb.formats.r1cs import load_r1cs
 from cuzk_nb.kernels.scalars import to_ints
@@ -48,7 +48,7 @@ def values(statement):
 
 
 def test_our_circuits_witness_is_snarkjs_witness(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(wasm_machine, "_VALUES_AT_ONCE", 7)
+    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 7)
     cz.save_witness(cz.load_wasm(case / "circuit.wasm")(INPUTS), tmp_path / "w.wtns")
     assert (tmp_path / "w.wtns").read_bytes() == (case / "witness.wtns").read_bytes()
 
@@ -103,7 +103,7 @@ def test_every_way_to_write_a_number(buses, given, expected):
 
 
 def test_buses_and_arrays_nested_or_flat(buses, monkeypatch):
-    monkeypatch.setattr(wasm_machine, "_VALUES_AT_ONCE", 5)
+    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 5)
     flat = buses(s=range(100, 112), grid=[1, 2, 3, 4, 5, 6], k=2)
     assert values(buses(BUSES)) == values(flat) == [1, 218, *range(100, 112), *range(1, 7), 2]
 

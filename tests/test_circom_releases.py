@@ -10,7 +10,7 @@ from test_formats import refusal
 from test_wasm_limits import module
 
 import cuzk_nb as cz
-from cuzk_nb.circuits.wasm_machine import _name_hash
+from cuzk_nb.circuits.circom.machine import _hash_halves
 
 INPUTS = {"rows": list(range(1, 13)), "scale": 2, "secret": 100}
 
@@ -84,7 +84,7 @@ def test_the_oldest_generator_takes_no_wrong_input_even_if_the_total_is_right(
 
 def test_an_old_table_of_inputs_that_is_ambiguous_is_refused(tmp_path):
     """An array of no values starts where the next input does, so either could be the empty one."""
-    entries = b"".join(struct.pack("<iiI", *_name_hash(name)[::-1], 2) for name in ("x", "empty"))
+    entries = b"".join(struct.pack("<iiI", *_hash_halves(name)[::-1], 2) for name in ("x", "empty"))
     table = "".join(f"\\{byte:02x}" for byte in entries)
     code = module(
         getInputSignalSize=None,

@@ -140,10 +140,11 @@ def test_a_violation_in_a_subcircuit_names_both_lines():
 def test_a_running_program_outlives_its_place_in_the_cache(monkeypatch):
     """From Python 3.12 on, a second thread's `cached_property` replaces the first one's value."""
     statement, call, alive = cube(x=3, y=35), library.call, []
+    assert statement.public == [35]
 
     def replacing_first(*arguments):
-        routine = weakref.ref(vars(cube.template).pop("_routine"))
-        alive.append(routine() is not None)
+        program = weakref.ref(vars(cube).pop("program"))
+        alive.append(program() is not None)
         call(*arguments)
 
     monkeypatch.setattr(library, "call", replacing_first)

@@ -11,7 +11,7 @@ from support import FIXTURES
 from test_formats import refusal
 
 import cuzk_nb as cz
-from cuzk_nb.circuits import wasm_machine, wasm_messages
+from cuzk_nb.circuits.circom import machine, messages
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import library
 
@@ -84,7 +84,7 @@ def test_a_module_that_cannot_be_used(path, change, message):
 
 
 def test_memory_is_bounded_at_the_start_and_as_it_grows(path, monkeypatch):
-    monkeypatch.setattr(wasm_machine, "available_memory", lambda: 100 << 16)
+    monkeypatch.setattr(machine, "available_memory", lambda: 100 << 16)
     large = module(memory='(memory (export "memory") 101)')
     assert "of memory, but the host has" in refusal(cz.load_wasm, path, large)
     grow = (
@@ -100,8 +100,7 @@ def test_memory_is_bounded_at_the_start_and_as_it_grows(path, monkeypatch):
 @pytest.fixture
 def on_log(monkeypatch):
     """Sets what happens when a module logs a value."""
-    messages = wasm_messages.Messages
-    return lambda act: monkeypatch.setattr(messages, "on_log_value", lambda *_: act())
+    return lambda act: monkeypatch.setattr(messages.Messages, "on_log_value", lambda *_: act())
 
 
 @pytest.mark.parametrize("function", ["start", "getRawPrime", "init", "setInputSignal"])

@@ -53,7 +53,7 @@ def test_several_machines_run_and_grow_under_a_limit_on_address_space(tmp_path):
 import resource, sys, threading
 from concurrent.futures import ThreadPoolExecutor
 import cuzk_nb as cz
-from cuzk_nb.circuits import wasm_messages
+from cuzk_nb.circuits.circom import log
 
 with open("/proc/self/statm") as sizes:
     limit = int(sizes.read().split()[0]) * resource.getpagesize() + (3 << 30)
@@ -61,7 +61,7 @@ resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 print(cz.load_wasm(sys.argv[1])(a=3, b=11).public)
 
 all_running = threading.Barrier(8, timeout=30)
-wasm_messages.print = lambda _: all_running.wait()
+log.print = lambda _: all_running.wait()
 statement = cz.load_wasm(sys.argv[2])(x=1)
 with ThreadPoolExecutor(8) as pool:
     print(sum(pool.map(lambda _: int(statement.values(statement.curve).sum()), range(8))))

@@ -12,6 +12,7 @@ import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
+from cuzk_nb.circuits.lowering import program_of
 from cuzk_nb.circuits.signal import CANNOT_INDEX, Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
@@ -23,7 +24,8 @@ from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.program import Program
+from cuzk_nb.witness.values import Witness
 
 _BYTES_PER_INPUT = 320
 """The size of the Python objects that stand for one input while the circuit is traced."""
@@ -104,6 +106,14 @@ class PythonCircuit(Circuit):
         if tracer.curve is not self.curve:
             raise CircuitError(f"{self.name} is on {self.curve}, and its caller on {tracer.curve}")
         return self._apply(as_signal(x) for v in given.values() for x in np.array(v, object).flat)
+
+    @cached_property
+    def program(self) -> Program:
+        return program_of(self.template, self.shape.outputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The program is native, so another process makes its own."""
+        return {name: value for name, value in vars(self).items() if name != "program"}
 
     def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each argument's value, of the right shape, in the order of the wires."""
@@ -238,11 +248,7 @@ class PythonStatement(Statement):
         return to_ints(self.values(self.curve)[1 : 1 + self.circuit.shape.public])
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        first = 1 + self.circuit.shape.outputs
-        target[:first] = 0
-        target[0, 0] = 1
-        target[first : first + len(self._inputs)] = self._inputs
-        wide_count, satisfied = self.circuit.template.run(target)
-        if not satisfied and (error := self.circuit.violation(target, self.name)) is not None:
+        witness, has_failed, _ = self.circuit.program.run(self._inputs, target)
+        if has_failed and (error := self.circuit.violation(target, self.name)) is not None:
             raise error
-        return Witness(target, wide_count)
+        return witness

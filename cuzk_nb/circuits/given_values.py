@@ -12,7 +12,7 @@ from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 
 class GivenValues(Statement):

@@ -8,7 +8,7 @@ import numpy as np
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import SCALAR_WORDS, Curve
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 
 class Statement(ABC):

@@ -1,11 +1,11 @@
 """A traced circuit or sub-circuit: its own constraints, its calls, and its witness program.
 
 A call copies nothing until `flattened` is asked for the matrices, and then copies whole arrays. The
-program keeps its calls, and `native/cpu/synthesis.hpp` runs it.
+program keeps its calls, and `lowering.py` compiles it.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,16 +15,13 @@ from numpy.typing import NDArray
 from cuzk_nb.circuits.circuit import Matrices
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import CircuitError
-from cuzk_nb.kernels import library
 from cuzk_nb.kernels.constants import (
     MINUS_ONE_INDEX,
     PLUS_ONE_INDEX,
-    SMALL_COEFFICIENT_BITS,
     Operation,
 )
 from cuzk_nb.kernels.scalars import montgomery
 from cuzk_nb.kernels.sparse import SparseMatrix
-from cuzk_nb.kernels.steps import Words
 
 Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices]
@@ -94,7 +91,8 @@ class Template:
 
     @cached_property
     def digest(self) -> bytes:
-        self._compute_for_callees("digest")
+        for template in self.sub_circuits(lambda template: "digest" not in vars(template)):
+            _ = template.digest
         state = hashlib.sha256(repr((self.curve, self.wires, self.coefficients)).encode())
         for array in (array for rows in self.rows for array in rows):
             state.update(b"%d:" % array.size + array.tobytes())
@@ -176,18 +174,6 @@ class Template:
         a, b, c = (SparseMatrix(self.curve, *rows, words) for rows in flat)
         return a, b, c
 
-    def run(self, witness: Words) -> tuple[int, bool]:
-        """Fills in a witness that has its constant and inputs, and zeros for outputs.
-
-        Returns how many of its values are above one, and whether every assertion held.
-        """
-        assert len(witness) == self.wires
-        outcome, bits = np.zeros(2, np.uint64), np.empty(self.wires, np.uint8)
-        # Threads that get here first together each build a routine, and only one stays cached.
-        routine = self._routine
-        library.call("synthesize", self.curve, 1, routine.struct, witness, bits, outcome)
-        return int(outcome[0]), not outcome[1]
-
     def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:
         if self in done:
             return done[self]
@@ -217,42 +203,15 @@ class Template:
         done[self] = starts, terms
         return starts, terms
 
-    @cached_property
-    def _routine(self) -> "_Routine":
-        self._compute_for_callees("_routine")
-        return _Routine(self)
+    def sub_circuits(self, is_wanted: Callable[["Template"], bool] = bool) -> list["Template"]:
+        """Lists the templates below this one, each after those that it calls.
 
-    def _compute_for_callees(self, name: str) -> None:
-        """Fills in a cached property from the deepest template up. Leaving that to recursion
-        would overflow a small thread's stack."""
-        lacking, callers = set[Template](), {self}
+        Working down that list needs no recursion, which would overflow a small thread's stack. The
+        search does not go through a template that is not wanted.
+        """
+        found, callers = dict[Template, None](), [self]
         while callers:
-            called = {call.template for caller in callers for call in caller.calls}
-            callers = {callee for callee in called - lacking if name not in vars(callee)}
-            lacking |= callers
-        for template in sorted(lacking, key=lambda template: template.depth):
-            getattr(template, name)
-
-
-class _Routine:
-    """The C++ `Routine` of a template, and the arrays that it points to."""
-
-    def __init__(self, template: Template) -> None:
-        r, calls, code = template.curve.r, template.calls, template.code.copy()
-        signed = (k - r if k > r // 2 else k for k in template.coefficients)
-        lengths = [len(call.arguments) for call in calls]
-        code[code[:, 0] == Operation.CALL, 3] = np.cumsum([0, *lengths])[:-1]
-        self._callees = [call.template._routine for call in calls]
-        self._fields = [
-            *(array for rows in (*template.rows, template.hints) for array in rows),
-            montgomery(template.curve, *template.coefficients),
-            np.array([k if abs(k) <= 1 << SMALL_COEFFICIENT_BITS else 0 for k in signed], np.int64),
-            code,
-            len(code),
-            template.inputs,
-            np.concatenate([np.zeros(0, np.uint32), *(call.arguments for call in calls)]),
-            np.array([callee.address for callee in self._callees], np.uint64),
-        ]
-        words = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in self._fields]
-        self.struct = np.array(words, np.uint64)
-        self.address: int = self.struct.ctypes.data
+            called = dict.fromkeys(call.template for caller in callers for call in caller.calls)
+            callers = [callee for callee in called if callee not in found and is_wanted(callee)]
+            found |= dict.fromkeys(callers)
+        return sorted(found, key=lambda template: template.depth)

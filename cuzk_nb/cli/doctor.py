@@ -4,11 +4,11 @@ import platform
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.caches import cache_directory
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.choice import cuda_backend
 from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.advice import gpus_are_hidden
-from cuzk_nb.storage import cache_directory
 from cuzk_nb.timeline.nvml import find_driver
 
 

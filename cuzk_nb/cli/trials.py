@@ -27,7 +27,7 @@ from cuzk_nb.pipeline.setup_cache import setup
 from cuzk_nb.pipeline.tenant import Tenant
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.prover import Prover
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 _SCALAR_LIMB_PRODUCTS = 128
 _STEADY_PARTITIONS = 5

@@ -19,12 +19,11 @@ from pathlib import Path
 from typing import Any
 
 import cuzk_nb
+from cuzk_nb.circuits.circom.generator import Generator
+from cuzk_nb.circuits.circom.statement import WasmStatement
 from cuzk_nb.circuits.frontend import PythonCircuit, PythonStatement
 from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.circuits.statement import Statement
-from cuzk_nb.circuits.template import Template
-from cuzk_nb.circuits.wasm import WasmStatement
-from cuzk_nb.circuits.wasm_runtime import Generator
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.formats.wtns import WitnessFile, load_witness
@@ -33,7 +32,7 @@ from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 PIECE_BYTES = 64 << 20
 
@@ -75,9 +74,10 @@ def parcel_of(value: ProvingKey | Part) -> Parcel:
     if isinstance(value, ProvingKey):  # The client keeps the circuit, to explain failures.
         sent = replace(value, circuit=None, unused=None, paths=())
     # A Dask worker runs the traced program, and makes its own native copy of it.
-    reducers = {
-        PythonCircuit: lambda circuit: _reduced_without(circuit, "_function", "_signature"),
-        Template: lambda template: _reduced_without(template, "_routine"),
+    reducers: dict[type, Callable[[Any], Any]] = {
+        PythonCircuit: lambda circuit: _reduced_without(
+            circuit, "_function", "_signature", "program"
+        ),
     }
     header = _pickled(sent, reducers, buffer_callback=lambda array: arrays.append(array.raw()))
     described = _description(value) if isinstance(value, ProvingKey) else header

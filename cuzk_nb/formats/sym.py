@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from cuzk_nb.circuits.wasm_inputs import ArrayShape, top_name
+from cuzk_nb.circuits.circom.named_inputs import ArrayShape, top_name
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import MAX_LINE, as_text, lines
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from cuzk_nb.circuits.wasm import WasmCircuit, WasmStatement
+from cuzk_nb.circuits.circom.statement import WasmCircuit, WasmStatement
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import parse_json, reading, wrong_kind
 from cuzk_nb.formats.wasm_neighbours import NeighbouringFiles

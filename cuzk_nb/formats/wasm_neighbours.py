@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuzk_nb.circuits.wasm_inputs import ArrayShape
+from cuzk_nb.circuits.circom.named_inputs import ArrayShape
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, reading

@@ -32,7 +32,7 @@ from cuzk_nb.formats.container import Container, Source, container_bytes, field_
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import StrPath, replacing
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 _KINDS = "a .wtns witness or a JSON list of its values"
 _CHANGED = "the file changed after it was opened"

@@ -15,7 +15,7 @@ from cuzk_nb.kernels.pages import on_pages
 from cuzk_nb.kernels.points import Bases, fill_table
 from cuzk_nb.kernels.script import Gate, Mark, Script
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step, Words
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 
 class DeviceKey:

@@ -11,7 +11,7 @@ from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Words
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 
 def evaluation(

@@ -9,7 +9,7 @@ from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.prove import Stage, stages
 from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan, Table
 from cuzk_nb.kernels.points import Bases
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 _STAGE_MOVED_BY = {"evaluate": "evaluate", "g2": "msm_b"}
 """The stage of the proof that each value of the knob `host_stages` takes off the device. The third

@@ -1,7 +1,7 @@
 """The constants that Python and C++ share, and the header `constants.hpp` that gives them to C++.
 
 Every integer that this module names in capitals goes into the header under the same name. So do
-the two enumerations, and the curves of `curves.py`.
+the enumerations, and the curves of `curves.py`.
 
 CMake runs this file as a script before the package is installed, so it must not import NumPy.
 """
@@ -25,8 +25,8 @@ CHUNK_TERMS = 32
 PLUS_ONE_INDEX, MINUS_ONE_INDEX = range(2)
 """A sparse matrix's dictionary of coefficients starts with 1 and -1, which need no product."""
 
-SMALL_COEFFICIENT_BITS = 40
-"""A witness program sums rows in machine integers if their coefficients are this short."""
+REASON_BYTES = 256
+"""The room for the reason why a witness generator cannot be compiled."""
 
 WARP_LANES = 32
 """The threads of a GPU run in warps of this many."""
@@ -51,13 +51,20 @@ SLOT_ELEMENTS = 3
 
 
 class Operation(IntEnum):
-    """What an instruction of a witness program does. `native/cpu/synthesis.hpp` explains each."""
+    """What a step of a traced circuit does. `native/witness/from_rows.hpp` explains each."""
 
     SOLVE = 0
     CHECK = 1
     BITS = 2
     INVERSE = 3
     CALL = 4
+
+
+class LogEntry(IntEnum):
+    """What follows in the log of a witness program."""
+
+    TEXT = 0
+    VALUE = 1
 
 
 class RunStatus(IntEnum):
@@ -77,7 +84,7 @@ def header(curves: Iterable["Curve"]) -> str:
     for name, value in globals().items():
         if name.isupper() and type(value) is int:
             lines.append(f"constexpr u32 {name} = {value};")
-    for enumeration in (Operation, RunStatus):
+    for enumeration in (Operation, LogEntry, RunStatus):
         members = ", ".join(f"{member.name} = {member.value}" for member in enumeration)
         lines.append(f"enum class {enumeration.__name__} : u32 {{ {members} }};")
     return "\n".join([*lines, *map(_curve, curves)])

@@ -133,7 +133,7 @@ def run(
 
 
 def call(
-    kernel: str, over: Curve | Group, items: int, *arguments: NDArray[Any] | int | None
+    kernel: str, over: Curve | Group | None, items: int, *arguments: NDArray[Any] | int | None
 ) -> None:
     """Runs one kernel on arrays of the host."""
     buffers = (Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments)

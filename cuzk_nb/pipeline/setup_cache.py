@@ -5,13 +5,13 @@ Parsing the zkey would not find all damage: a block of zeros reads as valid poin
 """
 
 import hashlib
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cuzk_nb import progress
+from cuzk_nb.caches import bound_in_bytes, cache_directory, evict_beside, note_use
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.files import reading
@@ -21,7 +21,7 @@ from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.setup import NOTICE, generate_key
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.storage import cache_directory, locked, replacing
+from cuzk_nb.storage import locked, replacing
 from cuzk_nb.timeline.words import counted
 
 _DEFAULT_MIB = 2048
@@ -52,10 +52,8 @@ class SetupCache:
     """A folder of keys, each named by its circuit's digest, that drops the least recently used."""
 
     def __init__(self, folder: Path) -> None:
-        text = os.environ.get("CUZK_NB_KEY_CACHE_MIB") or str(_DEFAULT_MIB)
-        if not (text.isascii() and text.isdigit()):
-            raise InputError(f"CUZK_NB_KEY_CACHE_MIB: expected a whole number, got {text!r}")
-        self._folder, self._bound = folder, int(text) << 20
+        self._folder = folder
+        self._bound = bound_in_bytes("CUZK_NB_KEY_CACHE_MIB", _DEFAULT_MIB)
 
     def find(self, circuit: Circuit) -> ProvingKey | None:
         """The circuit's stored key, or None if that is absent or damaged."""
@@ -63,8 +61,7 @@ class SetupCache:
         with suppress(InputError), reading(path) as (_, data):
             seal.update(data[:-_SEAL_BYTES])
             if seal.digest() == data[-_SEAL_BYTES:].tobytes():
-                with suppress(OSError):
-                    os.utime(path)
+                note_use(path)
                 return replace(zkey.read_key(data, circuit.name, whole=True), circuit=circuit)
         return None
 
@@ -78,7 +75,8 @@ class SetupCache:
                 if (earlier := self.find(circuit)) is not None:
                     return earlier
                 self._write(circuit, key)
-                self._evict(self._path(circuit))  # Only now, so that a failed write costs no key.
+                # Only now, so that a failed write costs no key.
+                evict_beside(self._path(circuit), self._bound)
         except (InputError, OSError) as error:
             progress.report(f"the key stays in memory only, because the cache failed: {error}")
         return key
@@ -93,15 +91,6 @@ class SetupCache:
                 file.write(piece)
                 seal.update(piece)
             file.write(seal.digest())
-
-    def _evict(self, kept: Path) -> None:
-        """Removes every key except `kept` and the most recently used ones that fit beside it."""
-        room = self._bound - kept.stat().st_size
-        others = [(path.lstat(), path) for path in self._folder.glob("*.zkey") if path != kept]
-        for status, path in sorted(others, key=lambda entry: -entry[0].st_mtime_ns):
-            room -= status.st_size
-            if room < 0:
-                path.unlink(missing_ok=True)
 
 
 def _seal(circuit: Circuit) -> Any:

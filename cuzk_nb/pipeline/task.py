@@ -25,7 +25,7 @@ from cuzk_nb.pipeline.state import Limits, Line, Needs, Ticket
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span, timing
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 _RECORDED_WAITS = ("host memory", "finalizer backlog", "full queue")
 """The waits that get a span of their own. The others are only named in `Span.waited_for`."""
@@ -90,6 +90,8 @@ class Task(Ticket):
                 check_fits(key, statement)
                 assert self.buffer is not None
                 self.witness = statement.synthesize(self.buffer.words[: key.wires], key.curve)
+            for note in self.witness.notes:
+                order.recorder.note(note)
             self._public = self.witness.public(key.public_count)
             order.demand.wide_count = max(order.demand.wide_count, self.witness.wide_count)
             self._ready_for_upload(self.buffer, self.witness, spans)

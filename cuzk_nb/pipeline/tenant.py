@@ -21,7 +21,7 @@ from cuzk_nb.pipeline.task import Order, Task
 from cuzk_nb.pipeline.tuning import Tuning, on_cpu, plain_values
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import size_text
-from cuzk_nb.witness import Witness
+from cuzk_nb.witness.values import Witness
 
 _HOST_SHARE = 0.8
 """Without `host_memory`, witnesses may take this share of what is available."""

@@ -5,18 +5,18 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cuzk_nb import progress
+from cuzk_nb.caches import cache_directory, read_entry, write_entry
 from cuzk_nb.curves import CURVES, Curve, Group
-from cuzk_nb.errors import BackendError, InputError
+from cuzk_nb.errors import BackendError
 from cuzk_nb.kernels import constants
 from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.storage import cache_directory, replacing
 
 NATIVE = Path(__file__).parents[1] / "native"
 
@@ -131,7 +131,7 @@ def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes
     """Yields each module's machine code for sm_`arch`, from the cache or compiled in parallel."""
     missing = []
     for module in modules:
-        if (cubin := _read_cached(cache_path(module, arch))) is None:
+        if (cubin := read_entry(cache_path(module, arch), _CACHE_FORMAT)) is None:
             missing.append(module)
         else:
             yield module, cubin
@@ -143,7 +143,7 @@ def cubins(modules: Sequence[Module], arch: int) -> Iterator[tuple[Module, bytes
     try:
         compiling = {pool.submit(compile_module, module, arch): module for module in missing}
         for done, future in enumerate(as_completed(compiling), 1):
-            _write_cached(cache_path(compiling[future], arch), future.result())
+            write_entry(cache_path(compiling[future], arch), _CACHE_FORMAT, future.result())
             progress.report(message.format(done))
             yield compiling[future], future.result()
     finally:
@@ -170,10 +170,10 @@ def signatures(module: Module) -> dict[str, int]:
     options = [f"--gpu-architecture=compute_{_OLDEST_ARCH}", "-DCUZK_SIGNATURES_ONLY"]
     options += _common_options(module)
     path = _cache_path(module, options)
-    if (ptx := _read_cached(path)) is None:
+    if (ptx := read_entry(path, _CACHE_FORMAT)) is None:
         with _compiled(module, options) as program:
             ptx = bytes(nvrtc().getPTX(program))
-        _write_cached(path, ptx)
+        write_entry(path, _CACHE_FORMAT, ptx)
     found = re.findall(r"\bsignature_of_(\w+) = (\d+);", ptx.decode())
     return {kernel: int(signature) for kernel, signature in found}
 
@@ -214,23 +214,3 @@ def _options(module: Module, arch: int) -> list[str]:
 
 def _common_options(module: Module) -> list[str]:
     return ["--std=c++17", "-default-device", *module.defines()]
-
-
-def _with_checksum(cubin: bytes) -> bytes:
-    return _CACHE_FORMAT + hashlib.sha256(cubin).digest() + cubin
-
-
-def _read_cached(path: Path) -> bytes | None:
-    try:
-        stored = path.read_bytes()
-    except OSError:
-        return None
-    cubin = stored[len(_with_checksum(b"")) :]
-    return cubin if stored == _with_checksum(cubin) else None
-
-
-def _write_cached(path: Path, cubin: bytes) -> None:
-    with suppress(OSError, InputError):  # Without a cache, the next process compiles again.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path, is_cache_entry=True) as file:
-            file.write(_with_checksum(cubin))

@@ -156,6 +156,7 @@ CUZK_EXPORT const Kernel* cuzk_find(const char* name) {
     add_assembly_kernels();
     add_pairing_kernels();
     add_control_kernels();
+    add_witness_kernels();
   });
   const auto found = kernels.find(name);
   return found != kernels.end() ? &found->second : nullptr;

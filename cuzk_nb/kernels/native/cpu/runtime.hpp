@@ -71,3 +71,4 @@ void add_group_kernels();
 void add_assembly_kernels();
 void add_pairing_kernels();
 void add_control_kernels();
+void add_witness_kernels();

@@ -4,7 +4,6 @@
 
 #include "cpu/matrix.hpp"
 #include "cpu/runtime.hpp"
-#include "cpu/synthesis.hpp"
 #include "ops/ntt.hpp"
 #include "ops/pointwise.hpp"
 #include "ops/rows.hpp"
@@ -148,7 +147,6 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<CompressRows<Fr>>("compress_rows", curve);
   add_kernel<ReadConstraints<Fr>>("read_constraints", curve);
   add_kernel<AddTransposed<Fr>>("add_transposed", curve);
-  add_kernel<Synthesize<Fr>>("synthesize", curve);
   add_kernel<ScaleAdd<Fr>>("scale_add", curve, PRODUCTS_PER_PIECE);
   add_kernel<InnerProduct<Fr>>("inner_product", curve);
   add_kernel<EvaluatePolynomial<Fr>>("evaluate_polynomial", curve);

@@ -1,18 +1,17 @@
-"""Runs the witness generator that circom 2 compiles to WebAssembly, so that it can be stopped."""
+"""Runs a witness generator in wasmtime, so that it can be stopped."""
 
 import functools
 import os
 import resource
 import threading
-import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import wasmtime
 
-from cuzk_nb.circuits.wasm_machine import Machine, check_module, limited_store
+from cuzk_nb.circuits.circom.machine import Machine, check_module, limited_store
 from cuzk_nb.errors import InputError
 from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels import library
@@ -20,7 +19,7 @@ from cuzk_nb.machine import usable_cpus
 
 T = TypeVar("T")
 
-_LOOPS = Path(__file__).with_name("wasm_loops.wat")
+_LOOPS = Path(__file__).with_name("loops.wat")
 
 _ROOM_TO_GROW = 16 << 20
 """Under `ulimit -v`, the bytes by which a module's memory can grow before it has to move."""
@@ -53,11 +52,10 @@ def _first_process_to_compile() -> int:
     return os.getpid()
 
 
-class Generator:
-    """A compiled module. Each thread that uses it gets a machine of its own."""
+class Reference:
+    """A module in wasmtime. Each thread that uses it gets a machine of its own."""
 
     def __init__(self, code: bytes) -> None:
-        self.code = code
         self._engine = _engine()
         try:
             self._module = wasmtime.Module(self._engine, code)
@@ -66,11 +64,6 @@ class Generator:
         check_module(self._module)
         self._loops = wasmtime.Module(self._engine, _LOOPS.read_text("utf-8"))
         self._idle: list[Machine] = []
-        _compiled.setdefault(code, self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickle holds the module's code, so that `multiprocessing` can send a generator."""
-        return _unpickled, (self.code,)
 
     def interrupt(self) -> None:
         """Stops the machines of cancelled threads. Any others that are running start again."""
@@ -108,7 +101,8 @@ class Generator:
                 if getattr(error, "trap_code", None) is wasmtime.TrapCode.INTERRUPT:
                     continue
                 raise InputError(f"the witness generator stopped: {_last_line(error)}") from None
-            self._idle.append(machine)
+            if not machine.has_run:
+                self._idle.append(machine)
             return result
 
     def _free_machine(self) -> Machine:
@@ -125,14 +119,6 @@ class Generator:
         store.set_epoch_deadline(1)
         library.stop_if_cancelled()
         return machine or Machine(store, self._module, self._loops)
-
-
-_compiled: weakref.WeakValueDictionary[bytes, Generator] = weakref.WeakValueDictionary()
-
-
-def _unpickled(code: bytes) -> Generator:
-    """Compiles the code, unless this process or the parent that it forked from already has."""
-    return _compiled.get(code) or Generator(code)
 
 
 def _last_line(error: Exception) -> str:

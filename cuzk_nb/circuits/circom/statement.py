@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from cuzk_nb.circuits import wasm_inputs
-from cuzk_nb.circuits.given_values import GivenValues
+from cuzk_nb.circuits.circom import named_inputs
+from cuzk_nb.circuits.circom.generator import Generator
+from cuzk_nb.circuits.circom.named_inputs import ArrayShape
 from cuzk_nb.circuits.inputs import field_elements
 from cuzk_nb.circuits.statement import Statement
-from cuzk_nb.circuits.wasm_inputs import ArrayShape
-from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
+from cuzk_nb.curves import Curve
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.witness import Witness
-
-if TYPE_CHECKING:
-    from cuzk_nb.circuits.wasm_machine import Machine
+from cuzk_nb.witness.values import Witness
 
 
 class Neighbours(Protocol):
@@ -39,57 +36,43 @@ class Neighbours(Protocol):
 
 class WasmCircuit:
     def __init__(self, name: str, code: bytes, neighbours: Neighbours) -> None:
-        from cuzk_nb.circuits.wasm_runtime import Generator
-
         self.name, self.neighbours = name, neighbours
         self.generator = Generator(code)
-        self.curve, self.wires, self._input_count = self.generator.run(_sizes)
+        self.curve, self.wires = self.generator.curve, self.generator.wires
+        self._input_count = self.generator.input_count
 
     def statement(self, inputs: Mapping[str, Any], name: str) -> "WasmStatement":
         with naming(name):
-            return WasmStatement(self, self._checked(wasm_inputs.by_leaf(inputs)), name)
+            return WasmStatement(self, self._checked(named_inputs.by_leaf(inputs)), name)
 
     def __repr__(self) -> str:
         return f"{self.name} on {self.curve}: {self._input_count:,} inputs, {self.wires:,} wires"
 
     def _checked(self, values: dict[str, Any]) -> dict[str, Words]:
         """The inputs as field elements, if their names, values, sizes and shapes are all right."""
-        run, likely_names = self.generator.run, self.neighbours.likely_input_names
-        declared = run(lambda machine: wasm_inputs.declared_sizes(machine, values, likely_names()))
+        ask, likely_names = self.generator.ask, self.neighbours.likely_input_names
+        declared = ask(lambda inputs: named_inputs.declared_sizes(inputs, values, likely_names()))
         words = {
             name: to_words(field_elements(values[name], name, self.curve.r)) for name in values
         }
         sizes = {name: len(words[name]) for name in words}
-        wasm_inputs.check_sizes(declared, sizes)
+        named_inputs.check_sizes(declared, sizes)
         if sum(sizes.values()) != self._input_count:
-            raise run(lambda machine: wasm_inputs.missing_inputs(machine, sizes, likely_names()))
-        shapes = {name: wasm_inputs.given_shape(name, values[name]) for name in values}
+            raise ask(lambda inputs: named_inputs.missing_inputs(inputs, sizes, likely_names()))
+        shapes = {name: named_inputs.given_shape(name, values[name]) for name in values}
         if nested := [name for name in shapes if len(shapes[name]) > 1]:
             declared_shapes = self.neighbours.input_shapes(_whole_input_sizes(words))
             for name in nested:
                 if name in declared_shapes:
-                    wasm_inputs.check_shape(name, declared_shapes[name], shapes[name])
+                    named_inputs.check_shape(name, declared_shapes[name], shapes[name])
         return words
-
-
-def _sizes(machine: "Machine") -> tuple[Curve, int, int]:
-    """Asks the module for its curve, and for its numbers of wires and of input values."""
-    curve, most = scalar_field_curve(machine.prime()), machine.memory_bytes() // SCALAR_BYTES
-    wires, inputs = machine.call("getWitnessSize"), machine.call("getInputSize")
-    if not (1 <= wires <= most and 0 <= inputs <= most):
-        raise InputError(
-            f"expected at most {most:,} wires and inputs, as many as its memory holds, "
-            f"got {wires:,} and {inputs:,}"
-        )
-    machine.check_that_it_runs()
-    return curve, wires, inputs
 
 
 def _whole_input_sizes(inputs: Mapping[str, Words]) -> Counter[str]:
     """The number of values in each input, with the fields of a bus counted together."""
     sizes = Counter[str]()
     for name, values in inputs.items():
-        sizes[wasm_inputs.top_name(name)] += len(values)
+        sizes[named_inputs.top_name(name)] += len(values)
     return sizes
 
 
@@ -117,9 +100,7 @@ class WasmStatement(Statement):
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
         with naming(self.name):
-            self._generator.run(lambda machine: machine.run(self._inputs, target))
-        # This checks that the values are in the field, and counts the wide ones.
-        return GivenValues.from_values(target, self.name).synthesize(target, curve)
+            return self._generator.synthesize(self._inputs, target)
 
     def _public_count(self) -> int:
         """Finds the number of public signals, which the module does not hold.

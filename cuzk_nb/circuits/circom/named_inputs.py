@@ -8,7 +8,7 @@ import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,12 +16,20 @@ from cuzk_nb.circuits.inputs import as_list, check_size, listing
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import MAX_DEPTH
 
-if TYPE_CHECKING:
-    from cuzk_nb.circuits.wasm_machine import Machine
-
 ArrayShape = tuple[int, ...]
 
 _TOP_NAME = re.compile(r"[^.\[]*")
+
+
+class DeclaredInputs(Protocol):
+    """What a witness generator tells about its inputs."""
+
+    @property
+    def input_count(self) -> int:
+        """The number of values in all the inputs together."""
+
+    def input_size(self, name: str) -> int:
+        """The number of values in an input; 0 if there is none of that name."""
 
 
 def top_name(name: str) -> str:
@@ -60,18 +68,18 @@ def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
 
 
 def declared_sizes(
-    machine: "Machine", values: Mapping[str, Any], likely_names: Iterable[str]
+    inputs: DeclaredInputs, values: Mapping[str, Any], likely_names: Iterable[str]
 ) -> dict[str, int]:
     """The number of values that the circuit expects under each name. Refuses a name it lacks."""
-    sizes = {name: machine.input_size(name) for name in values}
+    sizes = {name: inputs.input_size(name) for name in values}
     # The module cannot tell an input that is an array of no values from one that does not exist.
     unknown = [name for name, size in sizes.items() if not size and as_list(values[name]) != []]
     if not unknown:
         return sizes
     message, first = listing("unknown", unknown), unknown[0]
-    if first.startswith("main.") and machine.input_size(short := first.removeprefix("main.")):
+    if first.startswith("main.") and inputs.input_size(short := first.removeprefix("main.")):
         raise InputError(f"{message}: drop `main.` from each name, as in {short}")
-    known = _input_names(machine, likely_names)
+    known = _input_names(inputs, likely_names)
     import difflib  # Every command would otherwise pay for it at start-up.
 
     if close := difflib.get_close_matches(first, known, 1):
@@ -91,33 +99,33 @@ def check_sizes(declared: Mapping[str, int], given: Mapping[str, int]) -> None:
 
 
 def missing_inputs(
-    machine: "Machine", given: Mapping[str, int], likely_names: Iterable[str]
+    inputs: DeclaredInputs, given: Mapping[str, int], likely_names: Iterable[str]
 ) -> InputError:
     """The error for inputs that have fewer values in all than the circuit takes."""
     buses_in_parts = {top_name(name) for name in given if top_name(name) != name}
     missing = [
         name
-        for name in _input_names(machine, likely_names)
+        for name in _input_names(inputs, likely_names)
         if name not in given and (top_name(name) in buses_in_parts) == (top_name(name) != name)
     ]
     advice = "put the circuit's .sym beside its .wasm to have them named"
     problem = listing("missing", missing) if missing else f"inputs are missing ({advice})"
-    expected, actual = machine.call("getInputSize"), sum(given.values())
+    expected, actual = inputs.input_count, sum(given.values())
     return InputError(f"{problem}: expected {expected:,} values in all, got {actual:,}")
 
 
-def _input_names(machine: "Machine", likely_names: Iterable[str]) -> list[str]:
+def _input_names(inputs: DeclaredInputs, likely_names: Iterable[str]) -> list[str]:
     """The likely names that are inputs or parts of them. It stops once it has every input."""
     sizes: dict[str, int] = {}
-    unnamed_values = machine.call("getInputSize")
+    unnamed_values = inputs.input_count
     for name in likely_names:
         if (top := top_name(name)) not in sizes:
             if not unnamed_values:
                 break
-            sizes[top] = machine.input_size(top)
+            sizes[top] = inputs.input_size(top)
             unnamed_values -= sizes[top]
         if sizes[top] and name not in sizes:
-            sizes[name] = machine.input_size(name)
+            sizes[name] = inputs.input_size(name)
     return [name for name, size in sizes.items() if size]
 
 

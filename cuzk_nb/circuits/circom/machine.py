@@ -1,17 +1,23 @@
 """One instance of a circom 2 witness generator: its calling convention and its limits."""
 
 import ctypes
-import struct
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import wasmtime
 
-from cuzk_nb.circuits.wasm_messages import Messages, shared_value
-from cuzk_nb.curves import SCALAR_WORDS
+from cuzk_nb.circuits.circom.input_table import (
+    COMPILE_AGAIN,
+    OLD_ENTRY,
+    USE_SNARKJS,
+    Place,
+    name_hash,
+    old_places,
+)
+from cuzk_nb.circuits.circom.messages import Messages, shared_value
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve, scalar_field_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
@@ -44,16 +50,11 @@ _LATER_FUNCTIONS = {
 }
 """The functions that the first releases of circom 2 do not export."""
 
-_OLD_INPUT_ENTRY = struct.Struct("<iiI")
-"""An entry in circom 2.0.3's input table: a name's hash, low half first, then its first signal."""
 _OLD_INPUT_ENTRIES = 256
 _OLD_INPUT_TABLE_OFFSET = 40
-"""That table's distance in bytes from the start of the shared buffer."""
+"""The distance in bytes from the shared buffer to circom 2.0.3's table of inputs."""
 
 _VALUES_AT_ONCE = 1 << 15
-
-_COMPILE_AGAIN = "compile the circuit again with a current circom"
-_USE_SNARKJS = "compute the witness with `snarkjs wtns calculate`, and prove that .wtns"
 
 
 def check_module(module: wasmtime.Module) -> None:
@@ -61,12 +62,12 @@ def check_module(module: wasmtime.Module) -> None:
     exports = {export.name: export.type for export in module.exports}
     if "getFrLen" in exports:
         raise InputError(
-            f"this is circom 1's witness generator, and only circom 2's can be run: {_USE_SNARKJS}"
+            f"this is circom 1's witness generator, and only circom 2's can be run: {USE_SNARKJS}"
         )
 
     def lacks(what: str) -> InputError:
         return InputError(
-            f"expected a witness generator from circom 2, but it has no {what}; {_COMPILE_AGAIN}"
+            f"expected a witness generator from circom 2, but it has no {what}; {COMPILE_AGAIN}"
         )
 
     expected = _FUNCTIONS | {name: x for name, x in _LATER_FUNCTIONS.items() if name in exports}
@@ -96,11 +97,9 @@ def limited_store(engine: wasmtime.Engine) -> wasmtime.Store:
     return store
 
 
-def _name_hash(name: str) -> tuple[int, int]:
-    """The high and low halves of the name's 64-bit FNV-1a, as signed words."""
-    value = 0xCBF29CE484222325
-    for byte in name.encode(errors="replace"):
-        value = (value ^ byte) * 0x100000001B3 % 2**64
+def _hash_halves(name: str) -> tuple[int, int]:
+    """The high and low halves of the name's hash, as signed words."""
+    value = name_hash(name)
     return ctypes.c_int32(value >> 32).value, ctypes.c_int32(value).value
 
 
@@ -109,6 +108,8 @@ class Machine:
 
     def __init__(self, store: wasmtime.Store, module: wasmtime.Module, loops: wasmtime.Module):
         self.store = store
+        self.has_run = False
+        """A module never clears its signals, so a second run could show values of the first."""
         self._messages = Messages(module)
         linker = wasmtime.Linker(store.engine)
         self._messages.define_in(linker)
@@ -125,40 +126,54 @@ class Machine:
         size: int = self._circuit["memory"].data_len(self.store)
         return size
 
-    def prime(self) -> int:
-        self.call("getRawPrime")
-        return shared_value(self.call)
+    @property
+    def input_count(self) -> int:
+        return self.call("getInputSize")
 
-    def check_that_it_runs(self) -> None:
+    def sizes(self) -> tuple[Curve, int, int]:
+        """Asks the module for its curve, and for its numbers of wires and of input values."""
+        self.call("getRawPrime")
+        curve = scalar_field_curve(shared_value(self.call))
+        most, wires = self.memory_bytes() // SCALAR_BYTES, self.call("getWitnessSize")
+        inputs = self.input_count
+        if not (1 <= wires <= most and 0 <= inputs <= most):
+            raise InputError(
+                f"expected at most {most:,} wires and inputs, as many as its memory holds, "
+                f"got {wires:,} and {inputs:,}"
+            )
+        self._check_that_it_runs()
+        return curve, wires, inputs
+
+    def _check_that_it_runs(self) -> None:
         """Refuses a module that would never run its circuit, and so would give only zeros."""
         version_parts = ("getMinorVersion", "getPatchVersion")  # circom 2.0.7 added these.
-        if self.call("getInputSize") or not all(map(self._exports, version_parts)):
+        if self.input_count or not all(map(self._exports, version_parts)):
             return
         minor, patch = map(self.call, version_parts)
         if (minor, patch) < (1, 6):
             raise InputError(
                 f"the circuit has no inputs, and a generator from circom 2.{minor}.{patch} never "
-                f"runs such a circuit; {_COMPILE_AGAIN}"
+                f"runs such a circuit; {COMPILE_AGAIN}"
             )
 
     def input_size(self, name: str) -> int:
         """The number of values in an input; 0 if there is none of that name."""
         if not self._exports("getInputSignalSize"):
-            return self._sizes_by_hash.get(_name_hash(name), 0)
-        return max(self.call("getInputSignalSize", *_name_hash(name)), 0)
+            return self._old_places.get(name_hash(name), Place(0, 0)).size
+        return max(self.call("getInputSignalSize", *_hash_halves(name)), 0)
 
     def run(self, inputs: Mapping[str, Words], witness: Words) -> None:
         """Fills in the witness. `inputs` must be complete, as the last one starts the circuit."""
         memory = self._loops["memory"].get_buffer_ptr(self.store)
         window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
-        self._messages.clear()
+        self.has_run = True
         try:
             self.call("init", 0)
             for name, values in inputs.items():
                 for first in range(0, len(values), _VALUES_AT_ONCE):
                     part = values[first : first + _VALUES_AT_ONCE]
                     window[: len(part)] = part
-                    self._loops["set_inputs"](self.store, *_name_hash(name), first, len(part))
+                    self._loops["set_inputs"](self.store, *_hash_halves(name), first, len(part))
         finally:  # An old module goes on after it has failed, and may then trap.
             self._messages.raise_if_failed()
         for first in range(0, len(witness), _VALUES_AT_ONCE):
@@ -170,24 +185,11 @@ class Machine:
         return self._circuit.get(name) is not None
 
     @cached_property
-    def _sizes_by_hash(self) -> dict[tuple[int, int], int]:
-        """The inputs' sizes in a module from circom 2.0.3, which neither tells nor checks them.
-
-        Its table gives each input's first signal. The inputs lie side by side, so each one ends
-        where the next begins.
-        """
+    def _old_places(self) -> dict[int, Place]:
+        """The inputs of a module from circom 2.0.3, which neither tells nor checks their sizes."""
         start = self.call("getSharedRWMemoryStart") % MAX_MEMORY + _OLD_INPUT_TABLE_OFFSET
-        end = start + _OLD_INPUT_ENTRIES * _OLD_INPUT_ENTRY.size
+        end = start + _OLD_INPUT_ENTRIES * OLD_ENTRY.size
         if end > self.memory_bytes():
-            raise InputError(f"its table of inputs lies outside its memory; {_COMPILE_AGAIN}")
-        entries = _OLD_INPUT_ENTRY.iter_unpack(self._circuit["memory"].read(self.store, start, end))
-        inputs = sorted((first, (high, low)) for low, high, first in entries if first)
-        firsts = [first for first, _ in inputs]
-        bounds = [*firsts, min(firsts, default=0) + self.call("getInputSize")]
-        sizes = [after - first for first, after in pairwise(bounds)]
-        if 0 in sizes[:-1] or min(sizes, default=0) < 0:
-            raise InputError(
-                "the generator is too old to tell which of its inputs is an array of no values; "
-                f"{_COMPILE_AGAIN}, or {_USE_SNARKJS}"
-            )
-        return {name_hash: size for (_, name_hash), size in zip(inputs, sizes, strict=True)}
+            raise InputError(f"its table of inputs lies outside its memory; {COMPILE_AGAIN}")
+        table = bytes(self._circuit["memory"].read(self.store, start, end))
+        return old_places(table, self.input_count)

@@ -6,6 +6,7 @@ from typing import Any
 
 import wasmtime
 
+from cuzk_nb.circuits.circom.log import Log
 from cuzk_nb.errors import InputError
 
 _CAUSES = {
@@ -40,7 +41,9 @@ class Messages:
         # sent: it waits in the module's buffer.
         self._sends_text = any(item.name == "writeBufferMessage" for item in module.imports)
         self._is_reading = False
-        self.clear()
+        self._code: int | None = None
+        self._errors: list[str] = []
+        self._log = Log()
 
     def define_in(self, linker: wasmtime.Linker) -> None:
         i32 = wasmtime.ValType.i32()
@@ -54,11 +57,6 @@ class Messages:
         for name, parameters, handler in imports:
             kind = wasmtime.FuncType(parameters, [])
             linker.define_func("runtime", name, kind, handler, access_caller=True)
-
-    def clear(self) -> None:
-        self._code: int | None = None
-        self._errors: list[str] = []
-        self._log: list[str] = []
 
     def on_exception(self, caller: Any, code: int) -> None:
         if self._code is None:
@@ -86,13 +84,8 @@ class Messages:
             raise InputError("\n  ".join(lines)) from None
 
     def _add_to_log(self, text: str) -> None:
-        if self._code is not None:  # An old module goes on after it has failed.
-            return
-        if text != "\n":
-            self._log.append(text)
-        if text == "\n" or len(self._log) == _MOST_MESSAGES:
-            print(" ".join(self._log))
-            self._log = []
+        if self._code is None:  # An old module goes on after it has failed.
+            self._log.add(text)
 
     def _text(self, caller: Any) -> str:
         text = bytearray()

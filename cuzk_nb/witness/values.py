@@ -19,6 +19,8 @@ class Witness:
     """The values in plain little-endian form, with shape (wires, 4)."""
     wide_count: int
     """Exactly how many values are above one. Zeros and ones cost an MSM almost nothing."""
+    notes: tuple[str, ...] = ()
+    """Remarks on how it was made, for the user. They show none of its values."""
 
     @staticmethod
     def most_bytes(wires: int) -> int:

@@ -1,0 +1,48 @@
+"""Turns a traced circuit into a witness program, with a routine for each of its templates."""
+
+import numpy as np
+
+from cuzk_nb.circuits.template import Template
+from cuzk_nb.kernels.constants import Operation
+from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.witness.program import Program
+
+
+def program_of(circuit: Template, outputs: int) -> Program:
+    """The program takes the circuit's inputs, which are the wires that follow its outputs."""
+    program, numbers = Program(circuit.curve), dict[Template, int]()
+    for template in circuit.sub_circuits():
+        _add_routine(program, template, numbers, 1, 1 + template.inputs)
+    _add_routine(program, circuit, numbers, 1 + outputs, 0)
+    return program
+
+
+def _add_routine(
+    program: Program,
+    template: Template,
+    numbers: dict[Template, int],
+    first_input: int,
+    first_signal: int,
+) -> None:
+    """The arguments of the call are the fields of `Trace` in `native/witness/from_rows.hpp`."""
+    calls, code = template.calls, template.code.copy()
+    is_call = code[:, 0] == Operation.CALL
+    code[is_call, 1] = [numbers[call.template] for call in calls]
+    code[is_call, 3] = np.cumsum([0, *(len(call.arguments) for call in calls)])[:-1]
+    results = sorted({wire for wire in template.uses.results if wire > template.inputs})
+    program.call(
+        "add_trace",
+        1,
+        *(array for rows in (*template.rows, template.hints) for array in rows),
+        to_words(template.coefficients),
+        len(template.coefficients),
+        code,
+        len(code),
+        np.concatenate([np.zeros(0, np.uint32), *(call.arguments for call in calls)]),
+        np.array(results, np.uint32),
+        len(results),
+        first_input,
+        1 + template.inputs,
+        first_signal,
+    )
+    numbers[template] = len(numbers)

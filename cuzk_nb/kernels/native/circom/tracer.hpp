@@ -1,0 +1,242 @@
+// Makes a routine of each template, by walking it once with its inputs unknown. Addresses, loop
+// counters and tables fold away, and functions are traced in place.
+//
+// A branch or an index that depends on an input gets the walk stuck. The innermost function around
+// it is then left to the interpreter, or the template itself if there is none.
+#pragma once
+#include <map>
+#include <tuple>
+
+#include "circom/layout.hpp"
+#include "circom/walker.hpp"
+#include "witness/assembler.hpp"
+
+namespace circom {
+
+using witness::Id;
+
+// These bound the time and the memory of tracing. A template that would pass one is interpreted.
+struct Budget {
+  u64 steps, nodes;       // left for all the templates
+  u64 nodes_of_template;  // for each
+};
+
+template <class Fr>
+class Tracer : Walker<Fr> {
+  using Base = Walker<Fr>;
+  using Base::activations, Base::cells, Base::circuit, Base::code;
+  using typename Base::Cell;
+
+ public:
+  using InterpretedRoutines = std::map<std::tuple<u32, u32, u32>, u32>;
+
+  Tracer(const Circuit<Fr>& circuit, Budget& budget, InterpretedRoutines& interpreted)
+      : Base(circuit), budget(budget), interpreted(interpreted) {
+    cells.clear();
+  }
+
+  // Returns the template's routine, or NONE if it has to be interpreted.
+  u32 trace_template(u32 function) {
+    try {
+      this->start(function, OWN_RECORD);
+      while (!walks_to_end()) leave_function_to_interpreter();
+      return add_routine(function);
+    } catch (const Stuck&) {
+      return NONE;
+    } catch (const OverBudget&) {
+      return NONE;
+    }
+  }
+
+  // The last routine assigns the constant and the inputs, and calls the main template.
+  void trace_root(const Layout& layout, u64 first_input) {
+    try {
+      cells.target(start_of(Region::SIGNALS)) = {witness::word_of(1), {}};
+      for (u64 i = first_input; i < first_input + layout.input_count; ++i) {
+        cells.target(start_of(Region::SIGNALS) + i * CELL_BYTES) = unknown(builder.argument());
+      }
+      call_template(layout.main, 1);
+      need(argument_signals.empty());
+      add_routine(NONE);
+    } catch (const Stuck&) {
+      throw Refusal{"it reads a signal that it never assigns"};
+    }
+  }
+
+ private:
+  struct OverBudget {};
+
+  // What it takes to go back to the start of a function.
+  struct Entry {
+    u64 depth, stack_pointer, result_address, result_count;
+    Id first_node;
+    std::vector<Cell> arguments;
+  };
+
+  static Cell unknown(Id id) { return {Word(id) << Base::TAG_BITS | Base::UNKNOWN, {}}; }
+
+  Id id_of(const Cell& cell) {
+    return Base::is_unknown(cell.word) ? cell.word >> Base::TAG_BITS : builder.constant(cell);
+  }
+
+  Cell cell_of(Id id) const {
+    return witness::is_constant(id) ? builder.value_of(id) : unknown(id);
+  }
+
+  bool walks_to_end() {
+    try {
+      this->walk();
+      return true;
+    } catch (const Stuck&) {
+      return false;
+    }
+  }
+
+  void compute_unknown(Op op, Cell& target, const Cell& a, const Cell& b, const Cell& c) override {
+    need(a.word != INVALID && b.word != INVALID && c.word != INVALID);
+    target = cell_of(builder.compute(op, id_of(a), id_of(b), id_of(c)));
+  }
+
+  void require(const Cell& unknown, bool is_zero) override {
+    const Id id = id_of(unknown);
+    builder.require_zero(is_zero ? id : builder.compute(Op::EQUAL, id));
+  }
+
+  // A signal that is read before it is set must be an input. The caller checks that it has set it.
+  const Cell& unset_signal(u64 index) override {
+    Cell& cell = cells.new_signal(index);
+    argument_signals.push_back(index);
+    return cell = unknown(builder.argument());
+  }
+
+  void log(Step::Kind, u64) override { throw Stuck(); }
+
+  void pay(u64 steps) override {
+    stop_if_cancelled();
+    const witness::Graph<Fr>& graph = builder.graph;
+    const u64 size = graph.nodes.size() + graph.operands.size() + cells.assigned_signals.size() +
+                     CONSTANT_WEIGHT * graph.constants.size();
+    const u64 growth = size - std::exchange(paid_size, size);
+    budget.steps -= std::min(budget.steps, steps);
+    budget.nodes -= std::min(budget.nodes, growth);
+    if (!budget.steps || !budget.nodes || size > budget.nodes_of_template) throw OverBudget();
+  }
+
+  void on_function_call(u64 result_address, u64 result_count) override {
+    while (!entries.empty() && entries.back().depth >= activations.size()) entries.pop_back();
+    entries.push_back({activations.size(), cells.word(STACK_POINTER), result_address, result_count,
+                       Id(builder.graph.nodes.size()), cells.arguments()});
+    this->count(entries.back().arguments.size());
+  }
+
+  // The function may leave some of its results as they were, so their old values are arguments too.
+  void leave_function_to_interpreter() {
+    while (!entries.empty() && entries.back().depth > activations.size()) entries.pop_back();
+    const u32 function = activations.back().function;
+    need(!entries.empty() && entries.back().depth == activations.size() &&
+         code.bodies[function].kind == Body::FUNCTION);
+    const Entry entry = std::move(entries.back());
+    entries.pop_back();
+    need(entry.result_count <= budget.nodes_of_template);
+    builder.abandon_from(entry.first_node);
+    const u64 abandoned = builder.graph.nodes.size() - entry.first_node;
+    cells.word(STACK_POINTER) = entry.stack_pointer;
+    this->leave(0);
+
+    std::vector<Id> arguments;
+    for (u64 i = 0; i < entry.result_count; ++i) {
+      arguments.push_back(id_of(cells.read(entry.result_address + i * CELL_BYTES)));
+    }
+    for (const Cell& cell : entry.arguments) arguments.push_back(id_of(cell));
+    const u32 routine = interpreted_routine(function, arguments.size(), entry.result_count);
+    const Id first = builder.call(routine, 0, arguments, entry.result_count);
+    for (u64 i = 0; i < entry.result_count; ++i) {
+      cells.target(entry.result_address + i * CELL_BYTES) = unknown(first + i);
+    }
+    this->count(STEPS_OF_EXCEPTION + abandoned + arguments.size());
+  }
+
+  bool call_template(u32 function, u64 first_signal) override {
+    u32 index = circuit.routine_of_template[function];
+    if (index == NONE) {
+      // A template's signals start with its outputs, which are unset, and then its inputs.
+      const u32 inputs = code.bodies[function].input_count;
+      u32 outputs = 0;
+      for (; cells.read_signal(first_signal + outputs).word == INVALID; ++outputs) {
+        need(inputs && outputs < budget.nodes_of_template);
+      }
+      need(inputs && inputs <= budget.nodes_of_template);
+      this->count(outputs);
+      index = interpreted_routine(function, inputs, outputs);
+    }
+    const Routine<Fr>& callee = circuit.routines[index];
+    std::vector<Id> arguments;
+    for (const u32 signal : callee.argument_signals) {
+      const u64 address = start_of(Region::SIGNALS) + (first_signal + signal) * CELL_BYTES;
+      arguments.push_back(id_of(this->source(address)));
+    }
+    Id result = builder.call(index, first_signal, arguments, callee.result_count);
+    for (const u32 signal : callee.result_signals) {
+      cells.new_signal(first_signal + signal) = unknown(result++);
+    }
+    this->count(arguments.size() + callee.result_count);
+    return true;
+  }
+
+  u32 interpreted_routine(u32 function, u32 argument_count, u32 result_count) {
+    const auto [found, is_new] =
+        interpreted.try_emplace({function, argument_count, result_count}, circuit.routines.size());
+    if (!is_new) return found->second;
+    const Body& body = code.bodies[function];
+    Routine<Fr>& routine = circuit.routines.emplace_back();
+    routine.function = function;
+    routine.is_interpreted = true;
+    routine.is_template = body.kind == Body::TEMPLATE;
+    routine.may_not_end = body.loops || body.calls;
+    routine.logs = body.logs || (body.calls && code.logs);
+    routine.cost = body.steps.size() * (routine.may_not_end ? GUESSED_ROUNDS : 1);
+    routine.argument_count = argument_count;
+    routine.result_count = result_count;
+    routine.slot_count = argument_count + result_count;
+    for (u32 i = 0; i < result_count; ++i) routine.results.push_back(argument_count + i);
+    if (routine.is_template) {
+      for (u32 i = 0; i < result_count + argument_count; ++i) {
+        (i < result_count ? routine.result_signals : routine.argument_signals).push_back(i);
+      }
+    }
+    return found->second;
+  }
+
+  // Its results are the signals that it assigns below its inputs: the outputs.
+  u32 add_routine(u32 function) {
+    u32 first_input = function == NONE ? 0 : NONE;
+    for (const u32 signal : argument_signals) first_input = std::min(first_input, signal);
+    std::sort(cells.assigned_signals.begin(), cells.assigned_signals.end());
+    std::vector<u32> result_signals;
+    for (const u32 signal : cells.assigned_signals) {
+      const Id id = id_of(cells.read_signal(signal));
+      builder.graph.assignments.emplace_back(signal, id);
+      if (signal >= first_input) continue;
+      builder.graph.results.push_back(id);
+      result_signals.push_back(signal);
+    }
+    Routine<Fr> routine = witness::Assembler<Fr>(builder, circuit.routines).assemble();
+    routine.function = function;
+    routine.is_template = function != NONE;
+    routine.argument_signals = std::move(argument_signals);
+    routine.result_signals = std::move(result_signals);
+    circuit.routines.push_back(std::move(routine));
+    return circuit.routines.size() - 1;
+  }
+
+  static constexpr u64 STEPS_OF_EXCEPTION = 1 << 10, CONSTANT_WEIGHT = 4, GUESSED_ROUNDS = 8;
+
+  Budget& budget;
+  InterpretedRoutines& interpreted;
+  witness::Builder<Fr> builder;
+  std::vector<u32> argument_signals;
+  std::vector<Entry> entries;
+  u64 paid_size = 0;
+};
+
+}  // namespace circom

@@ -1,0 +1,153 @@
+// Makes a routine from a traced Python circuit or sub-circuit, whose rows say how to compute its
+// wires. circuits/template.py lays the arguments out.
+#pragma once
+#include "ops/rows.hpp"
+#include "witness/assembler.hpp"
+
+namespace witness {
+
+// SOLVE    sets `wire`, whose coefficient in C is 1, so that constraint `row` holds
+// CHECK    fails unless constraint `row` holds
+// BITS     sets `count` wires from `wire` up to the low bits of hint `row`
+// INVERSE  sets `wire` to the inverse of hint `row`, or to 0
+// CALL     runs routine `row` with its own wires from `wire` up, on call_arguments[count…]
+struct TracedStep {
+  Operation operation;
+  u32 row, wire, count;
+};
+
+// Its wires are numbered 0 (the constant), its inputs, and then its own and those of its calls.
+template <class Fr>
+struct Trace {
+  struct Rows {
+    const u32* starts;
+    const Term* terms;
+  };
+  Rows a, b, c, hints;
+  const Fr* coefficients;
+  u64 coefficient_count;
+  const TracedStep* steps;
+  u64 step_count;
+  const u32* call_arguments;
+  const u32* results;  // the wires that it returns, each of them its own
+  u64 result_count;
+  u64 first_input, input_end;
+  u64 first_signal;  // Its caller assigns the wires before this one.
+};
+
+template <class Fr>
+class RowReader {
+  using Rows = typename Trace<Fr>::Rows;
+
+ public:
+  RowReader(const Trace<Fr>& trace, const Routines<Fr>& routines)
+      : trace(trace), routines(routines) {}
+
+  Routine<Fr> routine() {
+    for (u64 i = 0; i < trace.coefficient_count; ++i) {
+      coefficients.push_back(builder.constant(Arithmetic<Fr>::value_of(trace.coefficients[i])));
+    }
+    assign(0, ONE);
+    for (u32 wire = trace.first_input; wire < trace.input_end; ++wire) {
+      assign(wire, builder.argument());
+    }
+    for (u64 i = 0; i < trace.step_count; ++i) {
+      stop_if_cancelled(i);
+      add(trace.steps[i]);
+    }
+    const std::vector<u32> results(trace.results, trace.results + trace.result_count);
+    for (const u32 wire : results) builder.graph.results.push_back(value_of(wire));
+    Routine<Fr> routine = Assembler<Fr>(builder, routines).assemble();
+    for (const u32 wire : results) routine.result_signals.push_back(wire - trace.first_signal);
+    return routine;
+  }
+
+ private:
+  static constexpr u32 PAGE_WIRES = 1 << 8, LONG_ROW = 4;
+
+  // The wires of a call lie among the caller's, so the table is sparse.
+  Id& entry(u32 wire) {
+    if (wire / PAGE_WIRES >= pages.size()) pages.resize(wire / PAGE_WIRES + 1);
+    std::vector<Id>& page = pages[wire / PAGE_WIRES];
+    if (page.empty()) page.assign(PAGE_WIRES, ZERO);
+    return page[wire % PAGE_WIRES];
+  }
+
+  Id value_of(u32 wire) { return entry(wire); }
+
+  void assign(u32 wire, Id value) {
+    entry(wire) = value;
+    if (wire >= trace.first_signal) {
+      builder.graph.assignments.emplace_back(wire - trace.first_signal, value);
+    }
+  }
+
+  // start ± the row. A wire that is about to be solved for is still 0.
+  Id plus_row(Id start, const Rows& rows, u32 row, bool is_negated) {
+    const auto add_terms = [&](bool of_constants) {
+      for (u32 t = rows.starts[row]; t < rows.starts[row + 1]; ++t) {
+        const Id x = value_of(rows.terms[t].wire), k = coefficients[rows.terms[t].coefficient];
+        if (is_constant(x) != of_constants) continue;
+        const Id factor = is_negated ? builder.compute(Op::MULTIPLY_ADD, k, MINUS_ONE) : k;
+        start = builder.compute(Op::MULTIPLY_ADD, x, factor, start);
+      }
+    };
+    add_terms(true);
+    add_terms(false);
+    return start;
+  }
+
+  // A power such as x^5 repeats the long sum x in three rows, so those are remembered.
+  Id sum(const Rows& rows, u32 row) {
+    const u32 length = rows.starts[row + 1] - rows.starts[row];
+    if (length < LONG_ROW) return plus_row(ZERO, rows, row, false);
+    const std::string_view terms(reinterpret_cast<const char*>(rows.terms + rows.starts[row]),
+                                 length * sizeof(Term));
+    const auto [found, is_new] = long_sums.try_emplace(terms, ZERO);
+    if (is_new) found->second = plus_row(ZERO, rows, row, false);
+    return found->second;
+  }
+
+  // A·B - C.
+  Id residual(u32 row) {
+    const Id a = sum(trace.a, row), b = sum(trace.b, row);
+    return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, true));
+  }
+
+  void add(const TracedStep& step) {
+    switch (step.operation) {
+      case Operation::SOLVE:
+        return assign(step.wire, residual(step.row));
+      case Operation::CHECK:
+        return builder.require_zero(residual(step.row));
+      case Operation::BITS: {
+        const Id x = sum(trace.hints, step.row);
+        for (u32 k = 0; k < step.count; ++k) {
+          assign(step.wire + k, builder.compute(Op::BIT, x, builder.small_constant(k)));
+        }
+        return;
+      }
+      case Operation::INVERSE:
+        return assign(step.wire, builder.compute(Op::INVERSE, sum(trace.hints, step.row)));
+      case Operation::CALL: {
+        const Routine<Fr>& callee = routines[step.row];
+        std::vector<Id> arguments(callee.argument_count);
+        for (u32 i = 0; i < arguments.size(); ++i) {
+          arguments[i] = value_of(trace.call_arguments[step.count + i]);
+        }
+        const u32 offset = step.wire - trace.first_signal;
+        Id result = builder.call(step.row, offset, arguments, callee.result_count);
+        for (const u32 signal : callee.result_signals) entry(step.wire + signal) = result++;
+      }
+    }
+  }
+
+  const Trace<Fr>& trace;
+  const Routines<Fr>& routines;
+  Builder<Fr> builder;
+  std::vector<Id> coefficients;
+  std::vector<std::vector<Id>> pages;
+  std::unordered_map<std::string_view, Id> long_sums;
+};
+
+}  // namespace witness
