@@ -1,4 +1,5 @@
 import random
+import signal
 
 import pytest
 from emulator import EmulatedGpu
@@ -9,6 +10,9 @@ from cuzk_nb.curves import CURVES
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cuda.advice import gpus_are_hidden
 from cuzk_nb.timeline.nvml import find_driver
+
+# A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C would then hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 

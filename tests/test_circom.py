@@ -48,7 +48,7 @@ def values(statement):
 
 
 def test_our_circuits_witness_is_snarkjs_witness(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 7)
+    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 32)
     cz.save_witness(cz.load_wasm(case / "circuit.wasm")(INPUTS), tmp_path / "w.wtns")
     assert (tmp_path / "w.wtns").read_bytes() == (case / "witness.wtns").read_bytes()
 
@@ -103,7 +103,7 @@ def test_every_way_to_write_a_number(buses, given, expected):
 
 
 def test_buses_and_arrays_nested_or_flat(buses, monkeypatch):
-    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 5)
+    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 16)
     flat = buses(s=range(100, 112), grid=[1, 2, 3, 4, 5, 6], k=2)
     assert values(buses(BUSES)) == values(flat) == [1, 218, *range(100, 112), *range(1, 7), 2]
 

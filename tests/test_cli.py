@@ -5,14 +5,16 @@ import sys
 from importlib import metadata
 
 import pytest
-from support import FIXTURES, join_sections, split_sections
+from support import FIXTURES, TESTS, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.cli import bench
+from cuzk_nb.cli import bench, input_trials
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.points import Point, ReadyMsm
+
+INPUTS = TESTS / "fixtures" / "mixed.input.json"
 
 CASE = FIXTURES[BN254]
 KEY, WITNESS = CASE / "circuit.zkey", CASE / "witness.wtns"
@@ -94,6 +96,7 @@ def test_bench(run, backend_name):
         "msm-g1/bn254/6/small",
         "msm-g1/bn254/6/sparse",
         "dense/bn254/4",
+        "dense-inputs/bn254/4",
     ]
     status, out, _ = run("bench", *rows, "--json", "--repeats=2", "--backend", backend_name)
     report = json.loads(out)
@@ -104,17 +107,41 @@ def test_bench(run, backend_name):
 
 
 def test_bench_of_porep_prints_a_table(run, backend_name, monkeypatch):
-    small = (lambda _: cz.dense(5), BLS12_381, 16)  # The smallest porep would take half a minute.
-    for kind in ("porep-steady", "porep-single"):
+    small = (lambda _, partitions=1: cz.dense(5, partitions), BLS12_381, 16)
+    kinds = ("porep-steady", "porep-inputs", "porep-single", "porep-job")
+    for kind in kinds:  # The smallest porep would take half a minute.
         monkeypatch.setitem(bench._WORKLOADS, kind, small)
-    rows = ["porep-steady/bls12-381/16", "porep-single/bls12-381/16"]
+    rows = [f"{kind}/bls12-381/16" for kind in kinds]
     status, out, err = run("bench", *rows, "--repeats=1", "--backend", backend_name)
     assert status == 0 and [line.split()[0] for line in out.splitlines()[3:]] == rows
     assert err.count("setting up") == 1
 
 
+def test_bench_of_a_users_circuit(run, backend_name, monkeypatch):
+    monkeypatch.setattr(input_trials, "_STREAM_SECONDS", 0.01)
+    files = (FIXTURES[BN254] / "circuit.zkey", FIXTURES[BN254] / "circuit.wasm", INPUTS)
+    status, out, _ = run(
+        "bench", "--circuit", *files, "--json", "--repeats=1", "--backend", backend_name
+    )
+    kinds = [row.removeprefix("circuit/") for row in json.loads(out)["results"]]
+    assert status == 0 and kinds == ["witness", "single", "stream", "wtns"]
+    status, out, err = run("bench", "--circuit", example.KEY, *files[1:], "--backend=cpu")
+    assert (status, out) == (2, "") and "different circuits" in err
+
+
+def test_witness_writes_what_snarkjs_writes_and_keeps_other_files(run, case, tmp_path):
+    status, out, _ = run("witness", case / "circuit.wasm", INPUTS, "w.wtns")
+    assert status == 0 and "149 wires" in out
+    assert (tmp_path / "w.wtns").read_bytes() == (case / "witness.wtns").read_bytes()
+    (tmp_path / "in.json").write_text('{"value": 1}')
+    status, _, err = run("witness", case / "circuit.wasm", "in.json", "other.wtns")
+    assert status == 2 and "missing" in err and not (tmp_path / "other.wtns").exists()
+    status, _, err = run("witness", case / "circuit.wasm", INPUTS, "in.json")
+    assert status == 2 and (tmp_path / "in.json").read_text() == '{"value": 1}'
+
+
 @pytest.mark.parametrize(
-    "row", ["dense/bls12-381/9", "porep-single/bls12-381/4", "ntt/bn254/4/equal"]
+    "row", ["circuit/single", "dense/bls12-381/9", "porep-single/bls12-381/4", "ntt/bn254/4/equal"]
 )
 def test_bench_names_a_row_that_it_has_not(run, row):
     status, out, err = run("bench", row, "--backend=cpu")

@@ -15,6 +15,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.circuits.circom import compiled, program_cache
 from cuzk_nb.curves import BLS12_381, BN254
+from cuzk_nb.witness.values import Witness
 
 ROUNDS = int(os.environ.get("CUZK_NB_FUZZ_ROUNDS", "1"))
 WASM, INPUT = (example.KEY.with_name(name) for name in ("circuit.wasm", "input.json"))
@@ -54,21 +55,21 @@ def draw(rng, r):
 
 def by_program(circuit, inputs):
     """The witness, or None if the program gives the run up."""
-    target = np.full((circuit.wires, 4), 7, np.uint64)
-    witness = circuit.generator.compiled.run(circuit(inputs)._inputs, target)
-    if witness is not None:
-        assert witness.wide_count == (target[:, 1:].any(axis=1) | (target[:, 0] > 1)).sum()
-    return witness and target.tobytes()
+    room = np.full_like(Witness.new_room(circuit.wires), 7)
+    if (witness := circuit.generator.compiled.run(circuit(inputs)._inputs, room)) is None:
+        return None
+    values = witness.values()
+    assert witness.wide_count == (values[:, 1:].any(axis=1) | (values[:, 0] > 1)).sum()
+    return values.tobytes()
 
 
 def by_wasmtime(circuit, inputs):
     """The witness, or None if the module fails."""
-    target, words = np.empty((circuit.wires, 4), np.uint64), circuit(inputs)._inputs
+    job = (circuit(inputs)._inputs, circuit.curve, circuit.wires, Witness.new_room(circuit.wires))
     try:
-        circuit.generator.reference().run(lambda machine: machine.run(words, target))
+        return circuit.generator.reference().run(lambda x: x.run(*job)).values().tobytes()
     except cz.CuzkError:
         return None
-    return target.tobytes()
 
 
 def agrees(circuit, inputs):
@@ -140,8 +141,8 @@ def test_assertions_and_traps_count_only_on_the_side_that_is_taken(change, has_w
 def test_what_the_program_cannot_tell_is_left_to_wasmtime(change):
     circuit, inputs = cz.load_wasm(CONTROL_FLOW), CALM | change
     assert by_program(circuit, inputs) is None
-    witness = circuit(inputs).synthesize(np.empty((circuit.wires, 4), np.uint64), BN254)
-    assert witness.words.tobytes() == by_wasmtime(cz.load_wasm(CONTROL_FLOW), inputs)
+    witness = circuit(inputs).witness(BN254)
+    assert witness.values().tobytes() == by_wasmtime(cz.load_wasm(CONTROL_FLOW), inputs)
     assert "ran in wasmtime" in witness.notes[0]
 
 

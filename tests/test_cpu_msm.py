@@ -8,7 +8,7 @@ from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Point, stack, weighted_sum
 from cuzk_nb.kernels.scalars import to_words
-from cuzk_nb.kernels.steps import Buffer, Launch
+from cuzk_nb.kernels.steps import Buffer, Launch, Scalars
 
 
 def small_multiples(group, logarithms):
@@ -20,8 +20,9 @@ def small_multiples(group, logarithms):
 def check(group, logarithms, values, choices, threads):
     """Point i takes the scalar values[choices[i]]."""
     points, total = small_multiples(group, logarithms), np.zeros((1, 2 * group.words), np.uint64)
-    buffers = map(Buffer.of, (total, points, to_words(values), choices.astype(np.uint32)))
-    library.run([Launch("msm", group, len(points), *buffers)], threads)
+    arrays = (total, points, to_words(values), choices.astype(np.uint32))
+    *buffers, scalars, indices = map(Buffer.of, arrays)
+    library.run([Launch("msm", group, len(points), *buffers, *Scalars(scalars), indices)], threads)
     weights = np.bincount(choices, logarithms, len(values))
     expected = reference_point(group, sum(int(w) * k for w, k in zip(weights, values, strict=True)))
     assert weighted_sum(group, total).coordinates() == tuple(np.array(expected, object).flat)

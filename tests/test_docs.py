@@ -41,7 +41,7 @@ def test_the_examples_run_and_their_proofs_verify(page, notebook, tmp_path, monk
         notebook.run_cell(cell).raise_error()
         if cell.startswith("%%prove"):
             for thread in threading.enumerate():
-                if thread.name == "cuzk-nb rerun":  # --widgets proves in the background
+                if thread.name == "cuzk-nb widgets":  # --widgets proves in the background
                     thread.join()
             assert magics._last_run is not before and magics._last_run.verified, cell
 

@@ -22,14 +22,17 @@ from test_bellman import compressed_vk
 from test_cuzk_log import LOG
 
 import cuzk_nb as cz
+from cuzk_nb.circuits.circom import compiled, program_cache
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.formats import bellman
 from cuzk_nb.formats.r1cs import load_r1cs
 from cuzk_nb.groth16.keys import header_points
 from cuzk_nb.kernels.points import Point
+from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.timeline import trace
 from cuzk_nb.timeline.spans import KINDS
 from cuzk_nb.views.timelines import TimelineView
+from cuzk_nb.witness.values import Witness
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*anyone can forge")
 
@@ -37,6 +40,8 @@ SEED = os.environ.get("CUZK_NB_FUZZ_SEED", "0")
 ROUNDS = int(os.environ.get("CUZK_NB_FUZZ_ROUNDS", "1"))
 
 INPUTS = TESTS / "fixtures" / "mixed.input.json"
+FIELD_LIBRARY_END = 24_300
+"""About where circom's field routines end in a module. Damage before it is found by a digest."""
 WORDS = [0, 1, 2, 3, 32, 255, 1 << 16, 1 << 27, 2**31 - 1, 2**31, 2**32 - 1]
 NUMBERS = [*WORDS, -1, 1023, 10**15 - 1, 10**17, 2**64, BN254.r, BN254.q, BLS12_381.q, 2**400]
 VALUES = [
@@ -236,18 +241,18 @@ def test_proofs_and_verification_keys(fuzz, case, curve, tmp_path):
 
 
 @contextmanager
-def giving_up_on_endless_loops():
+def giving_up_on_endless_loops(seconds=2):
     def give_up(*_):
         raise TimeoutError
 
     before = signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(2)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
     except TimeoutError:
         pass
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
 
 
@@ -264,6 +269,40 @@ def test_wasm(fuzz):
 
     data = (FIXTURES[BN254] / "circuit.wasm").read_bytes()
     fuzz("wasm", data, damaged_code, lambda path: path, use, 15)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs"),
+    [
+        (
+            "control_flow_bn128",
+            {"mode": [0], "x": [5], "place": [1], "pick": [2], "values": [12, 18, 3, 4]},
+        ),
+        ("operators_bls12381", {"a": [3], "b": [2**70]}),
+        ("matrix", {"rows": range(12), "scale": [2], "secret": [100]}),
+    ],
+)
+def test_the_compiler_of_wasm(name, inputs, monkeypatch, capsys):
+    """It is given modules that wasmtime would refuse, and nearly all damage is to what it runs."""
+    data, rng = (TESTS / "fixtures" / f"{name}.wasm").read_bytes(), random.Random(f"{SEED}{name}")
+    words = {name: to_words(values) for name, values in inputs.items()}
+    monkeypatch.setattr(compiled, "MOST_STEPS", 1 << 20)
+    monkeypatch.setattr(program_cache, "LEAST_SECONDS", float("inf"))
+    outcomes = set()
+    for _ in range(150 * ROUNDS):
+        code = bytearray(data)
+        for _ in range(rng.choice([1, 1, 2, 8])):
+            at = rng.choice(
+                [rng.randrange(800), *[rng.randrange(FIELD_LIBRARY_END, len(code))] * 9]
+            )
+            bit, nearby = 1 << rng.randrange(8), code[at - rng.randrange(30)]
+            code[at] = rng.choice([code[at] ^ bit, code[at] ^ 1, nearby, rng.randrange(256)])
+        with suppress(compiled.NotCompiled, cz.CuzkError), giving_up_on_endless_loops(0.3):
+            generator = compiled.CompiledGenerator(bytes(code))
+            if all(generator.input_size(name) == len(words[name]) for name in words):
+                witness = generator.run(words, Witness.new_room(generator.wires))
+                outcomes.add(witness and witness.values().tobytes())
+    assert len(outcomes) >= 2
 
 
 def test_inputs_and_names(fuzz, tmp_path):

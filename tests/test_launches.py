@@ -10,29 +10,30 @@ from cuzk_nb.kernels.scalars import montgomery, to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch
 
 MEMORY = Buffer.of(np.zeros(64, np.uint64))
+GOOD = [MEMORY, MEMORY, MEMORY, 1, 0, None, 0, MEMORY, None, np.uint32(1), None]
 
 
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
-        ([MEMORY] * 5, "it takes 6 arguments, but got 5"),
-        ([MEMORY] * 5 + [1, 1], "it takes 6 arguments, but got 7"),
-        ([MEMORY.address] + [MEMORY] * 4 + [1], "argument 1 must be a Buffer or None, not int"),
-        ([MEMORY] * 4 + [0, 1], "argument 5 must be a Buffer or None, not int"),
-        ([MEMORY] * 6, "argument 6 must be an integer, not Buffer"),
-        ([MEMORY] * 5 + [None], "argument 6 must be an integer, not NoneType"),
-        ([MEMORY] * 5 + [1.0], "argument 6 must be an integer, not float"),
+        (GOOD[:-1], "it takes 11 arguments, but got 10"),
+        ([*GOOD, 1], "it takes 11 arguments, but got 12"),
+        ([MEMORY.address, *GOOD[1:]], "argument 1 must be a Buffer or None, not int"),
+        ([*GOOD[:8], 0, *GOOD[9:]], "argument 9 must be a Buffer or None, not int"),
+        ([*GOOD[:9], MEMORY, None], "argument 10 must be an integer, not Buffer"),
+        ([*GOOD[:9], None, None], "argument 10 must be an integer, not NoneType"),
+        ([*GOOD[:9], 1.0, None], "argument 10 must be an integer, not float"),
     ],
 )
 def test_a_wrong_launch_is_refused_before_the_first_one_runs(backend, arguments, problem):
-    """`sum_chunks` has five pointers in a nested struct, and then a number."""
+    """`sum_chunks` has pointers and numbers in a struct, and some in a struct within that."""
     values = backend.upload(to_words([5]))
     factor = backend.upload(montgomery(BN254, 2))
     double = Launch("scaled_product", BN254, 1, values, values, factor)
     with pytest.raises(cz.CuzkError, match=f"kernel sum_chunks over bn254: {problem}$"):
         backend.run([double, Launch("sum_chunks", BN254, 0, *arguments)])
     assert to_ints(backend.download(values)) == [5]
-    backend.run([double, Launch("sum_chunks", BN254, 0, *[MEMORY] * 4, None, np.uint32(1))])
+    backend.run([double, Launch("sum_chunks", BN254, 0, *GOOD)])
     assert to_ints(backend.download(values)) == [10]
 
 

@@ -135,7 +135,7 @@ def test_the_timeline_has_every_stage_in_order(prover, case):
     assert [span.name for span in work] == ["synthesize", *on_device, "blind", "verify"]
     assert all(span.seconds >= 0 for span in spans)
     assert all(a.end <= b.start + 1e-4 for a, b in pairwise(work))
-    assert work[1].nbytes == 32 * prover.key.wires
+    assert work[1].nbytes == 32 * (3 + sum(x > 1 for x in witness_values(case / "witness.wtns")))
 
 
 @pytest.mark.gpu

@@ -1,7 +1,12 @@
+import random
+
 import numpy as np
 import pytest
 
-from cuzk_nb.kernels.scalars import montgomery, to_ints, to_words
+import cuzk_nb as cz
+from cuzk_nb.curves import BN254
+from cuzk_nb.groth16.qap import qap_rows, repeated_qap_rows
+from cuzk_nb.kernels.scalars import montgomery, random_scalars, to_ints, to_words
 from cuzk_nb.kernels.sparse import SparseMatrix
 
 
@@ -25,3 +30,53 @@ def test_rows_times_a_vector(backend, curve, rng, lengths):
     backend.run(matrix.product_on(backend, result, backend.upload(to_words(vector))))
     expected = [sum(vector[wire] * dictionary[k] for wire, k in row) % r for row in rows]
     assert to_ints(backend.download(result)) == expected
+
+
+def random_circuit(rng, curve):
+    """Sub-circuits in three levels, with long rows, between constraints of their callers."""
+
+    def level(callees):
+        plan = [(rng.choice([None, *callees]), rng.sample(range(3), 3)) for _ in range(6)]
+        factors = [rng.choice([1, -1, rng.randrange(curve.r)]) for _ in range(40)]
+
+        def body(x):
+            for callee, order in plan:
+                x = [x[i] for i in order]
+                x = callee(x) if callee else [x[0] * (x[1] + 3), *x[1:]]
+            bits = cz.to_bits(cz.is_zero(x[0]) + 5, 40)
+            return [x[0], sum(k * b for k, b in zip(factors, bits, strict=True)) * x[2], x[1]]
+
+        return body
+
+    leaves = [cz.subcircuit(level([])) for _ in range(2)]
+    middle = [cz.subcircuit(level(leaves)) for _ in range(2)]
+    top = level([*middle, *middle, leaves[0]])
+
+    @cz.circuit(curve=curve.name)
+    def circuit(x: cz.Private[2], y: cz.Public):
+        return [middle[0]([y * k, x[0], x[1] * y]) for k in range(2, 6)], top([*x, y])
+
+    return circuit
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repeated_rows_give_what_the_flattened_rows_give(backend, curve, seed):
+    circuit = random_circuit(random.Random(seed), curve)
+    flat, repeated = qap_rows(circuit), repeated_qap_rows(circuit)
+    assert (repeated.rows, repeated.term_count) == (flat.rows, flat.term_count)
+    vector = random_scalars(curve, circuit.wires, np.random.default_rng(seed))
+    result = backend.upload(np.ones((flat.rows, 4), np.uint64))
+    backend.run(repeated.product_on(backend, result, backend.upload(vector)))
+    assert to_ints(backend.download(result)) == to_ints(flat.times(vector))
+
+
+def test_a_key_with_repeated_rows_proves_and_is_saved_whole(backend, tmp_path):
+    circuit = random_circuit(random.Random(5), BN254)
+    key = cz.setup(circuit, backend="cpu")
+    assert 2 * key.qap.rows.nbytes < qap_rows(circuit).nbytes
+    cz.save_key(key, tmp_path / "c.zkey")
+    saved = cz.load_key(tmp_path / "c.zkey")
+    for tuning in (cz.Tuning(), cz.Tuning(host_stages="all")):
+        [proof] = cz.Prover(key, backend).run([circuit([3, 4], 5)], tuning).proofs
+        assert cz.verify(saved, proof)
+    assert cz.verify(key, cz.Prover(saved, "cpu").prove(circuit([3, 4], 5)))

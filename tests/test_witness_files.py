@@ -89,7 +89,7 @@ def test_threads_and_short_reads_give_the_same_values(path, monkeypatch):
         return preadv(descriptor, [buffers[0][:333]], offset)
 
     monkeypatch.setattr(os, "preadv", short_read)
-    monkeypatch.setattr(wtns, "_LEAST_BYTES_FOR_A_THREAD", 100)
+    monkeypatch.setattr(wtns, "_WIRES_AT_ONCE", 16)
     monkeypatch.setattr(wtns, "usable_cpus", lambda: 7)
     assert to_ints(wtns.load_witness(path).values(BN254)) == VALUES
 

@@ -10,7 +10,7 @@ import numpy as np
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.kernels.scalars import elementwise_product, to_ints
-from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.sparse import Block, SparseMatrix
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.timeline.words import counted
 
@@ -81,6 +81,10 @@ class Circuit(ABC):
             for m in (matrix.part(first, end) for matrix in self.matrices())
         )
         return a, b, c
+
+    def blocks(self, first_row_of_b: int) -> list[Block] | None:
+        """The rows of A and B as blocks that recur, or None if they are better kept flat."""
+        return None
 
     def origin(self, row: int) -> list[str]:
         """The source lines that a constraint comes from, outermost call first."""

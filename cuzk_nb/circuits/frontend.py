@@ -13,6 +13,7 @@ import numpy as np
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
 from cuzk_nb.circuits.lowering import program_of
+from cuzk_nb.circuits.repeated_rows import blocks_of, blocks_pay
 from cuzk_nb.circuits.signal import CANNOT_INDEX, Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
@@ -20,7 +21,8 @@ from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.circuits.unused import refuse_unused_tests
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve, named_curve
 from cuzk_nb.errors import CircuitError, InputError, naming
-from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.sparse import Block
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
@@ -106,6 +108,9 @@ class PythonCircuit(Circuit):
         if tracer.curve is not self.curve:
             raise CircuitError(f"{self.name} is on {self.curve}, and its caller on {tracer.curve}")
         return self._apply(as_signal(x) for v in given.values() for x in np.array(v, object).flat)
+
+    def blocks(self, first_row_of_b: int) -> list[Block] | None:
+        return blocks_of(self.template, first_row_of_b) if blocks_pay(self.template) else None
 
     @cached_property
     def program(self) -> Program:
@@ -245,10 +250,10 @@ class PythonStatement(Statement):
     @property
     def public(self) -> list[int]:
         """The outputs and the public inputs, computed without proving."""
-        return to_ints(self.values(self.curve)[1 : 1 + self.circuit.shape.public])
+        return self.witness(self.curve).public(self.circuit.shape.public)
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
         witness, has_failed, _ = self.circuit.program.run(self._inputs, target)
-        if has_failed and (error := self.circuit.violation(target, self.name)) is not None:
+        if has_failed and (error := self.circuit.violation(witness.values(), self.name)):
             raise error
         return witness

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
-from cuzk_nb.errors import InputError
-from cuzk_nb.kernels import library
+from cuzk_nb.errors import InputError, naming
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.witness.values import Witness
+from cuzk_nb.witness.values import Packer, Witness
 
 
 class GivenValues(Statement):
@@ -48,11 +47,7 @@ class GivenValues(Statement):
         return cls(name, np.frombuffer(data, np.uint8))
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        assert len(target) == self.wires
-        wide = np.zeros(1, np.uint64)
-        bad = library.first_invalid("copy_scalars", curve, self.wires, target, self._data, wide)
-        if bad is not None:
-            raise InputError(f"{self.name}: wire {bad} is outside the field of {curve}, 0 to r - 1")
-        if target[:1].tolist() != [[1, 0, 0, 0]]:
-            raise InputError(f"{self.name}: wire 0 is not the constant 1 that starts a witness")
-        return Witness(target, int(wide[0]))
+        packer = Packer(curve, self.wires, target)
+        with naming(self.name):
+            packer.add(0, self._data)
+            return packer.witness()

@@ -10,7 +10,7 @@ from cuzk_nb.witness.program import Program
 
 def program_of(circuit: Template, outputs: int) -> Program:
     """The program takes the circuit's inputs, which are the wires that follow its outputs."""
-    program, numbers = Program(circuit.curve), dict[Template, int]()
+    program, numbers = Program(circuit.curve, circuit.wires), dict[Template, int]()
     for template in circuit.sub_circuits():
         _add_routine(program, template, numbers, 1, 1 + template.inputs)
     _add_routine(program, circuit, numbers, 1 + outputs, 0)

@@ -3,10 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
-
 from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.curves import SCALAR_WORDS, Curve
+from cuzk_nb.curves import Curve
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.witness.values import Witness
 
@@ -27,7 +25,7 @@ class Statement(ABC):
 
     @abstractmethod
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        """Makes the witness in `target`, which has a row for each wire.
+        """Makes the witness in `target`, which has `Witness.most_bytes` of room.
 
         The long part runs without the GIL.
         """
@@ -38,8 +36,11 @@ class Statement(ABC):
     def note_public_count(self, count: int, key_name: str) -> None:  # noqa: B027
         """Tells the statement how many signals are public, according to the key that proves it."""
 
+    def witness(self, curve: Curve) -> Witness:
+        return self.synthesize(Witness.new_room(self.wires), curve)
+
     def values(self, curve: Curve) -> Words:
-        return self.synthesize(np.empty((self.wires, SCALAR_WORDS), np.uint64), curve).words
+        return self.witness(curve).values()
 
     def __repr__(self) -> str:
         return f"<Statement: {self.name}, {self.wires:,} wires>"

@@ -5,22 +5,26 @@ import re
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.workloads import dense, porep
 from cuzk_nb.cli import trials
+from cuzk_nb.cli.input_trials import UsersCircuit, workload_job
 from cuzk_nb.cli.trials import Measurement, Proofs
 from cuzk_nb.curves import BLS12_381, BN254, MAX_LOG_DOMAIN, named_curve
 from cuzk_nb.errors import InputError, ProofError, naming
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.machine import available_memory, peak_memory, usable_cpus
+from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
 _SYNTAX = (
     "msm-g1/CURVE/LOG or msm-g2/CURVE/LOG (then perhaps /equal, /small or /sparse), ntt/CURVE/LOG, "
-    "porep-steady/bls12-381/LOG, porep-single/bls12-381/LOG or dense/bn254/LOG"
+    "porep-KIND/bls12-381/LOG with KIND steady, single, inputs or job, "
+    "dense/bn254/LOG, dense-inputs/bn254/LOG, or one of " + ", ".join(UsersCircuit.ROWS)
 )
 
 _STANDARD = {
@@ -33,6 +37,7 @@ _STANDARD = {
         "dense/bn254": (12, 20, 22),
         "porep-steady/bls12-381": (24, 27),
         "porep-single/bls12-381": (27,),
+        "porep-inputs/bls12-381": (27,),
     },
     "cpu": {
         "msm-g1/bls12-381": (12, 16),
@@ -42,6 +47,7 @@ _STANDARD = {
         "ntt/bls12-381": (16, 20),
         "dense/bn254": (12,),
         "porep-single/bls12-381": (16,),
+        "porep-inputs/bls12-381": (16,),
     },
 }
 
@@ -49,8 +55,13 @@ _WORKLOADS = {
     "dense": (dense, BN254, 3),
     "porep-steady": (porep, BLS12_381, 16),
     "porep-single": (porep, BLS12_381, 16),
+    "dense-inputs": (dense, BN254, 3),
+    "porep-inputs": (porep, BLS12_381, 16),
+    "porep-job": (porep, BLS12_381, 16),
 }
 """For each kind of row: the function that makes its workload, its curve and its least LOG."""
+
+_PARTITIONS_FROM_INPUTS = {"dense-inputs": 1, "porep-inputs": 1, "porep-job": 10}
 
 _HOST_BYTES_PER_ROW, _DEVICE_BYTES_PER_ROW = 800, 400
 """The memory needed for each of 2^LOG points or constraints. A standard row must fit to run."""
@@ -79,12 +90,20 @@ class Figures:
 
 
 def main(
-    names: Sequence[str], backend_name: str, repeats: int, *, tables: bool, as_json: bool
+    names: Sequence[str],
+    backend_name: str,
+    repeats: int,
+    *,
+    tables: bool,
+    as_json: bool,
+    circuit: tuple[str, str, str] | None,
 ) -> None:
+    """`circuit` is the paths of a user's key, witness generator and inputs."""
     if repeats < 1:
         raise InputError(f"--repeats: expected 1 or more, got {repeats}")
-    bench = Bench(backend := choose_backend(backend_name), tables)
-    rows = {name: bench.row(name) for name in names or _standard_rows(backend)}
+    bench = Bench(backend := choose_backend(backend_name), tables, circuit)
+    names = names or (UsersCircuit.ROWS if circuit else _standard_rows(backend))
+    rows = {name: bench.row(name) for name in names}
     width = max(map(len, rows))
     if not as_json:
         print(f"{backend.name} backend ({backend.device}), {repeats} checked runs a row")
@@ -116,8 +135,12 @@ def _standard_rows(backend: Backend) -> list[str]:
 
 
 class Bench:
-    def __init__(self, backend: Backend, tables: bool) -> None:
+    def __init__(
+        self, backend: Backend, tables: bool, circuit: tuple[str, str, str] | None
+    ) -> None:
         self._backend, self._tables = backend, tables
+        self._tuning = Tuning(tables="always" if tables else "never")
+        self._circuit = circuit and UsersCircuit(*circuit, self._tuning, backend)
         self.rate = trials.multiplication_rate(backend)
         self._free_at_start = backend.free_bytes()
         self._proofs: dict[object, Proofs] = {}
@@ -125,6 +148,10 @@ class Bench:
 
     def row(self, name: str) -> Callable[[], Iterator[Measurement]]:
         """Checks a row's name, and returns a function that allocates and starts its trials."""
+        if name in UsersCircuit.ROWS:
+            if self._circuit is None:
+                raise InputError(f"{name}: expected --circuit KEY WASM INPUT.json as well")
+            return partial(self._circuit.trials, name)
         match = re.fullmatch(r"([^/]+)/([^/]+)/([0-9]{1,2})(?:/(equal|small|sparse))?", name)
         kinds = ("msm-g1", "msm-g2", *(() if match and match[4] else ("ntt", *_WORKLOADS)))
         if match is None or match[1] not in kinds or int(match[3]) > MAX_LOG_DOMAIN:
@@ -140,6 +167,9 @@ class Bench:
                 self._proofs.clear()
                 if make is not None:
                     self._proofs[make, log] = Proofs(make(log), self._tables, self._backend)
+            if make is not None and kind in _PARTITIONS_FROM_INPUTS:
+                workload = make(log, _PARTITIONS_FROM_INPUTS[kind])
+                return workload_job(self._proofs[make, log].prover, workload, self._tuning)
             if make is not None:
                 return self._proofs[make, log].trials(steady=kind == "porep-steady")
             if kind == "ntt":

@@ -14,6 +14,7 @@ from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
 from cuzk_nb.formats.snarkjs import vk_json
+from cuzk_nb.formats.wtns import write_witness
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
@@ -43,6 +44,18 @@ def _prove(options: argparse.Namespace) -> None:
         run = prover.run([statement], verify=not options.no_verify)
     cz.save_proof(run.proofs[0], options.proof, options.public, format=options.format)
     print(Card(run))
+
+
+def _witness(options: argparse.Namespace) -> None:
+    check_outputs([(options.wtns, FileKind.WITNESS)], [options.wasm, options.inputs])
+    circuit = cz.load_wasm(options.wasm)
+    witness = circuit(options.inputs).witness(circuit.curve)
+    write_witness(witness.values(), circuit.curve, options.wtns)
+    print(f"wrote {options.wtns}: {circuit.curve}, {circuit.wires:,} wires")
+    for note in witness.notes:
+        print(f"note: {note}")
+    if (compiled := circuit.generator.compiled) and (names := compiled.interpreted()):
+        print(f"interpreted, not compiled: {', '.join(map(repr, names))}")
 
 
 def _setup(options: argparse.Namespace) -> None:
@@ -93,7 +106,14 @@ def _bench(options: argparse.Namespace) -> None:
 
     rows, tables = options.rows, not options.no_tables
     try:
-        bench.main(rows, options.backend, options.repeats, tables=tables, as_json=options.json)
+        bench.main(
+            rows,
+            options.backend,
+            options.repeats,
+            tables=tables,
+            as_json=options.json,
+            circuit=options.circuit and tuple(options.circuit),
+        )
     except ProofError as error:  # The fault is the backend's, and not that of a user's proof.
         raise BackendError(str(error)) from None
 
@@ -135,6 +155,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--format", choices=FORMATS, default="snarkjs", help="of the proof; bellman is 192 bytes")
     add("--no-verify", action="store_true", help="skip checking the proof")
 
+    add = command("witness", _witness, "compute a circom circuit's witness", proves=False)
+    add("wasm", metavar="CIRCUIT.wasm")
+    add("inputs", metavar="INPUT.json")
+    add("wtns", metavar="OUT.wtns")
+
     add = command("verify", _verify, "check a proof", proves=False)
     add("vk", metavar="VK", help="verification_key.json, bellman's .vk, or the proving key")
     add("public", metavar="PUBLIC.json")
@@ -159,6 +184,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command("bench", _bench, "time kernels and proofs, checking every result", proves=True)
     add("rows", nargs="*", metavar="ROW", help="as in msm-g1/bn254/20; default: a standard set")
+    add("--circuit", nargs=3, metavar=("KEY", "WASM", "INPUT.json"), help="time your own circuit")
     add("--no-tables", action="store_true", help="do without precomputed tables")
     add("--repeats", type=int, default=5, metavar="N", help="timed runs a row (default: 5)")
     add("--json", action="store_true", help="print JSON instead of a table")

@@ -171,16 +171,17 @@ class Proofs:
     """From a witness in pinned memory to a blinded proof, through an ordinary `Prover`."""
 
     def __init__(self, workload: Workload, tables: bool, backend: Backend) -> None:
-        self._prover = Prover(setup(workload, backend=backend), backend)
+        self.prover = Prover(setup(workload, backend=backend), backend)
         self._witness = _InPlace(workload)
-        buffers = 3 * SCALAR_BYTES * self._prover.key.wires
+        buffers = 3 * SCALAR_BYTES * self.prover.key.wires
         self._tuning = Tuning(
             concurrency=1, host_memory=buffers, tables="always" if tables else "never"
         )
 
     def trials(self, *, steady: bool) -> Iterator[Measurement]:
         """A steady trial is the mean time from one proof of a run to the next."""
-        prover, partitions = self._prover, _STEADY_PARTITIONS if steady else 1
+        prover, partitions = self.prover, _STEADY_PARTITIONS if steady else 1
+        self._witness.drawn.clear()  # Another row may have used the buffers.
         while True:
             drawn, start = len(self._witness.drawn), time.perf_counter()
             run = prover.run([self._witness] * partitions, self._tuning, verify=False)
@@ -194,7 +195,7 @@ class Proofs:
             yield self._trial(seconds, all(verify(prover.key, proof) for proof in run.proofs))
 
     def _trial(self, seconds: float, is_right: bool) -> Measurement:
-        site = self._prover._site
+        site = self.prover._site
         assert isinstance(site, Tenant)
         [residence] = site.residences
         layout, device_key = residence.layout, residence.device_key

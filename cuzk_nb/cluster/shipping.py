@@ -132,14 +132,14 @@ class SharedWitness(Statement):
         self._path, self._digest = Path(file.name).absolute(), digest
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        """The digest is taken of the buffer that is proved, so no later write can slip past it."""
+        """The digest is taken of the witness that is proved, so no later write can slip past it."""
         try:
             file = load_witness(self._path) if self._path.is_file() else None
         except OSError:
             file = None
         if file is not None and file.wires == self.wires:
             witness = file.synthesize(target, curve)
-            if digest_of(witness.words) == self._digest:
+            if digest_of(witness.values()) == self._digest:
                 return witness
         raise InputError(f"{self.name}: this is not the file that the client has")
 

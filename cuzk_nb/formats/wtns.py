@@ -32,12 +32,14 @@ from cuzk_nb.formats.container import Container, Source, container_bytes, field_
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import StrPath, replacing
-from cuzk_nb.witness.values import Witness
+from cuzk_nb.witness.values import Packer, Witness
 
 _KINDS = "a .wtns witness or a JSON list of its values"
 _CHANGED = "the file changed after it was opened"
 
-_LEAST_BYTES_FOR_A_THREAD = 4 << 20
+_WIRES_AT_ONCE = 1 << 15
+"""A piece of this size stays in the cache between being read and being packed."""
+_LEAST_PIECES_FOR_A_THREAD = 2
 
 
 def load_witness(path: StrPath) -> Statement:
@@ -78,12 +80,25 @@ class WitnessFile(Statement):
         self._path, self._stamp, self._values = path.absolute(), stamp, values
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        assert len(target) == self.wires and target.flags.c_contiguous
-        data = target.reshape(-1).view(np.uint8)
+        """Each thread reads and packs its share of the file, a piece at a time."""
+        packer, pieces = Packer(curve, self.wires, target), range(0, self.wires, _WIRES_AT_ONCE)
+        share = max(_LEAST_PIECES_FOR_A_THREAD, -(-len(pieces) // usable_cpus()))
+        shares = [pieces[i : i + share] for i in range(0, len(pieces), share)]
+
+        def pack(firsts: range) -> None:
+            scratch = np.empty(min(self.wires, _WIRES_AT_ONCE) * SCALAR_BYTES, np.uint8)
+            for first in firsts:
+                data = scratch[: (self.wires - first) * SCALAR_BYTES]
+                file.read_into(data, self._values.start + first * SCALAR_BYTES)
+                packer.add(first, data)
+
         with self._unchanged_file() as file:
-            file.read_into(data, self._values.start)
-        # This checks the values in place, and counts the wide ones.
-        return GivenValues(self.name, data).synthesize(target, curve)
+            if len(shares) <= 1:
+                pack(pieces)
+            else:
+                with ThreadPoolExecutor(len(shares), "cuzk-nb read") as pool:
+                    list(pool.map(pack, shares))
+            return packer.witness()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickles the values themselves, because a Dask worker may not see the file."""
@@ -98,9 +113,11 @@ class WitnessFile(Statement):
                 with self._path.open("rb") as file:
                     if _stamp(file) != self._stamp:
                         raise InputError(_CHANGED)
-                    yield _OpenFile(file)
-                    if _stamp(file) != self._stamp:
-                        raise InputError(_CHANGED)
+                    try:
+                        yield _OpenFile(file)
+                    finally:  # A change also explains any bad value that the block has found.
+                        if _stamp(file) != self._stamp:
+                            raise InputError(_CHANGED)
             except OSError as error:
                 raise unreadable(error) from None
 
@@ -136,22 +153,13 @@ class _OpenFile:
         return data
 
     def read_into(self, target: Bytes, offset: int) -> None:
-        """Fills `target` from `offset` on. Several threads share a large read."""
-        share = max(_LEAST_BYTES_FOR_A_THREAD, -(-len(target) // usable_cpus()))
-
-        def read_share(first: int) -> None:
-            end = min(first + share, len(target))
-            while first < end:
-                count = os.preadv(self._descriptor, [target[first:end].data], offset + first)
-                if count == 0:
-                    raise InputError(_CHANGED)
-                first += count
-
-        if len(target) <= share:
-            read_share(0)
-        else:
-            with ThreadPoolExecutor(usable_cpus(), "cuzk-nb read") as pool:
-                list(pool.map(read_share, range(0, len(target), share)))
+        """Fills `target` from `offset` on."""
+        filled = 0
+        while filled < len(target):
+            count = os.preadv(self._descriptor, [target[filled:].data], offset + filled)
+            if count == 0:
+                raise InputError(_CHANGED)
+            filled += count
 
 
 def write_witness(values: Words, curve: Curve, path: StrPath) -> None:

@@ -18,7 +18,7 @@ from cuzk_nb.formats.container import (
     field_header,
 )
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_points
-from cuzk_nb.groth16.qap import Qap
+from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.scalars import RADIX, scaled
@@ -145,17 +145,20 @@ def _sections(key: ProvingKey) -> dict[int, Section]:
         1: struct.pack("<I", _GROTH16),
         2: header + b"".join(point.data for point in points),
         3: vk.ic,
-        4: (4 + len(key.qap.rows.terms) * _RECORD.itemsize, _records(key)),
+        4: (4 + key.qap.rows.term_count * _RECORD.itemsize, _records(key)),
         **dict(enumerate(map(in_pieces, queries), 5)),
         10: bytes(64 + 4),  # The ceremony's record: no circuit hash and no contribution.
     }
 
 
 def _records(key: ProvingKey) -> Iterator[Piece]:
-    yield struct.pack("<I", len(key.qap.rows.terms))
-    values = scaled(key.curve, RADIX, key.qap.rows.dictionary)
-    for first in range(0, key.qap.rows.rows, _ROWS_AT_ONCE):
-        part = key.qap.rows.part(first, first + _ROWS_AT_ONCE)
+    if not isinstance(matrix := key.qap.rows, SparseMatrix):
+        assert key.circuit is not None
+        matrix = qap_rows(key.circuit)
+    yield struct.pack("<I", matrix.term_count)
+    values = scaled(key.curve, RADIX, matrix.dictionary)
+    for first in range(0, matrix.rows, _ROWS_AT_ONCE):
+        part = matrix.part(first, first + _ROWS_AT_ONCE)
         terms = part.used_terms()
         records = np.empty(len(terms), _RECORD)
         rows = np.repeat(np.arange(first, first + part.rows), np.diff(part.starts))

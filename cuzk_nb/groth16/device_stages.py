@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.groth16.host_stages import Prepared, evaluation
 from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.groth16.prove import Stage
@@ -14,7 +13,7 @@ from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.pages import on_pages
 from cuzk_nb.kernels.points import Bases, fill_table
 from cuzk_nb.kernels.script import Gate, Mark, Script
-from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step, Words
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Scalars, Step, Words
 from cuzk_nb.witness.values import Witness
 
 
@@ -107,11 +106,11 @@ class Slot:
         return self._programs[wide_count.bit_length()]
 
     def upload(self, script: Script, witness: Witness, inputs: Buffer) -> list[Mark]:
-        """`inputs` holds the witness, and then a, b and c if the host computed them."""
-        size = witness.nbytes
-        copies = [Copy(self._abc, inputs.rest(size))] if self._layout.uploaded_vector_bytes else []
+        """`inputs` holds a, b and c if the host computed them, and then the witness."""
+        size = self._layout.uploaded_vector_bytes
+        copies = [Copy(self._abc, inputs.part(0, size))] if size else []
         if not (copies and self.prepared):  # With both on the host, no kernel reads the witness.
-            copies.append(Copy(self._witness, inputs.part(0, size)))
+            copies.append(Copy(self._witness, inputs.part(size, witness.nbytes)))
         return [script.copy("upload", copy) for copy in copies]
 
     def compute(
@@ -165,8 +164,9 @@ class Slot:
         key, domain = self._layout.key, self._key.domain
         inputs = [memory[name] for name in stage.inputs]
         if stage.operation == "evaluate":
+            z = Witness.scalars_in(inputs[0], key.wires)
             scratch = self._workspace.arena.rest(self._abc.nbytes)
-            return [*evaluation(key, self._key.rows, inputs[0], self._abc, scratch)]
+            return [*evaluation(key, self._key.rows, z, self._abc, scratch)]
         memory.update(zip(stage.outputs, inputs, strict=False))  # The others work in place.
         if stage.operation == "to_coset":  # The vectors lie end to end, so they share each pass.
             return domain.to_coset(self._abc.part(0, sum(vector.nbytes for vector in inputs)))
@@ -175,7 +175,7 @@ class Slot:
         assert stage.operation == "quotient"
         return domain.from_coset(inputs[0], pow(VANISHING_ON_COSET, -1, key.curve.r))
 
-    def _add_msm(self, program: Program, stage: Stage, scalars: Buffer, wide_count: int) -> None:
+    def _add_msm(self, program: Program, stage: Stage, source: Buffer, wide_count: int) -> None:
         layout, backend, query = self._layout, self._layout.backend, stage.query
         plan, bases = layout.plan(query, wide_count), layout.queries[query]
         offset = sum(MsmPlan.MOST_SUMS * layout.queries[x].group.xyzz_bytes for x in program.sums)
@@ -183,11 +183,12 @@ class Slot:
         on_host = self._sums.host[offset // 8 : (offset + nbytes) // 8]
         program.sums[query] = on_host.reshape(plan.sums, -1)
 
-        reads_witness, indices = scalars is self._witness, self._key.indices[query]
+        reads_witness, indices = source is self._witness, self._key.indices[query]
+        scalars, wires = Scalars(source), layout.key.wires
         if reads_witness and self.prepared:
             indices = self.prepared.places_on_device(query)
         elif reads_witness:
-            scalars = scalars.rest((layout.key.wires - bases.length) * SCALAR_BYTES)
+            scalars = Witness.scalars_in(source, wires).rest(wires - bases.length)
         sums, points = self._sums.device.part(offset, nbytes), self._key.points[query]
         buffers = MsmBuffers(scalars, indices, self._msm_scratch, sums)
 

@@ -10,12 +10,12 @@ from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases
-from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Words
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Scalars, Words
 from cuzk_nb.witness.values import Witness
 
 
 def evaluation(
-    key: ProvingKey, rows: list[Buffer], witness: Buffer, abc: Buffer, scratch: Buffer
+    key: ProvingKey, rows: list[Buffer], witness: Scalars, abc: Buffer, scratch: Buffer
 ) -> list[Launch]:
     """Returns the kernels of a = A·z, b = B·z and c = a·b, for either the host or a device."""
     a, b, c = abc.split(3)
@@ -27,13 +27,13 @@ def evaluate(key: ProvingKey, witness: Witness, abc: Words) -> list[Launch]:
     """Returns the host's kernels that write a, b and c into `abc`."""
     cpu, rows = CpuBackend(), key.qap.rows
     scratch = cpu.empty(rows.scratch_bytes)
-    return evaluation(key, rows.upload(cpu), Buffer.of(witness.words), Buffer.of(abc), scratch)
+    return evaluation(key, rows.upload(cpu), witness.scalars, Buffer.of(abc), scratch)
 
 
 def g2_msm(key: ProvingKey, witness: Witness, total: Words) -> list[Launch]:
     """Returns the host's kernel for the MSM of the B query, which writes its sum into `total`."""
     bases = key.b_query
-    operands = (Buffer.of(total), Buffer.of(bases.points), Buffer.of(witness.words))
+    operands = (Buffer.of(total), Buffer.of(bases.points), *witness.scalars)
     return [Launch("msm", bases.group, len(bases.points), *operands, _indices(bases))]
 
 
@@ -62,7 +62,7 @@ class Prepared:
 
     def launches(self, witness: Witness) -> list[Launch]:
         key = self._layout.key
-        sorting = (self._table, self._by_wire, Buffer.of(witness.words))
+        sorting = (self._table, self._by_wire, *witness.scalars)
         launches = [Launch("classify_scalars", key.curve, key.wires, *sorting)]
         for name, part in self._parts.items():
             bases = self._layout.queries[name]

@@ -5,21 +5,27 @@ g is a root of unity of order 2n. These n points are the domain, and the odd pow
 coset. Wire i's columns of A, B and C are then the values of its polynomials u_i, v_i and w_i.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cuzk_nb.circuits.circuit import Circuit, Matrices
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.constants import PLUS_ONE_INDEX
+from cuzk_nb.kernels.scalars import montgomery
+from cuzk_nb.kernels.sparse import Block, Matrix, RepeatedMatrix, SparseMatrix
 
 VANISHING_ON_COSET = -2
 """The value of t(X) = X^n - 1, which is zero on the domain, at every point of the coset."""
 
+_ROWS_OF_PADDING = 1 << 10
+
 
 @dataclass(frozen=True, eq=False)
 class Qap:
-    rows: SparseMatrix
+    rows: Matrix
     """The rows of A and then those of B, each padded to n. `qap_rows` says which rows there are."""
     g: int
     """The root of unity of order 2n. snarkjs and bellman take different ones."""
@@ -54,3 +60,25 @@ def qap_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix
     starts[m + len(extra) : n] = len(a.terms) + len(extra)
     starts[n : n + m] = b.starts[:-1] + len(a.terms) + len(extra)
     return SparseMatrix(circuit.curve, starts, terms, a.dictionary)
+
+
+def repeated_qap_rows(circuit: Circuit) -> RepeatedMatrix | None:
+    """Returns the matrix of `qap_rows` without flattening, if the circuit repeats itself enough."""
+    shape, n, curve = circuit.shape, circuit.shape.domain_size, circuit.curve
+    if (blocks := circuit.blocks(first_row_of_b=n)) is None:
+        return None
+
+    def add_block(lengths: NDArray[np.intp], first_rows: Sequence[int]) -> None:
+        """Adds rows of these lengths. Their terms are the wires from 0 up, in order."""
+        starts, wires = np.cumsum([0, *lengths]), np.arange(lengths.sum())
+        terms = np.stack([wires, np.full_like(wires, PLUS_ONE_INDEX)], axis=1).astype(np.uint32)
+        matrix = SparseMatrix(curve, starts.astype(np.uint32), terms, montgomery(curve, 1))
+        copies = np.array([(row, 0) for row in first_rows], np.uint32).reshape(-1, Block.HEAD)
+        blocks.append(Block(matrix, np.arange(len(lengths), dtype=np.uint32), copies))
+
+    add_block(np.ones(shape.public + 1, np.intp), [shape.constraints])
+    for first, end in ((shape.constraints + shape.public + 1, n), (n + shape.constraints, 2 * n)):
+        rest = (end - first) % _ROWS_OF_PADDING
+        add_block(np.zeros(rest, np.intp), [first])
+        add_block(np.zeros(_ROWS_OF_PADDING, np.intp), range(first + rest, end, _ROWS_OF_PADDING))
+    return RepeatedMatrix(curve, [x for x in blocks if x.matrix.rows and len(x.copies)])

@@ -6,7 +6,7 @@ from cuzk_nb.circuits.circuit import Circuit, Matrices
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError, naming
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
-from cuzk_nb.groth16.qap import Qap, qap_rows
+from cuzk_nb.groth16.qap import Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
@@ -42,6 +42,8 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
         for matrix in (rows.part(0, n), matrices[1], matrices[2])
     )
     del matrices, lagrange
+    qap = Qap(repeated_qap_rows(circuit) or rows, g)
+    del rows
     combined = scaled(curve, beta, u, plus=scaled(curve, alpha, v, plus=w))
     del w
 
@@ -55,7 +57,7 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
     return ProvingKey(
         name=circuit.name,
         vk=VerifyingKey(alpha * p1, beta * p2, p2, delta * p2, ic),
-        qap=Qap(rows, g),
+        qap=qap,
         a_query=in_g1.bases(u),
         b_query=in_g2.bases(v),
         l_query=l,
@@ -96,21 +98,22 @@ class SetupMemory:
         """The peak, if A and B have so many terms between them and use so many wires each."""
         shape, curve = self._circuit.shape, self._circuit.curve
         wire_vector = shape.wires * SCALAR_BYTES
-        throughout = key_terms * _TERM_BYTES + 2 * shape.domain_size * _ROW_BYTES
-        if not self._backend.has_own_memory:
-            throughout += self._vector_bytes // 2  # the twiddles
+        twiddles = 0 if self._backend.has_own_memory else self._vector_bytes // 2
+        rows = key_terms * _TERM_BYTES + 2 * shape.domain_size * _ROW_BYTES
 
         # First come the matrices, the Lagrange values, and u, v and w. Only a Python circuit has
         # `terms`, since a file's matrices are in memory already.
         matrices = getattr(self._circuit, "terms", 0) * _TERM_BYTES
-        at_first = matrices + self._vector_bytes + 3 * wire_vector
+        at_first = matrices + rows + self._vector_bytes + 3 * wire_vector
 
         # Last come all the points, beside the scalars u, v and h. An unused wire has no point.
         used_wires = max(wires_in_a, wires_in_b, min(shape.wires, shape.constraints))
         in_g1 = wires_in_a + wires_in_b + used_wires + shape.domain_size
         points = in_g1 * curve.g1.point_bytes + wires_in_b * curve.g2.point_bytes
         at_last = points + 2 * wire_vector + self._vector_bytes
-        return throughout + max(at_first, at_last)
+        if not matrices:  # The key of a Python circuit may keep its rows in far less.
+            at_last += rows
+        return twiddles + max(at_first, at_last)
 
     def _require(self, needed: int, place: str, free: int) -> None:
         if needed > free:

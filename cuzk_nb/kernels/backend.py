@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cuzk_nb.curves import Curve, Group
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.script import Script
-from cuzk_nb.kernels.steps import Buffer, Copy, Step, Words
+from cuzk_nb.kernels.steps import Buffer, Copy, Scalars, Step, Words
 
 PIN_REFUSED = "CUDA refused to pin host memory, so some copies use pageable memory, which is slower"
 
@@ -79,7 +79,7 @@ class MsmLimits:
 class MsmBuffers:
     """The device memory that an MSM uses, apart from its bases."""
 
-    scalars: Buffer
+    scalars: Scalars
     indices: Buffer | None
     """Base i is multiplied by scalars[indices[i]], or by scalars[i] if `indices` is None."""
     scratch: Buffer

@@ -22,6 +22,9 @@ MAX_LOG_TILE = 10
 CHUNK_TERMS = 32
 """A long row of a sparse matrix is first summed in chunks of this many terms."""
 
+GROUP_WIRES, GROUP_BYTES = 16, 8
+"""A packed witness describes its wires in groups of this many, which take so many bytes."""
+
 PLUS_ONE_INDEX, MINUS_ONE_INDEX = range(2)
 """A sparse matrix's dictionary of coefficients starts with 1 and -1, which need no product."""
 

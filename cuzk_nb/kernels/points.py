@@ -18,7 +18,7 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, Table
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints, to_words
-from cuzk_nb.kernels.steps import Buffer, Launch, Words
+from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,7 +132,9 @@ class ReadyMsm:
         limits = limits or MsmLimits(backend.free_bytes() // 2)
         self.plan = plan = backend.plan_msm(msm, limits)
         self._sums = backend.mirror(plan.sums, 2 * msm.group.words)
-        buffers = MsmBuffers(scalars, indices, backend.empty(plan.scratch_bytes), self._sums.device)
+        buffers = MsmBuffers(
+            Scalars(scalars), indices, backend.empty(plan.scratch_bytes), self._sums.device
+        )
         steps = [*plan.all_steps(points, buffers), self._sums.download]
         self._run = backend.replay(steps)
 
@@ -145,7 +147,7 @@ def linear_combination(group: Group, points: Words, scalars: Words) -> Point:
     """Computes Σ scalars[i]·points[i] on the host."""
     assert len(points) == len(scalars)
     total = np.empty((1, 2 * group.words), np.uint64)
-    library.call("msm", group, len(points), total, points, scalars, None)
+    library.call("msm", group, len(points), total, points, scalars, None, 0, None)
     return weighted_sum(group, total)
 
 

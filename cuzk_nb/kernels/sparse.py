@@ -1,6 +1,8 @@
 """Sparse matrices over the scalar field. The kernels are in `native/ops/rows.hpp`."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +13,52 @@ from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import CHUNK_TERMS
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
-from cuzk_nb.kernels.steps import Buffer, Launch, Words
+from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
+
+
+class Matrix(ABC):
+    """A matrix that kernels can multiply by a vector."""
+
+    curve: Curve
+
+    @property
+    @abstractmethod
+    def rows(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def term_count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def nbytes(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def scratch_bytes(self) -> int: ...
+
+    @abstractmethod
+    def upload(self, backend: Backend) -> list[Buffer]: ...
+
+    @abstractmethod
+    def product(
+        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
+    ) -> list[Launch]:
+        """Returns the launches that compute result = matrix·vector. `uploaded` is from `upload`."""
+
+    def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
+        scratch = backend.empty(self.scratch_bytes)
+        return self.product(self.upload(backend), result, Scalars(vector), scratch)
+
+    def times(self, vector: Words) -> Words:
+        """Computes matrix·vector on the host."""
+        result, cpu = np.empty((self.rows, SCALAR_WORDS), np.uint64), CpuBackend()
+        cpu.run(self.product_on(cpu, Buffer.of(result), Buffer.of(vector)))
+        return result
 
 
 @dataclass(frozen=True, eq=False)
-class SparseMatrix:
+class SparseMatrix(Matrix):
     """A matrix in compressed rows. Circuits have few distinct coefficients, so they are shared."""
 
     curve: Curve
@@ -29,6 +72,10 @@ class SparseMatrix:
     @property
     def rows(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def term_count(self) -> int:
+        return len(self.terms)
 
     @property
     def nbytes(self) -> int:
@@ -47,23 +94,9 @@ class SparseMatrix:
         ]
 
     def product(
-        self, uploaded: list[Buffer], result: Buffer, vector: Buffer, scratch: Buffer
+        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
     ) -> list[Launch]:
-        """Returns the launches that compute result = matrix·vector. `uploaded` is from `upload`."""
-        operands = (*uploaded, vector, scratch.part(0, self.scratch_bytes))
-        return [
-            Launch("sum_chunks", self.curve, len(self.terms) // CHUNK_TERMS, *operands, self.rows),
-            Launch("sum_rows", self.curve, self.rows, *operands, result),
-        ]
-
-    def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
-        return self.product(self.upload(backend), result, vector, backend.empty(self.scratch_bytes))
-
-    def times(self, vector: Words) -> Words:
-        """Computes matrix·vector on the host."""
-        result, cpu = np.empty((self.rows, SCALAR_WORDS), np.uint64), CpuBackend()
-        cpu.run(self.product_on(cpu, Buffer.of(result), Buffer.of(vector)))
-        return result
+        return _sums(self, uploaded, result, vector, scratch)
 
     def transposed_times(self, vector: Words, columns: int) -> Words:
         assert len(vector) >= self.rows
@@ -89,3 +122,77 @@ class SparseMatrix:
         columns, listed = self.part(index, index + 1).used_terms().T
         plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
         return list(zip(columns.tolist(), to_ints(plain), strict=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows that recur in a matrix, each time on other columns."""
+
+    HEAD: ClassVar[int] = 2
+
+    matrix: SparseMatrix
+    places: NDArray[np.uint32]
+    """For each row, how far it lies after the first row of its copy."""
+    copies: NDArray[np.uint32]
+    """A record for each copy. Its head has the copy's first row and a shift. The rest gives the
+    columns that stand for the block's first columns. The later ones move by the shift."""
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatedMatrix(Matrix):
+    """A matrix in which every row belongs to exactly one copy of one block."""
+
+    curve: Curve
+    blocks: list[Block]
+
+    @property
+    def rows(self) -> int:
+        return sum(len(block.copies) * block.matrix.rows for block in self.blocks)
+
+    @property
+    def term_count(self) -> int:
+        return sum(len(block.copies) * block.matrix.term_count for block in self.blocks)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(x.matrix.nbytes + x.places.nbytes + x.copies.nbytes for x in self.blocks)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max(len(block.copies) * block.matrix.scratch_bytes for block in self.blocks)
+
+    def upload(self, backend: Backend) -> list[Buffer]:
+        return [
+            buffer
+            for x in self.blocks
+            for buffer in (*x.matrix.upload(backend), *map(backend.upload, (x.places, x.copies)))
+        ]
+
+    def product(
+        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
+    ) -> list[Launch]:
+        each, launches = len(uploaded) // len(self.blocks), []
+        for i, block in enumerate(self.blocks):
+            *arrays, places, records = uploaded[i * each : (i + 1) * each]
+            count, words = block.copies.shape
+            copies = (count, records, words - Block.HEAD, places)
+            launches += _sums(block.matrix, arrays, result, vector, scratch, copies)
+        return launches
+
+
+def _sums(
+    matrix: SparseMatrix,
+    uploaded: list[Buffer],
+    result: Buffer,
+    vector: Scalars,
+    scratch: Buffer,
+    copies: tuple[int, Buffer | None, int, Buffer | None] = (1, None, 0, None),
+) -> list[Launch]:
+    """`copies` are their count, their records, the columns that a record gives, and the places."""
+    (count, records, given, places), chunks = copies, matrix.term_count // CHUNK_TERMS
+    chunk_sums = scratch.part(0, count * matrix.scratch_bytes)
+    operands = (*uploaded, matrix.rows, chunks, records, given, *vector, chunk_sums)
+    return [
+        Launch("sum_chunks", matrix.curve, count * chunks, *operands),
+        Launch("sum_rows", matrix.curve, count * matrix.rows, *operands, places, result),
+    ]

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,18 @@ class Buffer:
 
 Argument = Buffer | int | None
 """A Buffer is passed as a pointer, and None as a null pointer."""
+
+
+class Scalars(NamedTuple):
+    """Scalars as a kernel takes them: the fields of `Scalars` in `native/ops/scalars.hpp`."""
+
+    values: Buffer
+    groups: Buffer | None = None
+    """Only a packed witness has these."""
+    first: int = 0
+
+    def rest(self, offset: int) -> "Scalars":
+        return self._replace(first=self.first + offset)
 
 
 class Launch:

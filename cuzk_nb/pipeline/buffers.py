@@ -1,15 +1,19 @@
 """The host's witness buffers, which are kept between proofs because pinning one takes time."""
 
-import numpy as np
-
-from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS
+from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.kernels.backend import Backend
-from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.steps import Buffer, Words
+from cuzk_nb.witness.values import Witness
+
+_LEAST_PINNED_BYTES = 8 << 20
 
 
 class HostBuffer:
-    """Room for one partition's witness, and for a, b and c if the host computes them."""
+    """Room for a, b and c if the host computes them, and then for one partition's witness.
+
+    Budgets count it as `nbytes`, which is 32 for each value. Most witnesses fill little of that,
+    and only the part that is filled or pinned takes memory.
+    """
 
     def __init__(self, nbytes: int) -> None:
         self.nbytes = nbytes
@@ -19,7 +23,7 @@ class HostBuffer:
     @property
     def words(self) -> Words:
         if self._words is None:
-            self._words = pages((self.nbytes // SCALAR_BYTES, SCALAR_WORDS), np.uint64)
+            self._words = Witness.new_room(self.nbytes // SCALAR_BYTES)
         return self._words
 
     @property
@@ -30,8 +34,19 @@ class HostBuffer:
     def was_refused_a_pin(self) -> bool:
         return self._pinned is not None and self._pinned.is_pageable
 
-    def pin(self, backend: Backend) -> None:
-        self._pinned = backend.pin(self.words)
+    def needs_pin(self, filled: int) -> bool:
+        return self._pinned is None or self._pinned.nbytes < filled
+
+    def pin(self, backend: Backend, filled: int) -> None:
+        """Pins the bytes that are filled, and some more for later witnesses.
+
+        A pin cannot grow, so what was pinned before moves to new pages.
+        """
+        if self._pinned is not None:
+            old, self._words = self.words[: filled // SCALAR_BYTES], None
+            self.words[: len(old)] = old
+        wanted = max(_LEAST_PINNED_BYTES, filled + filled // 4)
+        self._pinned = backend.pin(self.words[: wanted // SCALAR_BYTES])
 
     def buffer(self) -> Buffer:
         return self._pinned or Buffer.of(self.words)

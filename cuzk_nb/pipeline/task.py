@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from cuzk_nb.circuits.statement import Statement
+from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16 import host_stages
@@ -89,7 +90,8 @@ class Task(Ticket):
                 library.stop_if_cancelled()
                 check_fits(key, statement)
                 assert self.buffer is not None
-                self.witness = statement.synthesize(self.buffer.words[: key.wires], key.curve)
+                room = self.buffer.words[self.buffer.nbytes // SCALAR_BYTES - key.wires :]
+                self.witness = statement.synthesize(room, key.curve)
             for note in self.witness.notes:
                 order.recorder.note(note)
             self._public = self.witness.public(key.public_count)
@@ -100,14 +102,15 @@ class Task(Ticket):
 
     def _ready_for_upload(self, buffer: HostBuffer, witness: Witness, spans: list[Span]) -> None:
         order, key = self.order, self.order.key
+        vector_bytes = buffer.nbytes - key.wires * SCALAR_BYTES
         if "evaluate" in order.placement.host_stages:
             with timing(spans, "evaluate", "synthesis"):
-                launches = host_stages.evaluate(key, witness, buffer.words[key.wires :])
-                library.run(launches, order.tuning.threads)
+                abc = buffer.words[: vector_bytes // SCALAR_BYTES]
+                library.run(host_stages.evaluate(key, witness, abc), order.tuning.threads)
         pins = order.placement.pins_witness and order.backend.has_own_memory
-        if pins and not buffer.has_tried_pin:
+        if pins and buffer.needs_pin(filled := vector_bytes + witness.nbytes):
             with timing(spans, "pin", "load"):
-                buffer.pin(order.backend)
+                buffer.pin(order.backend, filled)
         if buffer.was_refused_a_pin:
             order.recorder.note(PIN_REFUSED)
 

@@ -21,7 +21,6 @@ from cuzk_nb.pipeline.task import Order, Task
 from cuzk_nb.pipeline.tuning import Tuning, on_cpu, plain_values
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import size_text
-from cuzk_nb.witness.values import Witness
 
 _HOST_SHARE = 0.8
 """Without `host_memory`, witnesses may take this share of what is available."""
@@ -68,7 +67,7 @@ class Tenant:
             tuning, idle = on_cpu(tuning)
             if idle:
                 recorder.note(f"no effect on the CPU backend: {', '.join(idle)}")
-        nbytes = Witness.most_bytes(key.wires)
+        nbytes = key.wires * SCALAR_BYTES
         if "evaluate" in tuning.host_stages:
             nbytes += 3 * key.domain_size * SCALAR_BYTES
         limits = self._limits(tuning, nbytes)

@@ -39,10 +39,10 @@ class Outcome(NamedTuple):
 class Program:
     """It starts empty, and a front end adds its routines. After that, any threads may run it."""
 
-    def __init__(self, curve: Curve) -> None:
+    def __init__(self, curve: Curve, wires: int = 0) -> None:
         handle = np.zeros(1, np.uint64)
         library.call("new_program", curve, 1, handle)
-        self.curve, self._handle = curve, int(handle[0])
+        self.curve, self.wires, self._handle = curve, wires, int(handle[0])
         self.wire_map: WireMap | None = None
         free = [Launch("free_program", curve, 1, self._handle)]
         weakref.finalize(self, library.run, free, cancellable=False).atexit = False
@@ -53,15 +53,16 @@ class Program:
 
     def run(self, inputs: Words, target: Words, log: NDArray[np.uint8] | None = None) -> Outcome:
         """Makes the witness in `target`. A program that logs needs room for that in `log`."""
-        wires = self.wire_map
-        kinds = np.zeros(len(wires.wire_of_signal if wires else target), np.uint8)
-        maps = (wires.wire_of_signal, wires.signal_of_wire) if wires else (None, None)
-        outcome, room = np.zeros(3, np.uint64), 0 if log is None else len(log)
+        wires, wire_map = self.wires, self.wire_map
+        kinds = np.zeros(len(wire_map.wire_of_signal) if wire_map else wires, np.uint8)
+        maps = (wire_map.wire_of_signal, wire_map.signal_of_wire) if wire_map else (None, None)
+        outcome, log_room = np.zeros(3, np.uint64), 0 if log is None else len(log)
+        parts = Witness.parts(target, wires)
         self.call(
-            "run_program", len(target), inputs, target, kinds, len(kinds), *maps, log, room, outcome
+            "run_program", wires, inputs, *parts, kinds, len(kinds), *maps, log, log_room, outcome
         )
         has_failed, wide_count, log_bytes = outcome.tolist()
-        return Outcome(Witness(target, wide_count), bool(has_failed), log_bytes)
+        return Outcome(Witness(self.curve, wires, target, wide_count), bool(has_failed), log_bytes)
 
     def routines(self) -> NDArray[np.uint8]:
         """Returns the routines as bytes, which only this build of the library can restore."""

@@ -1,22 +1,30 @@
-"""A witness, as synthesis hands it to the prover."""
+"""A witness, as synthesis hands it to the prover. `native/ops/scalars.hpp` gives its form."""
 
 from dataclasses import dataclass
 
-from cuzk_nb.curves import SCALAR_BYTES
+import numpy as np
+from numpy.typing import NDArray
+
+from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.errors import InputError
+from cuzk_nb.kernels import library
+from cuzk_nb.kernels.constants import GROUP_BYTES, GROUP_WIRES
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints
-from cuzk_nb.kernels.steps import Words
+from cuzk_nb.kernels.steps import Buffer, Scalars, Words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Witness:
     """A checked value for every wire: the constant 1, the public signals, and then the rest.
 
-    Only the code that feeds kernels reads `words`. All other code asks for the size, the count of
-    wide values or the public signals, and so does not depend on how the values are stored.
+    Zeros and ones take half a byte each, and only the other values take their 32 bytes.
     """
 
-    words: Words
-    """The values in plain little-endian form, with shape (wires, 4)."""
+    curve: Curve
+    wires: int
+    room: Words
+    """An array of `most_bytes`. The witness fills its first `nbytes`."""
     wide_count: int
     """Exactly how many values are above one. Zeros and ones cost an MSM almost nothing."""
     notes: tuple[str, ...] = ()
@@ -25,12 +33,80 @@ class Witness:
     @staticmethod
     def most_bytes(wires: int) -> int:
         """Returns the room that synthesis needs for any witness of this many wires."""
-        return wires * SCALAR_BYTES
+        return (_rows_of_groups(wires) + wires) * SCALAR_BYTES
+
+    @staticmethod
+    def new_room(wires: int) -> Words:
+        """Returns such room. The part that a witness does not fill takes no memory."""
+        return pages((_rows_of_groups(wires) + wires, SCALAR_WORDS), np.uint64)
+
+    @staticmethod
+    def parts(room: Words, wires: int) -> tuple[Words, Words]:
+        """Splits the room into the part for the groups and the part for the wide values."""
+        assert room.nbytes >= Witness.most_bytes(wires)
+        return room[: _rows_of_groups(wires)], room[_rows_of_groups(wires) :]
+
+    @staticmethod
+    def scalars_in(buffer: Buffer, wires: int) -> Scalars:
+        """Describes a buffer that holds such a witness, for the kernels that read it."""
+        size = _rows_of_groups(wires) * SCALAR_BYTES
+        return Scalars(buffer.rest(size), buffer.part(0, size))
 
     @property
     def nbytes(self) -> int:
-        return self.words.nbytes
+        return (_rows_of_groups(self.wires) + self.wide_count) * SCALAR_BYTES
+
+    @property
+    def scalars(self) -> Scalars:
+        return self.scalars_in(Buffer.of(self.room), self.wires)
+
+    def values(self, first: int = 0, end: int | None = None) -> Words:
+        """Returns the values of these wires in plain little-endian form, with shape (count, 4)."""
+        count = min(self.wires, self.wires if end is None else end) - first
+        values = np.empty((count, SCALAR_WORDS), np.uint64)
+        groups, wide_values = self.parts(self.room, self.wires)
+        library.call("unpack_scalars", self.curve, count, values, wide_values, groups, first)
+        return values
 
     def public(self, count: int) -> list[int]:
         """Returns the public signals of a circuit that has `count` of them."""
-        return to_ints(self.words[1 : 1 + count])
+        return to_ints(self.values(1, 1 + count))
+
+
+class Packer:
+    """Checks plain values and packs them into a witness. Several threads may add at once."""
+
+    def __init__(self, curve: Curve, wires: int, room: Words) -> None:
+        self._curve, self._wires, self._room = curve, wires, room
+        self._wide_count = np.zeros(1, np.uint64)
+
+    def add(self, first: int, data: NDArray[np.uint8]) -> None:
+        """Adds values from any address, for the wires from a multiple of GROUP_WIRES on."""
+        count, (groups, wide_values) = (
+            len(data) // SCALAR_BYTES,
+            Witness.parts(self._room, self._wires),
+        )
+        assert first % GROUP_WIRES == 0 and first + count <= self._wires
+        arguments = (
+            groups.reshape(-1)[first // GROUP_WIRES :],
+            wide_values,
+            data,
+            self._wide_count,
+        )
+        if (
+            bad := library.first_invalid("pack_scalars", self._curve, count, *arguments)
+        ) is not None:
+            raise InputError(
+                f"wire {first + bad} is outside the field of {self._curve}, 0 to r - 1"
+            )
+
+    def witness(self) -> Witness:
+        witness = Witness(self._curve, self._wires, self._room, int(self._wide_count[0]))
+        if witness.values(0, 1).tolist() != [[1, 0, 0, 0]]:
+            raise InputError("wire 0 is not the constant 1 that starts a witness")
+        return witness
+
+
+def _rows_of_groups(wires: int) -> int:
+    """The groups are padded to whole rows of 32 bytes, so that the wide values are aligned."""
+    return -(-wires // (GROUP_WIRES * SCALAR_BYTES // GROUP_BYTES))

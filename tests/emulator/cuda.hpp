@@ -99,6 +99,7 @@ inline unsigned __shfl_sync(unsigned, unsigned value, unsigned lane) {
   return emulator::exchange(value, [&](const unsigned* lanes) { return lanes[lane]; });
 }
 
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __clz(unsigned x) { return x ? __builtin_clz(x) : 32; }
 
 inline unsigned atomicAdd(unsigned* target, unsigned value) { return (*target += value) - value; }

@@ -57,7 +57,7 @@ class CompiledGenerator:
         layout = Layout(*words.tolist())
         self.wires, self.input_count = layout.wire_count, layout.input_count
         self._logs = bool(layout.logs)
-        self._program.wire_map = self._wire_map(layout)
+        self._program.wires, self._program.wire_map = self.wires, self._wire_map(layout)
         self._places, self._first_input = self._inputs(layout)
         program_cache.fill(self._program, code, self._trace)
 

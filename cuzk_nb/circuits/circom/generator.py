@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cuzk_nb.circuits.circom.compiled import CompiledGenerator, NotCompiled
 from cuzk_nb.circuits.circom.named_inputs import DeclaredInputs
-from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.witness.values import Witness
 
@@ -66,9 +65,9 @@ class Generator:
     def synthesize(self, inputs: Mapping[str, Words], target: Words) -> Witness:
         if self.compiled and (witness := self.compiled.run(inputs, target)):
             return witness
-        self.reference().run(lambda machine: machine.run(inputs, target))
-        # This checks that the values are in the field, and counts the wide ones.
-        witness = GivenValues.from_values(target).synthesize(target, self.curve)
+        witness = self.reference().run(
+            lambda machine: machine.run(inputs, self.curve, self.wires, target)
+        )
         note = f"the witness generator ran in wasmtime, which is slow, because {self._reason}"
         return replace(witness, notes=(note,))
 

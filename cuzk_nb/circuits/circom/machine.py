@@ -22,6 +22,7 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
+from cuzk_nb.witness.values import Packer, Witness
 
 MAX_MEMORY = 1 << 32
 """The most bytes that a module can use, since circom's addresses have 32 bits."""
@@ -162,8 +163,8 @@ class Machine:
             return self._old_places.get(name_hash(name), Place(0, 0)).size
         return max(self.call("getInputSignalSize", *_hash_halves(name)), 0)
 
-    def run(self, inputs: Mapping[str, Words], witness: Words) -> None:
-        """Fills in the witness. `inputs` must be complete, as the last one starts the circuit."""
+    def run(self, inputs: Mapping[str, Words], curve: Curve, wires: int, target: Words) -> Witness:
+        """Makes the witness. `inputs` must be complete, as the last one starts the circuit."""
         memory = self._loops["memory"].get_buffer_ptr(self.store)
         window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
         self.has_run = True
@@ -176,10 +177,12 @@ class Machine:
                     self._loops["set_inputs"](self.store, *_hash_halves(name), first, len(part))
         finally:  # An old module goes on after it has failed, and may then trap.
             self._messages.raise_if_failed()
-        for first in range(0, len(witness), _VALUES_AT_ONCE):
-            part = witness[first : first + _VALUES_AT_ONCE]
-            self._loops["get_wires"](self.store, first, len(part))
-            part[:] = window[: len(part)]
+        packer = Packer(curve, wires, target)
+        for first in range(0, wires, _VALUES_AT_ONCE):
+            count = min(_VALUES_AT_ONCE, wires - first)
+            self._loops["get_wires"](self.store, first, count)
+            packer.add(first, window[:count].reshape(-1).view(np.uint8))
+        return packer.witness()
 
     def _exports(self, name: str) -> bool:
         return self._circuit.get(name) is not None

@@ -11,7 +11,7 @@ from cuzk_nb.circuits.inputs import field_elements
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.kernels.scalars import to_ints, to_words
+from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.witness.values import Witness
 
@@ -90,7 +90,7 @@ class WasmStatement(Statement):
     def public(self) -> list[int]:
         """The outputs and the public inputs, computed without proving."""
         count = self._public_count()
-        return to_ints(self.values(self.curve)[1 : 1 + count])
+        return self.witness(self.curve).public(count)
 
     def note_public_count(self, count: int, key_name: str) -> None:
         self._public_count_by_key = {f"the key {key_name}": count}

@@ -55,5 +55,5 @@ class _CpuMsm(MsmPlan):
         self.msm, self.slice_points, self.scratch_bytes, self.sums = msm, msm.count, 0, 1
 
     def steps(self, first: int, points: Buffer, buffers: MsmBuffers) -> list[Step]:
-        arguments = (buffers.sums, points, buffers.scalars, buffers.indices)
+        arguments = (buffers.sums, points, *buffers.scalars, buffers.indices)
         return [Launch("msm", self.msm.group, self.msm.count, *arguments)]

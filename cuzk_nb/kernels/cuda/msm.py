@@ -4,7 +4,6 @@ The kernels are in `native/gpu`: `sort.cu`, `batch_add.cu` and `buckets.cu`, in 
 launch depends on a value that the device computes, so a plan can be captured as a graph.
 """
 
-from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits, MsmPlan
 from cuzk_nb.kernels.constants import PIECE_BYTES, STAGED_ENTRIES
 from cuzk_nb.kernels.cuda.modules import SCALAR_BLOCK
@@ -42,7 +41,7 @@ class GpuMsm(MsmPlan):
         """Sorts a slice's digits by bucket. The levels write to two lists in turn."""
         scalars, indices = buffers.scalars, buffers.indices
         if indices is None:
-            scalars = scalars.part(first * SCALAR_BYTES, count * SCALAR_BYTES)
+            scalars = scalars.rest(first)
         else:
             indices = indices.part(4 * first, 4 * count)
         curve, table, shifts = self.msm.group.curve, self.msm.table, self.windows.shifts(pass_)
@@ -52,7 +51,7 @@ class GpuMsm(MsmPlan):
             max(1, STAGED_ENTRIES * self.msm.count // expected // SCALAR_BLOCK) * SCALAR_BLOCK
         )
         shape = (pass_.first_bit, pass_.c, pass_.windows, table.copies, table.bits)
-        source: tuple[Argument, ...] = (scalars, indices, count, per_block, *shape)
+        source: tuple[Argument, ...] = (*scalars, indices, count, per_block, *shape)
         name, blocks, launches = "digits", -(-count // per_block), []
         for level, shift in enumerate(shifts):
             counters = parts[f"bins {shift}"]

@@ -9,6 +9,7 @@
 #include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
 #include "math/digits.hpp"
+#include "ops/scalars.hpp"
 
 template <class G>
 struct Msm {
@@ -17,7 +18,7 @@ struct Msm {
 
   Point* result;
   const AffineOf<G>* points;
-  const Scalar* scalars;
+  Scalars<Scalar> scalars;
   const u32* indices;  // point i takes scalars[indices[i]], or scalars[i] if this is null
 
   void operator()(u64 count, unsigned threads) const {
@@ -53,7 +54,7 @@ struct Msm {
       Sums ones(1);
       Terms found;
       for (u64 i = first + from; i < first + to; ++i) {
-        const Scalar& k = scalars[indices ? indices[i] : i];
+        const Scalar k = scalars[indices ? indices[i] : i];
         if (k.is_zero() || points[i].is_infinity()) continue;
         if (k == Scalar::plain(1)) {
           ones.add(0, points[i]);

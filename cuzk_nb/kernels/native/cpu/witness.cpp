@@ -240,9 +240,8 @@ struct RunProgram {
     };
     run.from_inputs(inputs);
     // An index that depends on an input can reach a signal that another template assigns too.
-    if (program.circuit && output.count_assigned() != run.assignment_count) run.failed = true;
-    const witness::ThreadLoan helpers(threads - 1, threads - 1);
-    *outcome = {run.failed, output.finish(wires, 1 + helpers.count), log.size};
+    if (program.circuit && output.count_assigned() != run.assignment_count()) run.failed = true;
+    *outcome = {run.failed, run.finish(wires), log.size};
   }
 };
 

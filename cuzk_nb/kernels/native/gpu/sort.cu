@@ -8,6 +8,7 @@
 #include "gpu/entries.cuh"
 #include "gpu/kernel.cuh"
 #include "math/digits.hpp"
+#include "ops/scalars.hpp"
 
 using Fr = ScalarField<Over>;
 
@@ -70,7 +71,7 @@ struct Level {
 // 2^(t·copy_bits) times the first, and takes the same windows that many bits higher.
 template <bool SCATTER>
 struct SortDigits {
-  const Fr* scalars;
+  Scalars<Fr> scalars;
   const u32* indices;  // point i takes scalars[indices[i]], or scalars[i] if this is null
   u64 count, per_block, first_bit, c, windows, copies, copy_bits;
   Level level;

@@ -24,6 +24,7 @@ constexpr u32 LANES = CUZK_BLOCK;  // threads that share one CUZK_SHARED variabl
 
 CUZK_FN void sync_lanes() { __syncthreads(); }
 CUZK_FN int leading_zeros(u32 x) { return __clz(x); }
+CUZK_FN u32 count_ones(u32 x) { return __popc(x); }
 CUZK_FN void atomic_min(u64* target, u64 value) { atomicMin(target, value); }
 
 #else
@@ -44,6 +45,12 @@ constexpr u32 LANES = 1;
 
 inline void sync_lanes() {}
 inline int leading_zeros(u32 x) { return x ? __builtin_clz(x) : 32; }
+// The builtin is a call, since not every x86-64 has the instruction.
+inline u32 count_ones(u32 x) {
+  x -= x >> 1 & 0x55555555;
+  x = (x & 0x33333333) + (x >> 2 & 0x33333333);
+  return ((x + (x >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24;
+}
 inline void atomic_min(u64* target, u64 value) {
   u64 seen = __atomic_load_n(target, __ATOMIC_RELAXED);
   while (value < seen && !__atomic_compare_exchange_n(target, &seen, value, true, __ATOMIC_RELAXED,

@@ -2,9 +2,11 @@
 //
 // One item sums one row. So that a long row cannot hold up the rest, each aligned chunk of terms
 // that lies within a single row is first summed by an item of its own.
+//
+// A sub-circuit's rows are stored once, and summed for each of its copies in the circuit.
 #pragma once
 #include "constants.hpp"
-#include "math/field.hpp"
+#include "ops/scalars.hpp"
 
 struct alignas(8) Term {
   u32 wire;
@@ -23,32 +25,41 @@ struct RowProduct {
   const u32* starts;  // row i has terms [starts[i], starts[i + 1])
   const Term* terms;
   const Fr* dictionary;
-  const Fr* witness;
+  u64 rows, chunks;  // of one copy
+  // A record for each copy, as `Block` in sparse.py gives it; null for a matrix that is used as it
+  // is.
+  const u32* copies;
+  u64 given_wires;
+  Scalars<Fr> witness;
   Fr* chunk_sums;
 
-  CUZK_FN Fr plus_term(const Fr& sum, u64 t) const {
+  CUZK_FN const u32* record_of(u32 copy) const { return copies + copy * (2 + given_wires); }
+
+  CUZK_FN Fr plus_term(const Fr& sum, u64 t, u32 copy) const {
     const Term term = terms[t];
-    return term.added_to(sum, Fr(witness[term.wire]), dictionary);
+    u32 wire = term.wire;
+    if (copies) wire = wire < given_wires ? record_of(copy)[2 + wire] : wire + record_of(copy)[1];
+    return term.added_to(sum, witness[wire], dictionary);
   }
 };
 
 template <class Fr>
 struct SumChunks {
   RowProduct<Fr> product;
-  u64 rows;
 
-  CUZK_FN void operator()(u64 chunk) const {
-    const u64 first = chunk * CHUNK_TERMS, end = first + CHUNK_TERMS;
+  CUZK_FN void operator()(u64 item) const {
+    const u32 copy = product.copies ? u32(item) / u32(product.chunks) : 0;
+    const u64 first = (item - copy * product.chunks) * CHUNK_TERMS, end = first + CHUNK_TERMS;
     if (end_of_row_with(first) < end) return;
     Fr sum = Fr::zero();
     CUZK_ROLLED
-    for (u64 t = first; t < end; ++t) sum = product.plus_term(sum, t);
-    product.chunk_sums[chunk] = sum;
+    for (u64 t = first; t < end; ++t) sum = product.plus_term(sum, t, copy);
+    product.chunk_sums[item] = sum;
   }
 
  private:
   CUZK_FN u32 end_of_row_with(u64 term) const {
-    u32 low = 0, high = rows;  // starts[low] <= term < starts[high]
+    u32 low = 0, high = product.rows;  // starts[low] <= term < starts[high]
     while (high - low > 1) {
       const u32 middle = (low + high) / 2;
       (product.starts[middle] <= term ? low : high) = middle;
@@ -60,19 +71,21 @@ struct SumChunks {
 template <class Fr>
 struct SumRows {
   RowProduct<Fr> product;
+  const u32* places;  // where each row lies after its copy's first row
   Fr* sums;
 
-  CUZK_FN void operator()(u64 row) const {
-    const u64 end = product.starts[row + 1];
+  CUZK_FN void operator()(u64 item) const {
+    const u32 copy = product.copies ? u32(item) / u32(product.rows) : 0;
+    const u64 row = item - copy * product.rows, end = product.starts[row + 1];
     Fr sum = Fr::zero();
     for (u64 t = product.starts[row]; t < end;) {
       if (t % CHUNK_TERMS == 0 && t + CHUNK_TERMS <= end) {
-        sum = sum + Fr(product.chunk_sums[t / CHUNK_TERMS]);
+        sum = sum + Fr(product.chunk_sums[copy * product.chunks + t / CHUNK_TERMS]);
         t += CHUNK_TERMS;
       } else {
-        sum = product.plus_term(sum, t++);
+        sum = product.plus_term(sum, t++, copy);
       }
     }
-    sums[row] = sum;
+    sums[product.copies ? product.record_of(copy)[0] + places[row] : row] = sum;
   }
 };

@@ -72,20 +72,35 @@ struct Run {
   const unsigned cores;
   MakeInterpreter make_interpreter;
   std::atomic<bool> failed{false};
-  std::atomic<u64> assignment_count{0};
   std::mutex lending;
   std::vector<std::unique_ptr<Runner<Fr>>> idle_runners;
 
   void from_inputs(const Fr* inputs) {
     const ThreadLoan own_thread(1, ~0u);
-    Runner<Fr> runner(*this);
+    auto own = std::make_unique<Runner<Fr>>(*this);
+    Runner<Fr>& runner = *own;
     Frame<Fr>& frame = runner.frame_of(routines.size() - 1);
     for (u32 i = 0; i < frame.routine->argument_count; ++i) {
       const u32 slot = frame.argument_slot(i);
       frame.words[slot] = Arithmetic<Fr>::narrow(inputs[i], &frame.wides[slot]);
     }
     runner.execute(frame, 0);
-    runner.report();
+    idle_runners.push_back(std::move(own));
+  }
+
+  u64 assignment_count() const {
+    u64 count = 0;
+    for (const auto& runner : idle_runners) count += runner->assignment_count;
+    return count;
+  }
+
+  // Packs the witness, and returns its number of wide values.
+  u64 finish(u64 wires) const {
+    const ThreadLoan threads(cores, cores);
+    const u64 wide_count = output.write_groups(wires, threads.count);
+    parallel_for(idle_runners.size(), 1, wide_count >> 16 ? threads.count : 1,
+                 [this](u64 i, u64) { output.write_values(idle_runners[i]->wide_wires); });
+    return wide_count;
   }
 };
 
@@ -96,6 +111,8 @@ class Runner {
 
  public:
   Run<Fr>& run;
+  WideWires<Fr> wide_wires;
+  u64 assignment_count = 0;
 
   explicit Runner(Run<Fr>& run) : run(run), frames(run.routines.size()) {}
 
@@ -120,9 +137,7 @@ class Runner {
 
   void assign(u64 signal, const Value<Fr>& value) {
     ++assignment_count;
-    if (signal >= run.output.signal_count || !run.output.assign(signal, value.word, &value.wide)) {
-      run.failed = true;
-    }
+    if (!run.output.assign(signal, value.word, &value.wide, wide_wires)) run.failed = true;
   }
 
   void give_no_results(Frame<Fr>& frame) {
@@ -136,8 +151,6 @@ class Runner {
     steps_since_look = 0;
     stop_if_cancelled();
   }
-
-  void report() { run.assignment_count += std::exchange(assignment_count, 0); }
 
  private:
   // These keep the native stack small. Python's sub-circuits nest at most 200 deep.
@@ -196,8 +209,7 @@ class Runner {
     const Fr* const wides = frame.wides.get();
     bool is_valid = true;
     for (const auto [offset, slot] : assignments) {
-      const u64 signal = first_signal + offset;
-      is_valid &= signal < output.signal_count && output.assign(signal, words[slot], wides + slot);
+      is_valid &= output.assign(first_signal + offset, words[slot], wides + slot, wide_wires);
     }
     if (!is_valid) run.failed = true;
     assignment_count += assignments.size();
@@ -228,7 +240,6 @@ class Runner {
       std::unique_ptr<Runner> runner = borrow_runner();
       runner->depth = depth;
       for (u64 i = first; i < end; ++i) runner->call(caller, calls[i], first_signal);
-      runner->report();
       const std::lock_guard<std::mutex> held(run.lending);
       run.idle_runners.push_back(std::move(runner));
     });
@@ -244,7 +255,7 @@ class Runner {
 
   std::vector<Frame<Fr>> frames;
   u32 depth = 0;
-  u64 steps_since_look = 0, assignment_count = 0;
+  u64 steps_since_look = 0;
 };
 
 }  // namespace witness
