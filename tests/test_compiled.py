@@ -102,8 +102,8 @@ def test_every_operator_on_edge_and_random_values(curve, rng):
 def test_branches_loops_recursion_and_indices_that_depend_on_inputs(rng):
     circuit = cz.load_wasm(CONTROL_FLOW)
     interpreted = {name.split("_")[0] for name in circuit.generator.compiled.interpreted()}
-    assert {"gcd", "rotated", "Choice", "Magnitude"} <= interpreted
-    assert not interpreted & {"around", "Powers", "Long", "ControlFlow"}
+    assert {"gcd", "rotated", "Choice", "Magnitude", "Quotient"} <= interpreted
+    assert not interpreted & {"around", "Powers", "Long", "Merged", "ControlFlow"}
     for _ in range(40 * ROUNDS):
         values = [draw(rng, BN254.r) for _ in range(5)]
         places = {"place": rng.randrange(3), "pick": rng.randrange(3)}
@@ -113,6 +113,7 @@ def test_branches_loops_recursion_and_indices_that_depend_on_inputs(rng):
 @pytest.mark.parametrize(
     ("change", "has_witness"),
     [
+        ({"x": 0}, True),
         ({"mode": 1, "x": 99}, True),
         ({"mode": 1, "x": 100}, False),
         ({"mode": 2, "x": 7}, True),

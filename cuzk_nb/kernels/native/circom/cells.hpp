@@ -27,51 +27,53 @@ class Cells {
   // A cell that nothing has set holds this. It may be copied, but any other use gets stuck.
   static inline const Cell UNSET{INVALID, {}};
 
-  std::vector<Cell> results;
   std::vector<u32> assigned_signals;  // those that the steps themselves have set
 
-  explicit Cells(const Code<Fr>& code) : code(code) {}
+  explicit Cells(const Code<Fr>& code) : code(code) {
+    ranges[u64(Region::CONSTANTS)] = {code.constants.data(), code.constants.size()};
+  }
 
   void clear() {
     for (const u32 index : set_signals) signal(index).word = INVALID;
     set_signals.clear();
     assigned_signals.clear();
-    results.assign(1, UNSET);
-    stack_size = 0;
+    make_results(0);
+    set_stack_size(0);
     children.clear();
     own = {start_of(Region::STACK), start_of(Region::CHILDREN), 0, start_of(Region::SIGNALS)};
   }
 
-  __attribute__((always_inline)) const Cell& read(u64 address) const {
+  // Returns a cell of the stack, the constants or the results. Null means that it is elsewhere.
+  __attribute__((always_inline)) const Cell* at_hand(u64 address) const {
+    const Range& range = ranges[address >> REGION_SHIFT];
     const u64 index = offset_of(address) / CELL_BYTES;
-    switch (region_of(address)) {
-      case Region::STACK:
-        return index < stack_size ? stack[index] : UNSET;
-      case Region::CONSTANTS:
-        return index < code.constants.size() ? code.constants[index] : UNSET;
-      case Region::SIGNALS:
-        return read_signal(index);
-      case Region::RESULTS:
-        return index < results.size() ? results[index] : UNSET;
-      default:
-        return UNSET;
-    }
+    return index < range.size ? range.first + index : nullptr;
+  }
+
+  const Cell& read(u64 address) const {
+    if (region_of(address) == Region::SIGNALS) return read_signal(offset_of(address) / CELL_BYTES);
+    return at_hand(address) ? *at_hand(address) : UNSET;
   }
 
   // Returns a cell that is about to be set. Cells that were read before may have moved.
   __attribute__((always_inline)) Cell& target(u64 address) {
-    const u64 index = offset_of(address) / CELL_BYTES;
-    if (region_of(address) != Region::STACK) return target_outside_stack(region_of(address), index);
-    if (index >= stack_size) grow_stack(index + 1);
-    return stack[index];
+    const u64 index = (address - start_of(Region::STACK)) / CELL_BYTES;
+    return index < stack_size() ? stack[index] : target_elsewhere(address);
   }
 
   // Returns `count` cells of the stack from this address on, or null for another region.
   Cell* in_stack(u64 address, u64 count) {
     if (region_of(address) != Region::STACK) return nullptr;
     const u64 index = offset_of(address) / CELL_BYTES;
-    if (index + count > stack_size) grow_stack(index + count);
+    if (index + count > stack_size()) grow_stack(index + count);
     return stack.data() + index;
+  }
+
+  // Returns the cells for a function's results, which follow the spare cell.
+  Cell* make_results(u64 count) {
+    results.assign(1 + count, UNSET);
+    ranges[u64(Region::RESULTS)] = {results.data(), results.size()};
+    return results.data() + 1;
   }
 
   const Cell& read_signal(u64 index) const {
@@ -88,9 +90,9 @@ class Cells {
 
   // The cells above the stack pointer are a function's arguments, until it has reserved its frame.
   std::vector<Cell> arguments() const {
-    return {stack.begin() + first_free_cell(), stack.begin() + stack_size};
+    return {stack.begin() + first_free_cell(), stack.begin() + stack_size()};
   }
-  void forget_above_stack_pointer() { stack_size = first_free_cell(); }
+  void forget_above_stack_pointer() { set_stack_size(first_free_cell()); }
 
   u64 load(u64 address) {
     if (region_of(address) != Region::STATIC) return word(address);
@@ -111,9 +113,14 @@ class Cells {
   static constexpr u64 MOST_SIGNALS = (u64(1) << 32) / CELL_BYTES;  // what the module could hold
   static constexpr u64 MOST_STACK_CELLS = 1 << 22, MOST_WORDS = 1 << 24;
 
+  struct Range {
+    const Cell* first;
+    u64 size;
+  };
+
   using Page = std::array<Cell, PAGE_CELLS>;
 
-  u64 first_free_cell() const { return std::min(stack_size, offset_of(own[0]) / CELL_BYTES); }
+  u64 first_free_cell() const { return std::min(stack_size(), offset_of(own[0]) / CELL_BYTES); }
 
   // A template touches only the inputs and outputs of its components, so the signals are paged.
   Cell& signal(u64 index) {
@@ -123,25 +130,32 @@ class Cells {
     return (*page)[index % PAGE_CELLS];
   }
 
-  Cell& target_outside_stack(Region region, u64 index) {
-    if (region == Region::SIGNALS) {
+  __attribute__((noinline)) Cell& target_elsewhere(u64 address) {
+    const u64 index = offset_of(address) / CELL_BYTES;
+    if (region_of(address) == Region::STACK) return *in_stack(address, 1);
+    if (region_of(address) == Region::SIGNALS) {
       Cell& cell = new_signal(index);
       assigned_signals.push_back(index);
       return cell;
     }
-    need(region == Region::RESULTS && index < results.size());
+    need(region_of(address) == Region::RESULTS && index < results.size());
     return results[index];
   }
+
+  // The cells from here on count as unset.
+  u64 stack_size() const { return ranges[u64(Region::STACK)].size; }
+  void set_stack_size(u64 size) { ranges[u64(Region::STACK)] = {stack.data(), size}; }
 
   void grow_stack(u64 size) {
     need(size <= MOST_STACK_CELLS);
     if (size > stack.size()) stack.resize(size);
-    for (; stack_size < size; ++stack_size) stack[stack_size].word = INVALID;
+    for (u64 i = stack_size(); i < size; ++i) stack[i].word = INVALID;
+    set_stack_size(size);
   }
 
   const Code<Fr>& code;
-  std::vector<Cell> stack;
-  u64 stack_size = 0;  // The cells from here on count as unset.
+  std::array<Range, 1 << (64 - REGION_SHIFT)> ranges{};  // by region
+  std::vector<Cell> stack, results;
   std::vector<std::unique_ptr<Page>> pages;
   std::vector<u32> set_signals;
   std::vector<u64> own, children;

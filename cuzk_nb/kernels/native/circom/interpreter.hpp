@@ -53,14 +53,14 @@ class Interpreter : public witness::Interpreter<Fr>, Walker<Fr> {
   void run_function(Frame& frame) {
     const Routine<Fr>& routine = *frame.routine;
     const u32 results = routine.result_count, arguments = routine.argument_count - results;
-    cells.results.resize(1 + results);
-    for (u32 i = 0; i < results; ++i) take(cells.results[1 + i], frame, i);
+    Cell* const returned = cells.make_results(results);
+    for (u32 i = 0; i < results; ++i) take(returned[i], frame, i);
     Cell* const stack = cells.in_stack(start_of(Region::STACK), arguments);
     for (u32 i = 0; i < arguments; ++i) take(stack[i], frame, results + i);
     this->start(routine.function, SPARE_CELL + CELL_BYTES, results);
     this->walk();
     for (u32 i = 0; i < results; ++i) {
-      frame.set(routine.results[i], cells.results[1 + i].word, cells.results[1 + i].wide);
+      frame.set(routine.results[i], returned[i].word, returned[i].wide);
     }
   }
 

@@ -48,6 +48,10 @@ struct Sum {
   static Sum of(u64 number) { return {0, 0, 0, number}; }
   static Sum in(u32 register_) { return {static_cast<unsigned short>(register_), 0, 0, 0}; }
 
+  u64 value(const u64* registers) const {
+    return registers[base] + registers[index] * scale + offset;
+  }
+
   bool is_number() const { return !base && !index; }
   bool is_register() const { return base && !index && !offset; }
   bool mentions(u32 register_) const { return base == register_ || index == register_; }

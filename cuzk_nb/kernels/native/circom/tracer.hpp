@@ -1,8 +1,8 @@
 // Makes a routine of each template, by walking it once with its inputs unknown. Addresses, loop
 // counters and tables fold away, and functions are traced in place.
 //
-// A branch or an index that depends on an input gets the walk stuck. The innermost function around
-// it is then left to the interpreter, or the template itself if there is none.
+// A loop, a long branch or an index that depends on an input gets the walk stuck. The innermost
+// function around it is then left to the interpreter, or the template itself if there is none.
 #pragma once
 #include <map>
 #include <tuple>
@@ -73,6 +73,8 @@ class Tracer : Walker<Fr> {
     std::vector<Cell> arguments;
   };
 
+  using Writes = std::map<u64, Cell>;  // by address
+
   static Cell unknown(Id id) { return {Word(id) << Base::TAG_BITS | Base::UNKNOWN, {}}; }
 
   Id id_of(const Cell& cell) {
@@ -97,9 +99,72 @@ class Tracer : Walker<Fr> {
     target = cell_of(builder.compute(op, id_of(a), id_of(b), id_of(c)));
   }
 
-  void require(const Cell& unknown, bool is_zero) override {
-    const Id id = id_of(unknown);
-    builder.require_zero(is_zero ? id : builder.compute(Op::EQUAL, id));
+  // An assertion is a jump with a failure on one side. For a short `if`, both sides are computed.
+  const Step* branch_on_unknown(Cell cell, const Step& jump, const Step* steps) override {
+    const Step *const not_taken = &jump + 1, *const taken = steps + jump.number;
+    const Id id = id_of(cell);
+    if (const bool must_jump = not_taken->kind == Step::FAIL;
+        must_jump || taken->kind == Step::FAIL) {
+      builder.require_zero(must_jump == jump.if_zero ? id : builder.compute(Op::EQUAL, id));
+      return must_jump ? taken : not_taken;
+    }
+    const bool has_else = not_taken < taken && taken[-1].kind == Step::JUMP;
+    const Step* const join = has_else ? steps + taken[-1].number : taken;
+    need(not_taken <= taken && taken <= join && join - not_taken <= LONGEST_MERGED_BRANCH);
+    const Writes first = writes_of(not_taken, taken - has_else), second = writes_of(taken, join);
+    const Id is_zero = builder.compute(Op::EQUAL, id);
+    jump.if_zero ? merge(is_zero, second, first) : merge(is_zero, first, second);
+    return join;
+  }
+
+  // Traces one side of a branch, and sets no cell. Nothing there may fail, or take long.
+  Writes writes_of(const Step* step, const Step* end) {
+    Writes writes;
+    u64* const registers = this->own_registers();
+    const auto read = [&](const Sum& address) {
+      const auto written = writes.find(address.value(registers));
+      const Cell cell =
+          written != writes.end() ? written->second : this->source(address.value(registers));
+      need(cell.word != INVALID);
+      return cell;
+    };
+    for (; step < end; ++step) {
+      need(step->kind <= Step::TO_INTEGER);
+      Cell result = read(step->a);
+      if (step->kind == Step::TO_INTEGER) {
+        this->to_integer(registers[step->result], result);  // Only the next address uses it.
+        continue;
+      }
+      if (step->kind == Step::COMPUTE) {
+        need(!witness::can_fail(step->op) && step->op != Op::POWER);
+        compute_unknown(step->op, result, result, read(step->b), read(step->c));
+      } else {
+        need(step->b == Sum::of(1));
+      }
+      writes[step->target.value(registers)] = result;
+    }
+    return writes;
+  }
+
+  // Sets each cell that either side writes to y + condition·(x - y), where the condition is a bit.
+  void merge(Id condition, const Writes& if_true, const Writes& if_false) {
+    Writes merged = if_true;
+    merged.insert(if_false.begin(), if_false.end());
+    for (auto& [address, cell] : merged) {
+      const auto side = [this, at = address](const Writes& writes) {
+        return writes.count(at) ? writes.at(at) : cells.read(at);
+      };
+      const Cell x = side(if_true), y = side(if_false);
+      if (x.word == INVALID || y.word == INVALID) {
+        need(region_of(address) != Region::SIGNALS);
+        cell = cells.UNSET;
+        continue;
+      }
+      const Id difference =
+          builder.compute(Op::MULTIPLY_ADD, id_of(y), witness::MINUS_ONE, id_of(x));
+      cell = cell_of(builder.compute(Op::MULTIPLY_ADD, difference, condition, id_of(y)));
+    }
+    for (const auto& [address, cell] : merged) cells.target(address) = cell;
   }
 
   // A signal that is read before it is set must be an input. The caller checks that it has set it.
@@ -230,6 +295,8 @@ class Tracer : Walker<Fr> {
   }
 
   static constexpr u64 STEPS_OF_EXCEPTION = 1 << 10, CONSTANT_WEIGHT = 4, GUESSED_ROUNDS = 8;
+
+  static constexpr int LONGEST_MERGED_BRANCH = 32;
 
   Budget& budget;
   InterpretedRoutines& interpreted;

@@ -39,7 +39,10 @@ class Walker {
       : circuit(circuit), code(circuit.code), cells(circuit.code) {}
 
   virtual void compute_unknown(Op, Cell& /*target*/, const Cell&, const Cell&, const Cell&) {}
-  virtual void require(const Cell& /*unknown*/, bool /*is_zero*/) {}
+  // Returns the step at which to go on.
+  virtual const Step* branch_on_unknown(Cell, const Step& /*jump*/, const Step* /*steps*/) {
+    throw Stuck();
+  }
   virtual void on_function_call(u64 /*result_address*/, u64 /*result_count*/) {}
   virtual const Cell& unset_signal(u64 /*index*/) { return cells.UNSET; }
   // Returns false if the template's steps should be walked instead.
@@ -54,14 +57,21 @@ class Walker {
 
   // Runs until the first function returns. After `Stuck`, it can go on in a caller.
   void walk() {
-    while (!activations.empty()) walk_to_call_or_return();
+    for (; !activations.empty(); count(1)) walk_to_call_or_return();
     pay(std::exchange(unpaid, 0));
   }
 
   __attribute__((always_inline)) const Cell& source(u64 address) {
-    const Cell& cell = cells.read(address);
-    if (cell.word != INVALID || region_of(address) != Region::SIGNALS) return cell;
-    return unset_signal(offset_of(address) / CELL_BYTES);
+    const Cell* const cell = cells.at_hand(address);
+    return __builtin_expect(cell != nullptr, true) ? *cell : source_elsewhere(address);
+  }
+
+  u64* own_registers() { return &registers[activations.back().first_register]; }
+
+  void to_integer(u64& result, const Cell& cell) {
+    const Word n = cell.word >> 1;
+    need(witness::is_small(cell.word) && -LARGEST_INDEX < n && n < LARGEST_INDEX);
+    result = n;
   }
 
   void count(u64 steps) {
@@ -90,7 +100,20 @@ class Walker {
     if (source.word == WIDE) target.wide = source.wide;
   }
 
+  __attribute__((noinline)) const Cell& source_elsewhere(u64 address) {
+    const Cell& cell = cells.read(address);
+    if (cell.word != INVALID || region_of(address) != Region::SIGNALS) return cell;
+    return unset_signal(offset_of(address) / CELL_BYTES);
+  }
+
+  // A function's steps are counted when it is entered, and again when a jump goes back over them.
+  const Step* jump(const Step* from, const Step* to) {
+    if (to < from) count(from - to);
+    return to;
+  }
+
   void enter(u32 function, u64 a, u64 b, u32 result) {
+    unpaid += code.bodies[function].steps.size();
     need(activations.size() < MOST_ACTIVATIONS);
     u32 first = 0;
     if (!activations.empty()) {
@@ -108,12 +131,11 @@ class Walker {
   void walk_to_call_or_return() {
     Activation& here = activations.back();
     const Step* const steps = code.bodies[here.function].steps.data();
-    u64* const r = &registers[here.first_register];
-    const auto value = [r](const Sum& x) { return r[x.base] + r[x.index] * x.scale + x.offset; };
+    u64* const r = own_registers();
+    const auto value = [r](const Sum& x) { return x.value(r); };
     for (const Step* next = steps + here.next_step;;) {
       const Step& step = *next++;
       const u64 a = value(step.a);
-      count(1);
       switch (step.kind) {
         case Step::COMPUTE:
           compute(step.op, value(step.target), a, value(step.b), value(step.c));
@@ -122,12 +144,9 @@ class Walker {
         case Step::FILL:
           copy_cells(value(step.target), a, u32(value(step.b)), step.kind == Step::COPY);
           break;
-        case Step::TO_INTEGER: {
-          const Word word = source(a).word;
-          need(witness::is_small(word) && -LARGEST_INDEX < word / 2 && word / 2 < LARGEST_INDEX);
-          r[step.result] = word / 2;
+        case Step::TO_INTEGER:
+          to_integer(r[step.result], source(a));
           break;
-        }
         case Step::SET:
           r[step.result] = a;
           break;
@@ -145,14 +164,21 @@ class Walker {
           cells.word(STACK_POINTER) += a;
           break;
         case Step::JUMP:
-          next = steps + step.number;
+          next = jump(next, steps + step.number);
           break;
         case Step::JUMP_ON_INTEGER:
-          if ((a == 0) == step.if_zero) next = steps + step.number;
+          if ((a == 0) == step.if_zero) next = jump(next, steps + step.number);
           break;
-        case Step::JUMP_ON_CELL:
-          if (jumps(source(a), step, *next, steps[step.number])) next = steps + step.number;
+        case Step::JUMP_ON_CELL: {
+          const Word word = source(a).word;
+          need(word != INVALID);
+          if (is_unknown(word)) {
+            next = jump(next, branch_on_unknown(source(a), step, steps));
+          } else if ((word == 0) == step.if_zero) {
+            next = jump(next, steps + step.number);
+          }
           break;
+        }
         case Step::CALL:
         case Step::CALL_FROM_TABLE:
           here.next_step = next - steps;
@@ -193,6 +219,12 @@ class Walker {
 
   void copy_many(u64 to, u64 from, u64 length, bool advances) {
     Cell* const in_stack = cells.in_stack(to, length);
+    const u64 last = from + advances * (length - 1) * CELL_BYTES;
+    if (in_stack && length && cells.at_hand(from) && cells.at_hand(last)) {
+      const Cell* const first = cells.at_hand(from);
+      for (u64 i = 0; i < length; ++i) copy(in_stack[i], first[advances * i]);
+      return count(length);
+    }
     for (u64 i = 0; i < length; ++i, from += advances * CELL_BYTES) {
       Cell& target = in_stack ? in_stack[i] : cells.target(to + i * CELL_BYTES);
       if (region_of(from) == Region::STATIC) {
@@ -202,16 +234,6 @@ class Walker {
       }
     }
     count(length);
-  }
-
-  // An assertion is a jump with a failure on one side. Any other jump needs a known value.
-  bool jumps(const Cell& cell, const Step& jump, const Step& if_not, const Step& if_so) {
-    need(cell.word != INVALID);
-    if (!is_unknown(cell.word)) return (cell.word == 0) == jump.if_zero;
-    const bool must_jump = if_not.kind == Step::FAIL;
-    need(must_jump || if_so.kind == Step::FAIL);
-    require(cell, must_jump == jump.if_zero);
-    return must_jump;
   }
 
   u32 callee(const Step& step, u64 entry) const {
