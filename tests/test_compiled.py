@@ -167,7 +167,8 @@ def test_a_signal_that_these_inputs_leave_unassigned_is_zero_as_in_snarkjs(tmp_p
 
 
 def test_a_failed_assertion_comes_before_a_later_endless_loop():
-    zero = next(x for x in range(1 << 16) if (x * pow(5, 9000, 1 << 16) + long_of(0)) % 65536 == 0)
+    zero = -long_of(0) * pow(5, -9000, 1 << 16) % (1 << 16)
+    assert long_of(zero) == 0
     statement = cz.load_wasm(CONTROL_FLOW)(CALM | {"mode": 5, "values": [1, 2, 3, zero]})
     with pytest.raises(cz.CuzkError, match=r"assertion or constraint failed\n.*ControlFlow"):
         statement.values(BN254)

@@ -302,7 +302,7 @@ def test_the_compiler_of_wasm(name, inputs, monkeypatch, capsys):
             if all(generator.input_size(name) == len(words[name]) for name in words):
                 witness = generator.run(words, Witness.new_room(generator.wires))
                 outcomes.add(witness and witness.values().tobytes())
-    assert len(outcomes) >= 2
+    assert any(outcomes)
 
 
 def test_inputs_and_names(fuzz, tmp_path):

@@ -52,4 +52,9 @@ def test_the_prove_command_loads_only_what_it_runs(tmp_path):
     loaded = set(subprocess.check_output(command, text=True, cwd=tmp_path).split())
     assert "cuzk_nb.prover" in loaded
     assert not loaded & {"numpy.random", "cuzk_nb.circuits.frontend", "cuzk_nb.timeline.load"}
+    assert not loaded & {
+        "cuzk_nb.timeline.analysis",
+        "cuzk_nb.kernels.cuda.modules",
+        "cuzk_nb.formats.sym",
+    }
     assert not loaded & {"cachetools", "filelock", "humanfriendly", "msgspec", "psutil"}

@@ -14,7 +14,6 @@ from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, reading
-from cuzk_nb.formats import sym
 from cuzk_nb.formats.container import Container, Section, container_bytes, field_header
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import RADIX, scaled
@@ -51,6 +50,8 @@ class R1csFile(Circuit):
         return self._matrices
 
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
+        from cuzk_nb.formats import sym  # Only the explanation of a failure needs it.
+
         return sym.wire_names(self.path, wires)
 
 

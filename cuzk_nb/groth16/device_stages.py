@@ -1,8 +1,7 @@
 """A key on a device, and the kernels there that carry out the stages of `prove.py`."""
 
-from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuzk_nb.groth16.host_stages import Prepared, evaluation
 from cuzk_nb.groth16.layout import Layout
@@ -50,8 +49,7 @@ class Workspace:
         self.slices = [layout.backend.empty(layout.slice_bytes) for _ in range(count)]
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
     """Kernels of one stage, and the slice of a streamed key that they need first."""
 
     stage: str
@@ -61,8 +59,7 @@ class Batch:
     """Whether it belongs to an MSM of the witness, which has to wait for `prep`."""
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """All the kernels of one proof, ready to launch."""
 
     batches: list[Batch]

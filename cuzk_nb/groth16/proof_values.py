@@ -5,7 +5,6 @@ import operator
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from decimal import Decimal
 from numbers import Real
 from typing import Any, SupportsInt
 
@@ -45,6 +44,8 @@ def _integer(value: Any, name: str) -> int:
         value = value.item()
     if not _is_a_real_number(value):
         raise InputError(f"{name}: expected an integer, got {type(value).__name__}")
+    from decimal import Decimal
+
     # A Decimal's exponent can be so large that writing out its digits would take hours.
     if not isinstance(value, Decimal) or (value.is_finite() and math.isfinite(value)):
         with suppress(ArithmeticError, TypeError, ValueError):  # an infinity, or not a number

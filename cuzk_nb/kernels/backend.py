@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,7 @@ from cuzk_nb.kernels.steps import Buffer, Copy, Scalars, Step, Words
 PIN_REFUSED = "CUDA refused to pin host memory, so some copies use pageable memory, which is slower"
 
 
-@dataclass(frozen=True)
-class Mirror:
+class Mirror(NamedTuple):
     """An array on the host and a buffer of the same size on the device, to copy between."""
 
     host: Words
@@ -75,8 +74,7 @@ class MsmLimits:
     """The bases in one slice of G1; a slice of G2 has half as many. A sliced MSM has no table."""
 
 
-@dataclass(frozen=True)
-class MsmBuffers:
+class MsmBuffers(NamedTuple):
     """The device memory that an MSM uses, apart from its bases."""
 
     scalars: Scalars

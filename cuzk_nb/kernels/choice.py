@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.cpu.backend import CpuBackend
-from cuzk_nb.kernels.cuda import advice, modules
+from cuzk_nb.kernels.cuda import advice
 from cuzk_nb.timeline import nvml
 
 if TYPE_CHECKING:
@@ -97,6 +97,8 @@ def cuda_backend(index: int | None = None) -> Backend:
 
 
 def _check_nvrtc() -> None:
+    from cuzk_nb.kernels.cuda import modules
+
     try:
         modules.nvrtc().getVersion()
     except _START_FAILURES as error:

@@ -1,16 +1,18 @@
 """`Timeline`: a record of what happened, and what can be said of it."""
 
-import statistics
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuzk_nb.errors import InputError
-from cuzk_nb.timeline.analysis import Analysis
-from cuzk_nb.timeline.diagnosis import Diagnosis, diagnose, diagnose_cluster
 from cuzk_nb.timeline.spans import WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
+
+if TYPE_CHECKING:  # A single proof needs neither, so they are imported on first use.
+    from cuzk_nb.timeline.analysis import Analysis
+    from cuzk_nb.timeline.diagnosis import Diagnosis
 
 
 class SourceFile(NamedTuple):
@@ -28,12 +30,16 @@ class Timeline(Record):
     """The file that it was loaded from, which saving it must not destroy."""
 
     @cached_property
-    def analysis(self) -> Analysis:
+    def analysis(self) -> "Analysis":
+        from cuzk_nb.timeline.analysis import Analysis
+
         return Analysis(self)
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
+    def diagnosis(self) -> "Diagnosis":
         """The bottleneck in plain words, with its evidence and the knob to try."""
+        from cuzk_nb.timeline.diagnosis import diagnose, diagnose_cluster
+
         if self.by_worker:
             parts = {name: part.diagnosis for name, part in self.by_worker.items()}
             return diagnose_cluster(self.analysis, parts)
@@ -92,7 +98,7 @@ class Timeline(Record):
                 totals[span.name] = totals.get(span.name, 0.0) + span.seconds
                 partitions.setdefault(span.name, set()).add(self._identity(span))
         stages = {name: 1e3 * total / len(partitions[name]) for name, total in totals.items()}
-        return stages | {name: statistics.fmean(ms) for name, ms in self.timings.items() if ms}
+        return stages | {name: _mean(ms) for name, ms in self.timings.items() if ms}
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each span. Its `attrs` hold tuning and priorities."""
@@ -160,9 +166,7 @@ class Timeline(Record):
         for sample in self.samples:
             values.setdefault(sample.metric, []).append(sample.value)
         labels = {"nvml": "NVML", "cpu": "CPU"}
-        means = [
-            f"{x} {percent(statistics.fmean(values[m]))}" for m, x in labels.items() if m in values
-        ]
+        means = [f"{x} {percent(_mean(values[m]))}" for m, x in labels.items() if m in values]
         return f"Mean utilisation: {', '.join(means)}" if means else "Nothing has been recorded."
 
     def _identity(self, span: Span) -> object:
@@ -183,3 +187,8 @@ class _OneWorker(Timeline):
     @cached_property
     def by_worker(self) -> dict[str, Timeline]:
         return {}
+
+
+def _mean(values: list[float]) -> float:
+    """Importing `statistics` for this would add milliseconds to every command."""
+    return math.fsum(values) / len(values)
