@@ -87,7 +87,7 @@ class Simulation:
         return self
 
     def _begin(self, step):
-        ticket, phase, place, _ = step
+        ticket, phase, place, _, companions = step
         if phase is None:
             self._load(step)
             return
@@ -101,7 +101,9 @@ class Simulation:
                 self.at(end, self.state.move, ticket, Phase.TRAILING)
             self.at(end + ticket.g2, self._move, ticket, Phase.PROVED)
         elif phase is Phase.FINISHING:
-            self.at(self.now + ticket.finishing, self._move, ticket, Phase.DONE)
+            for each in (ticket, *companions):
+                each.times[phase] = self.now
+                self.at(self.now + ticket.finishing, self._move, each, Phase.DONE)
         elif phase is Phase.DONE:
             self._on_done(ticket)
 
@@ -114,7 +116,7 @@ class Simulation:
 
     def _load(self, step):
         """Follows `Residence.load`, with two layouts: the best and the least."""
-        ticket, _, place, kept = step
+        ticket, _, place, kept, _ = step
         key, card, settings = ticket.line, place.device, ticket.needs.settings
         best = key.best_bytes if key.best_bytes <= card.capacity else key.least_bytes
         room = card.capacity - sum(card.keys.get(other, 0) for other in kept)

@@ -6,7 +6,7 @@ import random
 import pytest
 from simulator import Card, Key, Simulation, is_proving_at, limits, work
 
-from cuzk_nb.pipeline.policy import MOST_UNFINISHED, decide
+from cuzk_nb.pipeline.policy import MOST_TOGETHER, MOST_UNFINISHED, decide
 from cuzk_nb.pipeline.state import Phase
 
 SEEDS = range(150)
@@ -22,7 +22,7 @@ def check_count(holders, ticket, limit):
 
 
 def check_budgets(state, step):
-    ticket, phase, place, _ = step
+    ticket, phase, place, *_ = step
     own, within = ticket.line.admitted, ticket.limits
     if phase is Phase.ADMITTED:
         for tickets, budget in ((own, within.key_bytes), (state.admitted, within.host_bytes)):
@@ -46,7 +46,7 @@ def check_budgets(state, step):
 
 
 def check_priorities(state, step):
-    ticket, phase, place, _ = step
+    ticket, phase, place, *_ = step
     better = [other for other in state.admitted if other.rank < ticket.rank]
     if phase is Phase.ADMITTED:
         waiting = (other for _, other in ticket.line.waiting if other.phase is Phase.WAITING)
@@ -64,6 +64,13 @@ def check_priorities(state, step):
                 awaits_no_load = theirs.serves(leader.needs) and not theirs.is_cramped
                 if theirs.device is place.device and awaits_no_load:
                     assert not theirs.serves(other.needs)
+
+
+def check_companions(state, step):
+    ticket, proved = step.ticket, between(step.ticket.line.admitted, Phase.PROVED, Phase.PROVED)
+    alike = [other for other in proved if other.priority == ticket.priority]
+    expected = alike[1:MOST_TOGETHER] if step.phase is Phase.FINISHING else []
+    assert list(step.companions) == expected
 
 
 def random_world(rng, priorities):
@@ -104,7 +111,7 @@ def fits_somewhere(ticket):
     return any(ticket.line.least_bytes <= place.device.capacity for place in ticket.line.places)
 
 
-@pytest.mark.parametrize("check", [check_budgets, check_priorities])
+@pytest.mark.parametrize("check", [check_budgets, check_priorities, check_companions])
 def test_every_step_of_random_runs(check):
     for seed in SEEDS:
         random_run(seed, check)
@@ -228,6 +235,20 @@ def test_slow_finalizers_hold_admission_back():
     simulation.run(until=1000)
     assert MOST_UNFINISHED <= len(key.admitted) <= MOST_UNFINISHED + limits().buffers
     assert "finalizer backlog" in decide(simulation.state).values()
+
+
+def test_a_lone_proof_waits_for_no_companion_and_a_backlog_is_taken_together():
+    key, sizes = Key.on([Card()]), []
+
+    def count(state, step):
+        if step.phase is Phase.FINISHING:
+            sizes.append(1 + len(step.companions))
+
+    simulation = Simulation(count)
+    first, *_ = simulation.submit([work(key, finishing=30) for _ in range(60)])
+    simulation.run()
+    assert first.times[Phase.FINISHING] == first.times[Phase.PROVED]
+    assert sizes[:3] == [1, 1, MOST_TOGETHER] and sum(sizes) == 60
 
 
 def test_nothing_later_gets_onto_a_device_that_is_being_taken_over():

@@ -1,11 +1,22 @@
 """The verifier: e(A, B) = e(α, β) · e(Σ public_i·IC_i, γ) · e(C, δ)."""
 
-from cuzk_nb.curves import find_curve
+import operator
+import secrets
+from collections.abc import Sequence
+
+import numpy as np
+
+from cuzk_nb.curves import SCALAR_BYTES, find_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, verifying_part
 from cuzk_nb.groth16.proof_values import NotWhole, point_at, with_integers
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import linear_combination, pairing_product_is_one
 from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.steps import Buffer, Launch
+
+_WEIGHT_BITS = 128
+"""Proofs that include an invalid one pass together with a probability of at most 2^-128."""
 
 
 def verify(key: ProvingKey | VerifyingKey, proof: Proof) -> bool:
@@ -49,3 +60,54 @@ def objection(vk: VerifyingKey, proof: Proof) -> str | None:
     inputs = linear_combination(curve.g1, vk.ic, to_words([1, *proof.public]))
     pairs = [(-a, b), (vk.alpha_g1, vk.beta_g2), (inputs, vk.gamma_g2), (c, vk.delta_g2)]
     return None if pairing_product_is_one(pairs) else "the pairing equation does not hold"
+
+
+def which_are_valid(vk: VerifyingKey, proofs: Sequence[Proof]) -> list[bool]:
+    """Gives `verify`'s answer for each proof. All their values must be Python integers.
+
+    The proofs are checked together, and one by one only if that fails.
+    """
+    if not proofs:
+        return []
+    # An invalid first proof fails whatever its weight is, unless another invalid proof cancels it,
+    # and that one's weight is random. So a lone proof gets exactly its own equation.
+    weights = [1, *(1 + secrets.randbits(_WEIGHT_BITS) for _ in proofs[1:])]
+    if _hold_together(vk, proofs, weights):
+        return [True] * len(proofs)
+    return [len(proofs) > 1 and _hold_together(vk, [proof], [1]) for proof in proofs]
+
+
+def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[int]) -> bool:
+    """Whether each proof is well formed, and the weighted product of their equations holds.
+
+    `VerifyTogether` in `native/cpu/pairing.cpp` gives the formula, and checks the points.
+    """
+    if not all(_is_in_range(vk, proof) for proof in proofs):
+        return False
+    curve, g1, encoded = vk.curve, vk.curve.g1, []
+    size = 8 * curve.base_words
+    for proof, weight in zip(proofs, weights, strict=True):
+        encoded += [value.to_bytes(size, "little") for value in (*proof.a, *proof.b, *proof.c)]
+        encoded.append(weight.to_bytes(SCALAR_BYTES, "little"))
+    each_signal = zip(*([1, *proof.public] for proof in proofs), strict=True)
+    signals = to_words(sum(map(operator.mul, weights, values)) % curve.r for values in each_signal)
+
+    key_points = vk.alpha_g1.data + vk.beta_g2.data + vk.gamma_g2.data + vk.delta_g2.data
+    key, given = (Buffer.of(np.frombuffer(x, np.uint64)) for x in (key_points, b"".join(encoded)))
+    inputs, all_valid = Buffer.of(np.empty(2 * g1.words, np.uint64)), np.zeros(1, np.uint64)
+    sum_inputs = Launch("msm", g1, len(vk.ic), inputs, Buffer.of(vk.ic), Buffer.of(signals), None)
+    check = Launch("verify_together", curve, len(proofs), Buffer.of(all_valid), key, given, inputs)
+    library.run([sum_inputs, check])
+    return bool(all_valid[0])
+
+
+def _is_in_range(vk: VerifyingKey, proof: Proof) -> bool:
+    """Whether the proof is on the key's curve, and has the right numbers of values in its fields."""
+    curve, coordinates = vk.curve, (*proof.a, *proof.b, *proof.c)
+    lengths = (len(proof.a), len(proof.b), len(proof.c), len(proof.public))
+    return (
+        find_curve(proof.curve) is curve
+        and lengths == (2, 4, 2, vk.public_count)
+        and 0 <= min(coordinates) <= max(coordinates) < curve.q
+        and all(0 <= value < curve.r for value in proof.public)
+    )

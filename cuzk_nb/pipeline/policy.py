@@ -13,8 +13,11 @@ from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticke
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""
 
-MOST_UNFINISHED = 16
-"""A key admits nothing while this many of its proofs are waiting for a finalizer."""
+MOST_UNFINISHED = 32
+"""A key admits nothing while this many of its proofs have a finalizer, or are waiting for one."""
+
+MOST_TOGETHER = 8
+"""A finalizer takes at most this many proofs. More would save little, and delay the first."""
 
 
 def decide(state: State) -> Step | Waits:
@@ -29,9 +32,21 @@ def decide(state: State) -> Step | Waits:
 def _finish(state: State, waits: Waits) -> Step | None:
     for ticket in _between(state.admitted, Phase.PROVED, Phase.PROVED):
         if len(_between(state.admitted, Phase.FINISHING, Phase.FINISHING)) < state.finalizers:
-            return Step(ticket, Phase.FINISHING)
+            return Step(ticket, Phase.FINISHING, companions=_companions(ticket))
         waits[ticket] = "finalizer"
     return None
+
+
+def _companions(ticket: Ticket) -> tuple[Ticket, ...]:
+    """Returns the proofs of the same key that are already waiting to be verified.
+
+    One of a lower priority would delay the ticket, so it is left for another finalizer.
+    """
+    if not ticket.verifies:
+        return ()
+    proved = _between(ticket.line.admitted, Phase.PROVED, Phase.PROVED)
+    alike = [x for x in proved if x is not ticket and x.verifies and x.priority == ticket.priority]
+    return tuple(alike[: MOST_TOGETHER - 1])
 
 
 def _use_devices(state: State, waits: Waits) -> Step | None:

@@ -35,9 +35,13 @@ from cuzk_nb.pipeline.threads import Threads
 from cuzk_nb.pipeline.window import Window
 from cuzk_nb.timeline.spans import Span
 
-_MOST_FINALIZERS = 4
-
-_ON_A_THREAD = (Phase.SYNTHESIZING, Phase.PROVING, Phase.TRAILING, Phase.FINISHING)
+_ON_A_THREAD = (
+    Phase.SYNTHESIZING,
+    Phase.PROVING,
+    Phase.TRAILING,
+    Phase.FINISHING,
+    Phase.ACCOMPANYING,
+)
 
 _PHASE_AFTER = {
     Phase.SYNTHESIZING: Phase.HELD_BACK,
@@ -52,7 +56,8 @@ times between proofs, and beside a busy thread each time costs a whole interval,
 
 class Scheduler:
     def __init__(self) -> None:
-        self._state = State(finalizers=min(_MOST_FINALIZERS, usable_cpus()))
+        cpus = usable_cpus()
+        self._state = State(finalizers=max(min(4, cpus), cpus // 2))
         self._changed = threading.Condition(threading.Lock())
         self._threads = Threads()
         self._devices = weakref.WeakKeyDictionary[Backend, Device]()
@@ -172,7 +177,8 @@ class Scheduler:
                     refusal = task.line.places[0].refused_for[task.needs.settings]
                     task.outcome = copy.copy(refusal).with_traceback(refusal.__traceback__)
                 self._state.start(decision)
-                self._has_moved(task)
+                for ticket in (task, *decision.companions):
+                    self._has_moved(cast(Task, ticket))
             if phase is None or phase in _ON_A_THREAD:
                 steps.append(decision)
         for ticket, reason in decision.items():
@@ -267,6 +273,9 @@ class Scheduler:
                 place.spoil()
             goes_on = error is None and not task.future.cancelled()
             self._move(task, _PHASE_AFTER[step.phase] if goes_on else Phase.DONE)
+            for companion in _companions_of(step):
+                companion.outcome = companion.outcome or failure
+                self._move(companion, Phase.DONE)
 
     def _end_load(self, task: Task, residence: Residence, failure: BaseException | None) -> None:
         with self._changed:
@@ -291,7 +300,7 @@ class Scheduler:
                 self._load(task, place, step)
             elif step.phase is Phase.FINISHING:  # It takes milliseconds, and cannot be cancelled.
                 with Cancellation().watching():
-                    task.finish()
+                    task.finish(*_companions_of(step))
             else:
                 with task.cancellation.watching():
                     if step.phase is Phase.SYNTHESIZING:
@@ -340,6 +349,10 @@ class Scheduler:
             with self._changed:
                 orders = {cast(Task, ticket).order for ticket in self._state.admitted}
             window.record(orders)
+
+
+def _companions_of(step: Step) -> tuple[Task, ...]:
+    return cast(tuple[Task, ...], step.companions)
 
 
 def residences_of(line: Line) -> list[Residence]:

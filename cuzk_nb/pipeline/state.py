@@ -29,7 +29,10 @@ class Phase(IntEnum):
     PROVED = 7
     """It has given its buffer back, and waits for a finalizer."""
     FINISHING = 8
-    DONE = 9
+    """It has one of the finalizers."""
+    ACCOMPANYING = 9
+    """Another partition's finalizer has taken it along, to verify the proofs together."""
+    DONE = 10
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,8 @@ class Ticket:
     needs: Needs
     nbytes: int
     """The size of its witness buffer."""
+    verifies: bool = True
+    """Whether its proof is to be verified."""
     rank: tuple[int, int] = (0, 0)
     """Its priority, negated, and then its order of arrival. The lowest rank goes first."""
     phase: Phase = Phase.WAITING
@@ -120,6 +125,8 @@ class Step(NamedTuple):
     """Where to prove or to load."""
     kept: tuple[Place, ...] = ()
     """The other keys that a load must leave on the device."""
+    companions: tuple[Ticket, ...] = ()
+    """The other tickets that a finalizer takes along."""
 
 
 @dataclass(eq=False)
@@ -140,7 +147,7 @@ class State:
             self.lines.append(ticket.line)
 
     def start(self, step: Step) -> None:
-        ticket, phase, place, _ = step
+        ticket, phase, place, _, companions = step
         if phase is None:
             assert place is not None
             place.is_loading = True
@@ -150,6 +157,8 @@ class State:
             taken = {other.worker for other in proving if other.place is place}
             ticket.place, ticket.worker = place, min(set(range(len(taken) + 1)) - taken)
         self.move(ticket, phase)
+        for companion in companions:
+            self.move(companion, Phase.ACCOMPANYING)
 
     def move(self, ticket: Ticket, phase: Phase) -> None:
         line, before = ticket.line, ticket.phase

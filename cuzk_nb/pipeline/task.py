@@ -6,13 +6,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from cuzk_nb.circuits.statement import Statement
-from cuzk_nb.errors import BackendError
+from cuzk_nb.errors import BackendError, without_locals
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.checks import check_fits, explain_failure
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.groth16.prove import blind
-from cuzk_nb.groth16.verify import objection
+from cuzk_nb.groth16.verify import which_are_valid
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import PIN_REFUSED, Backend
 from cuzk_nb.kernels.script import Gate
@@ -57,7 +57,12 @@ class Task(Ticket):
 
     def __init__(self, order: Order, partition: Partition) -> None:
         super().__init__(
-            order.line, partition.priority, order.limits, order.needs, order.buffer_bytes
+            order.line,
+            partition.priority,
+            order.limits,
+            order.needs,
+            order.buffer_bytes,
+            order.verify,
         )
         self.order, self.source = order, partition.source
         self.future = Future[Proof]()
@@ -117,20 +122,46 @@ class Task(Ticket):
                 self._blinded = blind(self.order.key.vk, self.sums, self._public)
         return self._blinded
 
-    def finish(self) -> None:
-        """Blinds the proof unless its worker has done so, and verifies it."""
-        order, key, spans = self.order, self.order.key, list[Span]()
+    def finish(self, *companions: "Task") -> None:
+        """Gives an outcome to this task and to its companions, which have the same key.
+
+        It blinds each proof unless its worker has done so, and verifies them all together.
+        """
+        spans = {task: list[Span]() for task in (self, *companions)}
         try:
-            proof = self.blind(spans)
-            if order.verify:
-                with order.backend.annotate("verify"), timing(spans, "verify", "finalize"):
-                    is_valid = objection(key.vk, proof) is None
-                if not is_valid:
-                    assert self.statement is not None
-                    raise explain_failure(key, self.statement)
-            self.outcome = proof
+            proofs = {}
+            for task in spans:
+                try:
+                    proofs[task] = task.blind(spans[task])
+                except Exception as error:
+                    task.outcome = without_locals(error)
+            invalid = self._find_invalid(proofs, spans) if self.verifies else []
+            for task, proof in proofs.items():
+                task.outcome = task._explain_failure() if task in invalid else proof
         finally:
-            self.record_phase(spans)
+            for task in spans:
+                task.record_phase(spans[task])
+
+    def _find_invalid(
+        self, proofs: dict["Task", Proof], spans: dict["Task", list[Span]]
+    ) -> list["Task"]:
+        """The tasks' spans divide the time of the check among them, in equal parts, end to end."""
+        start = time.perf_counter()
+        with self.order.backend.annotate("verify"):
+            verdicts = which_are_valid(self.order.key.vk, list(proofs.values()))
+        seconds = time.perf_counter() - start
+        for task in proofs:
+            end = start + seconds / len(proofs)
+            spans[task].append(Span("verify", "finalize", start, end))
+            start = end
+        return [task for task, is_valid in zip(proofs, verdicts, strict=True) if not is_valid]
+
+    def _explain_failure(self) -> BaseException:
+        assert self.statement is not None
+        try:
+            return explain_failure(self.order.key, self.statement)
+        except Exception as error:  # The statement ran again, and its error concerns no other task.
+            return without_locals(error)
 
     def wait_for(self, reason: str | None) -> None:
         """Notes what the policy says that it waits for now, or with None that it has gone on."""

@@ -38,9 +38,7 @@ struct FindOutsideSubgroup {
   u64* first;
 
   void operator()(u64 i) const {
-    if (G::HAS_COFACTOR && !times<G>(points[i], ScalarOf<G>::modulus()).is_infinity()) {
-      atomic_min(first, i);
-    }
+    if (!is_in_subgroup<G>(points[i])) atomic_min(first, i);
   }
 };
 

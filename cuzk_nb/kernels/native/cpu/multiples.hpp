@@ -75,3 +75,9 @@ template <class G>
 XyzzOf<G> times(const AffineOf<G>& p, const ScalarOf<G>& k) {
   return weighted_sum<XyzzOf<G>>({Multiple<G>(from_affine(p), k)});
 }
+
+// Whether r annihilates p, which must be on the curve.
+template <class G>
+bool is_in_subgroup(const AffineOf<G>& p) {
+  return !G::HAS_COFACTOR || times<G>(p, ScalarOf<G>::modulus()).is_infinity();
+}

@@ -1,9 +1,12 @@
 // Whether a product of optimal ate pairings is one (Vercauteren, "Optimal pairings", ePrint
 // 2008/096). Only that answer leaves this file, so a fixed power of the pairing serves as well.
+#include <atomic>
 #include <vector>
 
+#include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
 #include "cpu/tower.hpp"
+#include "ops/points.hpp"
 
 namespace {
 
@@ -100,21 +103,94 @@ Fp12<Curve> final_exponentiation(Fp12<Curve> f) {
   }
 }
 
-// *is_one = whether Π e(p[i], q[i]) = 1. The points must be in their subgroups.
+// Whether Π e(p[i], q[i]) = 1. The points must be in their subgroups.
+template <class Curve>
+bool product_is_one(const AffineOf<G1<Curve>>* p, const AffineOf<G2<Curve>>* q, u64 count) {
+  std::vector<MillerPair<Curve>> pairs;
+  for (u64 i = 0; i < count; ++i) {
+    if (p[i].is_infinity() || q[i].is_infinity()) continue;
+    pairs.push_back({p[i], q[i], {}});
+    pairs.back().t += q[i];
+  }
+  return final_exponentiation(miller_loop(pairs)) == Fp12<Curve>::one();
+}
+
 template <class Curve>
 struct PairingCheck {
   u64* is_one;
   const AffineOf<G1<Curve>>* p;
   const AffineOf<G2<Curve>>* q;
 
-  void operator()(u64 count, unsigned) const {
-    std::vector<MillerPair<Curve>> pairs;
-    for (u64 i = 0; i < count; ++i) {
-      if (p[i].is_infinity() || q[i].is_infinity()) continue;
-      pairs.push_back({p[i], q[i], {}});
-      pairs.back().t += q[i];
+  void operator()(u64 count, unsigned) const { *is_one = product_is_one<Curve>(p, q, count); }
+};
+
+// Puts a point into Montgomery form. Returns whether its coordinates are in the field and it is on
+// the curve and in the subgroup.
+template <class G>
+bool import_checked(AffineOf<G>& point, const AffineOf<G>& plain) {
+  u64 first_invalid = 1;
+  ImportPoints<G>{&point, &plain, &first_invalid}(0);
+  return first_invalid != 0 && is_in_subgroup<G>(point);
+}
+
+// *all_valid = whether every proof's points pass their checks, and
+//
+//   Π e(-w_j·A_j, B_j) · e((Σ w_j)·α, β) · e(Σ w_j·I_j, γ) · e(Σ w_j·C_j, δ) = 1,
+//
+// where I_j is the sum of the key's IC points, each times a public signal of proof j. This is the
+// product of the proofs' own equations, each raised to its weight w_j: the small exponents test of
+// Bellare, Garay and Rabin (ePrint 1998/007), as in appendix B.2 of the Zcash protocol
+// specification. n proofs take n + 3 pairs in one Miller loop, and one final exponentiation.
+template <class Curve>
+struct VerifyTogether {
+  using P1 = AffineOf<G1<Curve>>;
+  using P2 = AffineOf<G2<Curve>>;
+
+  struct Key {
+    P1 alpha;
+    P2 beta, gamma, delta;
+  };
+  struct WeightedProof {
+    P1 a;  // in plain coordinates, as are b and c
+    P2 b;
+    P1 c;
+    ScalarField<Curve> weight;
+  };
+
+  u64* all_valid;
+  const Key* key;
+  const WeightedProof* proofs;
+  const XyzzOf<G1<Curve>>* inputs;  // Σ w_j·I_j
+
+  void operator()(u64 count, unsigned threads) const {
+    std::vector<P1> p(count);
+    std::vector<P2> q(count);
+    std::vector<XyzzOf<G1<Curve>>> weighted_c(count);
+    std::atomic<bool> has_bad_point{false};
+    parallel_for(count, 1, threads, [&](u64 j, u64) {
+      const WeightedProof& proof = proofs[j];
+      P1 a, c;
+      if (import_checked<G1<Curve>>(a, proof.a) && import_checked<G2<Curve>>(q[j], proof.b) &&
+          import_checked<G1<Curve>>(c, proof.c)) {
+        p[j] = times<G1<Curve>>(a, proof.weight).affine().negated_if(true);
+        weighted_c[j] = times<G1<Curve>>(c, proof.weight);
+      } else {
+        has_bad_point = true;
+      }
+    });
+    *all_valid = false;
+    if (has_bad_point) return;
+
+    auto total_weight = ScalarField<Curve>::zero();
+    auto total_c = XyzzOf<G1<Curve>>::infinity();
+    for (u64 j = 0; j < count; ++j) {
+      total_weight = total_weight + proofs[j].weight;
+      total_c += weighted_c[j];
     }
-    *is_one = final_exponentiation(miller_loop(pairs)) == Fp12<Curve>::one();
+    const P1 alpha = times<G1<Curve>>(key->alpha, total_weight).affine();
+    p.insert(p.end(), {alpha, inputs->affine(), total_c.affine()});
+    q.insert(q.end(), {key->beta, key->gamma, key->delta});
+    *all_valid = product_is_one<Curve>(p.data(), q.data(), p.size());
   }
 };
 
@@ -123,4 +199,6 @@ struct PairingCheck {
 void add_pairing_kernels() {
   add_kernel<PairingCheck<Bn254>>("pairing_check", "Bn254");
   add_kernel<PairingCheck<Bls12_381>>("pairing_check", "Bls12_381");
+  add_kernel<VerifyTogether<Bn254>>("verify_together", "Bn254");
+  add_kernel<VerifyTogether<Bls12_381>>("verify_together", "Bls12_381");
 }
