@@ -16,7 +16,7 @@ from cuzk_nb.errors import ProofError
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
 from cuzk_nb.groth16.qap import Qap
 from cuzk_nb.kernels import library
-from cuzk_nb.kernels.scalars import to_ints
+from cuzk_nb.kernels.scalars import joined_words, to_ints
 from cuzk_nb.kernels.steps import Words
 
 
@@ -120,14 +120,23 @@ def blind(
     comes from the operating system by default. The unblinded points never leave the native call.
     """
     curve = vk.curve
-    r1, r2 = randomness or (1 + secrets.randbelow(curve.r - 1) for _ in range(2))
+    r1, r2 = randomness or _two_nonzero_scalars(curve.r)
     scalars = (x.to_bytes(SCALAR_BYTES, "little") for x in (r1, r2))
-    given = b"".join([vk.alpha_g1.data, vk.beta_g2.data, vk.delta_g2.data, *scalars])
+    given = joined_words([vk.alpha_g1.data, vk.beta_g2.data, vk.delta_g2.data, *scalars])
     partial_sums = (x for name in "ablh" for x in (sums[name], len(sums[name])))
     plain = np.empty((8, curve.base_words), np.uint64)
-    library.call("assemble", curve, 1, plain, np.frombuffer(given, np.uint64), *partial_sums)
+    library.call("assemble", curve, 1, plain, given, *partial_sums)
     coordinates = tuple(to_ints(plain, curve.base_words))
     a, b, c = coordinates[:2], coordinates[2:6], coordinates[6:]
     if not any(a):
         raise ProofError("the key is degenerate: with this witness, A is the point at infinity")
     return Proof(curve.name, a, b, c, public)
+
+
+def _two_nonzero_scalars(r: int) -> tuple[int, int]:
+    """They are the last two digits, in base r - 1, of 1,024 random bits: uniform to within 2^-512.
+
+    That takes only one request to the operating system, each of which gives up the GIL.
+    """
+    rest, first = divmod(secrets.randbits(1024), r - 1)
+    return 1 + first, 1 + rest % (r - 1)

@@ -12,10 +12,10 @@ from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, verifying_part
 from cuzk_nb.groth16.proof_values import NotWhole, point_at, with_integers
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import linear_combination, pairing_product_is_one
-from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.scalars import joined_words, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch
 
-_WEIGHT_BITS = 128
+_WEIGHT_BYTES = 16
 """Proofs that include an invalid one pass together with a probability of at most 2^-128."""
 
 
@@ -71,10 +71,17 @@ def which_are_valid(vk: VerifyingKey, proofs: Sequence[Proof]) -> list[bool]:
         return []
     # An invalid first proof fails whatever its weight is, unless another invalid proof cancels it,
     # and that one's weight is random. So a lone proof gets exactly its own equation.
-    weights = [1, *(1 + secrets.randbits(_WEIGHT_BITS) for _ in proofs[1:])]
+    weights = [1, *_random_weights(len(proofs) - 1)]
     if _hold_together(vk, proofs, weights):
         return [True] * len(proofs)
     return [len(proofs) > 1 and _hold_together(vk, [proof], [1]) for proof in proofs]
+
+
+def _random_weights(count: int) -> list[int]:
+    """Draws them all at once, because each request to the operating system gives up the GIL."""
+    drawn = secrets.token_bytes(count * _WEIGHT_BYTES) if count else b""
+    starts = range(0, len(drawn), _WEIGHT_BYTES)
+    return [1 + int.from_bytes(drawn[start : start + _WEIGHT_BYTES]) for start in starts]
 
 
 def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[int]) -> bool:
@@ -92,8 +99,8 @@ def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[
     each_signal = zip(*([1, *proof.public] for proof in proofs), strict=True)
     signals = to_words(sum(map(operator.mul, weights, values)) % curve.r for values in each_signal)
 
-    key_points = vk.alpha_g1.data + vk.beta_g2.data + vk.gamma_g2.data + vk.delta_g2.data
-    key, given = (Buffer.of(np.frombuffer(x, np.uint64)) for x in (key_points, b"".join(encoded)))
+    key_points = [vk.alpha_g1.data, vk.beta_g2.data, vk.gamma_g2.data, vk.delta_g2.data]
+    key, given = Buffer.of(joined_words(key_points)), Buffer.of(joined_words(encoded))
     inputs, all_valid = Buffer.of(np.empty(2 * g1.words, np.uint64)), np.zeros(1, np.uint64)
     sum_inputs = Launch("msm", g1, len(vk.ic), inputs, Buffer.of(vk.ic), Buffer.of(signals), None)
     check = Launch("verify_together", curve, len(proofs), Buffer.of(all_valid), key, given, inputs)
@@ -102,7 +109,7 @@ def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[
 
 
 def _is_in_range(vk: VerifyingKey, proof: Proof) -> bool:
-    """Whether the proof is on the key's curve, and has the right numbers of values in its fields."""
+    """Whether the proof is on the key's curve, and has the right number of reduced values."""
     curve, coordinates = vk.curve, (*proof.a, *proof.b, *proof.c)
     lengths = (len(proof.a), len(proof.b), len(proof.c), len(proof.public))
     return (

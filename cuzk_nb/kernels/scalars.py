@@ -14,6 +14,11 @@ def to_words(values: Iterable[int], words: int = SCALAR_WORDS) -> Words:
     return np.frombuffer(data, "<u8").reshape(-1, words).copy()
 
 
+def joined_words(parts: Iterable[bytes]) -> Words:
+    """Returns the bytes end to end, as one flat array."""
+    return np.frombuffer(bytearray().join(parts), np.uint64)
+
+
 def to_ints(array: Words, words: int = SCALAR_WORDS) -> list[int]:
     data, size = array.tobytes(), 8 * words
     return [int.from_bytes(data[i : i + size], "little") for i in range(0, len(data), size)]
