@@ -68,7 +68,7 @@ class Simulation:
                 self.state.add(ticket)
 
         self.at(self.now if time is None else time, arrive)
-        return tickets
+        return list(tickets)  # What the caller adds to it must not arrive with them.
 
     def cancel(self, ticket):
         if ticket.times and ticket.phase < Phase.PROVED:

@@ -5,10 +5,9 @@ ranks from taking it, so the best ticket always gets on, and only a higher prior
 ticket without end.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
-from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticket
+from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticket, by_rank
 
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""
@@ -30,10 +29,11 @@ def decide(state: State) -> Step | Waits:
 
 
 def _finish(state: State, waits: Waits) -> Step | None:
-    for ticket in _between(state.admitted, Phase.PROVED, Phase.PROVED):
-        if len(_between(state.admitted, Phase.FINISHING, Phase.FINISHING)) < state.finalizers:
-            return Step(ticket, Phase.FINISHING, companions=_companions(ticket))
-        waits[ticket] = "finalizer"
+    if not (proved := state.in_phase[Phase.PROVED]):
+        return None
+    if len(state.in_phase[Phase.FINISHING]) < state.finalizers:
+        return Step(proved[0], Phase.FINISHING, companions=_companions(proved[0]))
+    waits.update(dict.fromkeys(proved, "finalizer"))
     return None
 
 
@@ -44,7 +44,7 @@ def _companions(ticket: Ticket) -> tuple[Ticket, ...]:
     """
     if not ticket.verifies:
         return ()
-    proved = _between(ticket.line.admitted, Phase.PROVED, Phase.PROVED)
+    proved = ticket.line.in_phase[Phase.PROVED]
     alike = [x for x in proved if x is not ticket and x.verifies and x.priority == ticket.priority]
     return tuple(alike[: MOST_TOGETHER - 1])
 
@@ -57,25 +57,36 @@ def _use_devices(state: State, waits: Waits) -> Step | None:
     """
     reserved: set[Hashable] = set()  # the places and devices that a better ticket is waiting for
     better_lines: list[Line] = []
-    asked: defaultdict[Line, set[Needs]] = defaultdict(set)
-    for ticket in _between(state.admitted, Phase.ADMITTED, Phase.QUEUED):
-        if ticket.needs not in (better_needs := asked[ticket.line]):
-            may_load = all(map(ticket.needs.covers, better_needs))
+    asked: dict[Line, set[Needs]] = {}
+    refused: Ticket | None = None  # the latest ticket that got no worker
+    reason = ""
+    first_ready = Phase.HELD_BACK
+    for ticket in sorted(_between(state, Phase.ADMITTED, Phase.QUEUED), key=by_rank):
+        line, needs, is_ready = ticket.line, ticket.needs, ticket.phase >= first_ready
+        if refused and refused.line is line and refused.needs == needs:
+            if is_ready:  # It would be refused too. In a stream, most tickets end here.
+                waits[ticket] = reason
+            continue
+        if needs not in (better_needs := asked.setdefault(line, set())):
+            may_load = all(map(needs.covers, better_needs))
             if may_load and (step := _load(state, ticket, better_lines, reserved)) is not None:
                 return step
-            better_lines.append(ticket.line)
-            better_needs.add(ticket.needs)
-        if ticket.phase >= Phase.HELD_BACK:
-            if (step := _claim_worker(state, ticket, reserved)) is not None:
+            better_lines.append(line)
+            better_needs.add(needs)
+        if is_ready:
+            serving = [place for place in line.places if place.serves(needs)]
+            if (step := _claim_worker(state, ticket, serving, reserved)) is not None:
                 return step
-            is_loaded = any(place.serves(ticket.needs) for place in ticket.line.places)
-            waits[ticket] = "worker" if is_loaded else "load"
+            refused, reason = ticket, "worker" if serving else "load"
+            waits[ticket] = reason
     return None
 
 
-def _claim_worker(state: State, ticket: Ticket, reserved: set[Hashable]) -> Step | None:
-    for place in _least_busy_first(state, ticket.line.places):
-        if place.serves(ticket.needs) and reserved.isdisjoint((place, place.device)):
+def _claim_worker(
+    state: State, ticket: Ticket, serving: list[Place], reserved: set[Hashable]
+) -> Step | None:
+    for place in _least_busy_first(state, serving):
+        if reserved.isdisjoint((place, place.device)):
             if _has_room(_proving_on(state, place.device), ticket, ticket.limits.workers):
                 return Step(ticket, Phase.PROVING, place)
             reserved.add(place.device)
@@ -87,7 +98,7 @@ def _load(
 ) -> Step | None:
     """Loads the ticket's key onto as many devices as its line has work for."""
     line, settings = ticket.line, ticket.needs.settings
-    if all(place.serves(ticket.needs) and not place.is_cramped for place in line.places):
+    if not [place for place in line.places if place.is_cramped or not place.serves(ticket.needs)]:
         return None
     places = [place for place in line.places if settings not in place.refused_for]
     if not places:
@@ -125,9 +136,8 @@ def _load(
 
 
 def _enqueue(state: State, waits: Waits) -> Step | None:
-    for ticket in _between(state.admitted, Phase.HELD_BACK, Phase.HELD_BACK):
-        queued = _between(ticket.line.admitted, Phase.QUEUED, Phase.QUEUED)
-        if len(queued) < ticket.limits.queue_depth:
+    for ticket in state.in_phase[Phase.HELD_BACK]:
+        if len(ticket.line.in_phase[Phase.QUEUED]) < ticket.limits.queue_depth:
             return Step(ticket, Phase.QUEUED)
         waits[ticket] = "full queue"
     return None
@@ -135,7 +145,7 @@ def _enqueue(state: State, waits: Waits) -> Step | None:
 
 def _synthesize(state: State, waits: Waits) -> Step | None:
     """No witness is made before its key has been found to fit somewhere."""
-    for ticket in _between(state.admitted, Phase.ADMITTED, Phase.ADMITTED):
+    for ticket in state.in_phase[Phase.ADMITTED]:
         if any(place.serves(ticket.needs) for place in ticket.line.places):
             return Step(ticket, Phase.SYNTHESIZING)
         waits[ticket] = "load"
@@ -146,42 +156,49 @@ def _admit(state: State, waits: Waits) -> Step | None:
     """Each key has its own synthesis threads and buffers, and all keys share the host's memory."""
     host_is_reserved = False
     for _, ticket in sorted(line.waiting[0] for line in state.lines if line.waiting):
-        limits, admitted = ticket.limits, ticket.line.admitted
-        synthesizing = _between(admitted, Phase.ADMITTED, Phase.HELD_BACK)
-        with_buffers = _between(admitted, Phase.ADMITTED, Phase.TRAILING)
+        limits, line = ticket.limits, ticket.line
+        synthesizing = _between(line, Phase.ADMITTED, Phase.HELD_BACK)
         if not _has_room(synthesizing, ticket, limits.concurrency):
             waits[ticket] = "concurrency"
-        elif (
+            continue
+        with_buffers = _between(line, Phase.ADMITTED, Phase.TRAILING)
+        if (
             not _has_room(with_buffers, ticket, limits.buffers)
-            or len(admitted) - len(with_buffers) >= MOST_UNFINISHED
+            or len(line.admitted) - len(with_buffers) >= MOST_UNFINISHED
         ):
             waits[ticket] = "finalizer backlog"
-        elif buffer_bytes(admitted) + ticket.nbytes > limits.key_bytes:
+        elif buffer_bytes(line) + ticket.nbytes > limits.key_bytes:
             waits[ticket] = "host memory"
-        elif host_is_reserved or buffer_bytes(state.admitted) + ticket.nbytes > limits.host_bytes:
+        elif host_is_reserved or buffer_bytes(state) + ticket.nbytes > limits.host_bytes:
             waits[ticket], host_is_reserved = "host memory", True
         else:
             return Step(ticket, Phase.ADMITTED)
     return None
 
 
-def buffer_bytes(admitted: Iterable[Ticket]) -> int:
-    """Returns the bytes in the witness buffers that these tickets hold."""
-    return sum(ticket.nbytes for ticket in admitted if ticket.phase <= Phase.TRAILING)
+def buffer_bytes(holder: State | Line) -> int:
+    """Returns the bytes in the witness buffers that one line's tickets hold, or all tickets."""
+    return sum([ticket.nbytes for ticket in _between(holder, Phase.ADMITTED, Phase.TRAILING)])
 
 
 def _has_room(holders: list[Ticket], ticket: Ticket, limit: int) -> bool:
     """Whether a count allows one more. Lower priorities count only towards twice the limit."""
-    peers = sum(holder.priority >= ticket.priority for holder in holders)
-    return peers < limit and len(holders) < 2 * limit
+    if len(holders) < limit:
+        return True
+    peers = [holder for holder in holders if holder.priority >= ticket.priority]
+    return len(peers) < limit and len(holders) < 2 * limit
 
 
-def _between(tickets: list[Ticket], first: Phase, last: Phase) -> list[Ticket]:
-    return [ticket for ticket in tickets if first <= ticket.phase <= last]
+def _between(holder: State | Line, first: Phase, last: Phase) -> list[Ticket]:
+    """Returns the tickets in these phases and those between them, phase by phase."""
+    tickets: list[Ticket] = []
+    for some in holder.in_phase[first : last + 1]:
+        tickets += some
+    return tickets
 
 
 def _proving_on(state: State, device: Hashable) -> list[Ticket]:
-    proving = _between(state.admitted, Phase.PROVING, Phase.PROVING)
+    proving = state.in_phase[Phase.PROVING]
     return [ticket for ticket in proving if ticket.place and ticket.place.device == device]
 
 

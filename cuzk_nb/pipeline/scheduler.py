@@ -58,7 +58,8 @@ class Scheduler:
     def __init__(self) -> None:
         cpus = usable_cpus()
         self._state = State(finalizers=max(min(4, cpus), cpus // 2))
-        self._changed = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._threads = Threads()
         self._devices = weakref.WeakKeyDictionary[Backend, Device]()
         self._spare_buffers = weakref.WeakSet[SpareBuffers]()
@@ -73,7 +74,7 @@ class Scheduler:
 
     def enrol(self, key: ProvingKey, backends: Sequence[Backend]) -> tuple[Line, SpareBuffers]:
         """Returns a new line for the key. The scheduler keeps it only while it has work."""
-        with self._changed:
+        with self._lock:
             line, spare_buffers = Line([]), SpareBuffers()
             self._spare_buffers.add(spare_buffers)
             for backend in backends:
@@ -84,15 +85,15 @@ class Scheduler:
 
     def buffer_bytes(self) -> int:
         """Returns the bytes in all witness buffers, whether in use or spare."""
-        with self._changed:
+        with self._lock:
             spare = sum(buffers.nbytes for buffers in self._spare_buffers)
-            return spare + buffer_bytes(self._state.admitted)
+            return spare + buffer_bytes(self._state)
 
     def submit(self, tasks: Sequence[Task], *, may_run_here: bool = False) -> None:
         """With `may_run_here`, the caller takes the first task's steps until one has to wait."""
         for task in tasks:
             task.future.add_done_callback(partial(self._hear_of_end, weakref.ref(task)))
-        with self._changed:
+        with self._lock:
             if self._is_shut_down and threading.current_thread() is not threading.main_thread():
                 raise BackendError("Python is exiting, so nothing more can be proved")
             for task in tasks:
@@ -111,7 +112,7 @@ class Scheduler:
 
     def shut_down(self) -> None:
         """Cancels all work and waits for it, since no native call may outlive the interpreter."""
-        with self._changed:
+        with self._lock:
             self._is_shut_down = True
             waiting = [ticket for line in self._state.lines for _, ticket in sorted(line.waiting)]
             tasks = cast(list[Task], self._state.admitted + waiting)
@@ -135,7 +136,7 @@ class Scheduler:
         """Starts all that the policy allows. Returns the next step of `followed`, if it has one."""
         own_step = None
         while True:
-            with self._changed:
+            with self._lock:
                 steps = self._start_steps()
                 unsettled, self._unsettled = self._unsettled, []
                 discarded, self._discarded = self._discarded, []
@@ -181,8 +182,9 @@ class Scheduler:
                     self._has_moved(cast(Task, ticket))
             if phase is None or phase in _ON_A_THREAD:
                 steps.append(decision)
-        for ticket, reason in decision.items():
-            cast(Task, ticket).wait_for(reason)
+        for task, reason in cast("dict[Task, str]", decision).items():
+            if reason != task.waits_for:
+                task.wait_for(reason)
         return steps
 
     def _move(self, task: Task, phase: Phase) -> None:
@@ -206,19 +208,20 @@ class Scheduler:
         elif phase > Phase.TRAILING and task.buffer is not None:
             order.spare_buffers.give(task.buffer)
             task.buffer = task.witness = None
-            order.recorder.sample("host_bytes", buffer_bytes(task.line.admitted))
+            if order.recorder.is_on:
+                order.recorder.sample("host_bytes", buffer_bytes(task.line))
         if phase is Phase.DONE:
             self._unsettled.append(task)
             self._tidy_if_idle(task.line)
 
     def _lend_buffer(self, task: Task) -> None:
         """The policy has counted only the buffers in use, so spare ones may have to go."""
-        order, limits, own = task.order, task.limits, buffer_bytes(task.line.admitted)
+        order, limits, own = task.order, task.limits, buffer_bytes(task.line)
         spares = order.spare_buffers
         task.buffer, unfit = spares.take(task.nbytes, pins=order.placement.pins_witness)
         of_use = min(limits.key_bytes, limits.buffers * task.nbytes)
         self._discarded += unfit + spares.shrink_to(of_use - own)
-        room = limits.host_bytes - buffer_bytes(self._state.admitted)
+        room = limits.host_bytes - buffer_bytes(self._state)
         for spare_buffers in self._spare_buffers:
             self._discarded += spare_buffers.shrink_to(room)
             room -= spare_buffers.nbytes
@@ -243,7 +246,7 @@ class Scheduler:
             return
         with deferred_interrupts():
             task.cancellation.cancel()
-            with self._changed:
+            with self._lock:
                 statement = task.statement if task.phase is Phase.SYNTHESIZING else None
                 if task.line.count == 1 and task.phase is not Phase.DONE:
                     for residence in self._loads.keys() & task.line.places:
@@ -264,7 +267,7 @@ class Scheduler:
             return
         if step.phase is Phase.PROVING and error is None:
             task.keep()
-        with self._changed:
+        with self._lock:
             if task.phase is Phase.DONE:  # It was left behind while it read its source.
                 return
             task.is_reading = False
@@ -278,7 +281,7 @@ class Scheduler:
                 self._move(companion, Phase.DONE)
 
     def _end_load(self, task: Task, residence: Residence, failure: BaseException | None) -> None:
-        with self._changed:
+        with self._lock:
             if failure is not None:
                 residence.refused_for[task.needs.settings] = failure
                 task.order.recorder.note(f"{residence.backend.device} was not used: {failure}")
@@ -312,12 +315,12 @@ class Scheduler:
         return None
 
     def _end_reading(self, task: Task) -> None:
-        with self._changed:
+        with self._lock:
             task.is_reading = False
 
     def _load(self, task: Task, residence: Residence, step: Step) -> None:
         order, recorder, start = task.order, task.order.recorder, time.perf_counter()
-        with self._changed:
+        with self._lock:
             others = [x for x in residence.device.residences if x is not residence and x.nbytes]
             cancellation = self._loads[residence]
         with cancellation.watching(), progress.reporting_to(partial(setattr, recorder, "status")):
@@ -328,8 +331,8 @@ class Scheduler:
                 recorder.add([span], device=task.line.places.index(residence))
 
     def _evict(self, residences: list[Residence]) -> bool:
-        with self._changed:
-            proving = (x.place for x in self._state.admitted if x.phase is Phase.PROVING)
+        with self._lock:
+            proving = (x.place for x in self._state.in_phase[Phase.PROVING])
             if any(place in residences for place in proving):
                 return False
             discarded = [residence.unload() for residence in residences]
@@ -338,7 +341,7 @@ class Scheduler:
 
     def _prove(self, task: Task, residence: Residence) -> None:
         def release_worker() -> None:
-            with self._changed:
+            with self._lock:
                 self._move(task, Phase.TRAILING)
             self._dispatch()
 
@@ -346,9 +349,9 @@ class Scheduler:
         try:
             window.run(release_worker)
         finally:
-            with self._changed:
-                orders = {cast(Task, ticket).order for ticket in self._state.admitted}
-            window.record(orders)
+            with self._lock:
+                orders = {x.order for x in cast("list[Task]", self._state.admitted)}
+            window.record([order for order in orders if order.recorder.is_on])
 
 
 def _companions_of(step: Step) -> tuple[Task, ...]:

@@ -9,6 +9,7 @@ from bisect import insort
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 
@@ -35,6 +36,16 @@ class Phase(IntEnum):
     DONE = 10
 
 
+ByPhase = list[list["Ticket"]]
+"""The admitted tickets in each phase, by rank. It spares the policy a search of them all."""
+
+by_rank = attrgetter("rank")
+
+
+def _no_tickets() -> ByPhase:
+    return [[] for _ in Phase]
+
+
 @dataclass(frozen=True)
 class Limits:
     """A partition's tuning, as the counts and budgets that decide when it may go on."""
@@ -51,8 +62,7 @@ class Limits:
     """The budget for the witness buffers of all keys."""
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """How a partition needs its key to be loaded."""
 
     settings: Hashable
@@ -92,6 +102,7 @@ class Line:
     waiting: list[tuple[tuple[int, int], "Ticket"]] = field(default_factory=list)
     """A heap by rank. A cancelled ticket stays in it until it reaches the top."""
     admitted: list["Ticket"] = field(default_factory=list)
+    in_phase: ByPhase = field(default_factory=_no_tickets)
     count: int = 0
     """How many tickets are waiting or admitted."""
 
@@ -136,6 +147,7 @@ class State:
     """Those that have tickets, or a load that has not ended."""
     admitted: list[Ticket] = field(default_factory=list)
     """The admitted tickets of all lines, by rank."""
+    in_phase: ByPhase = field(default_factory=_no_tickets)
     arrivals: int = 0
 
     def add(self, ticket: Ticket) -> None:
@@ -153,8 +165,7 @@ class State:
             place.is_loading = True
             return
         if phase is Phase.PROVING:
-            proving = (other for other in ticket.line.admitted if other.phase is Phase.PROVING)
-            taken = {other.worker for other in proving if other.place is place}
+            taken = {other.worker for other in self.in_phase[phase] if other.place is place}
             ticket.place, ticket.worker = place, min(set(range(len(taken) + 1)) - taken)
         self.move(ticket, phase)
         for companion in companions:
@@ -163,14 +174,19 @@ class State:
     def move(self, ticket: Ticket, phase: Phase) -> None:
         line, before = ticket.line, ticket.phase
         ticket.phase = phase
+        was_waiting, is_done = before is Phase.WAITING, phase is Phase.DONE
         while line.waiting and line.waiting[0][1].phase is not Phase.WAITING:
             heapq.heappop(line.waiting)
-        for tickets in (self.admitted, line.admitted):
-            if phase is Phase.ADMITTED:
-                insort(tickets, ticket, key=lambda each: each.rank)
-            elif phase is Phase.DONE and before is not Phase.WAITING:
-                tickets.remove(ticket)
-        if phase is Phase.DONE:
+        for holder in (self, line):
+            if not was_waiting:
+                holder.in_phase[before].remove(ticket)
+            if not is_done:
+                insort(holder.in_phase[phase], ticket, key=by_rank)
+            if was_waiting and not is_done:
+                insort(holder.admitted, ticket, key=by_rank)
+            elif is_done and not was_waiting:
+                holder.admitted.remove(ticket)
+        if is_done:
             line.count -= 1
             self._drop_if_idle(line)
 

@@ -81,7 +81,8 @@ class Task(Ticket):
         self._public: list[int] = []
         self._blinded: Proof | None = None
         self._waited_for: dict[str, None] = {}
-        self._wait: tuple[str, float] | None = None
+        self.waits_for: str | None = None
+        self._waiting_since = 0.0
         self._is_kept: bool | None = None
 
     def synthesize(self, end_reading: Callable[[], None]) -> None:
@@ -165,17 +166,18 @@ class Task(Ticket):
 
     def wait_for(self, reason: str | None) -> None:
         """Notes what the policy says that it waits for now, or with None that it has gone on."""
-        if reason == (self._wait and self._wait[0]):
+        if reason == self.waits_for:
             return
         now = time.perf_counter()
-        if self._wait and self._wait[0] in _RECORDED_WAITS:
-            self.record([Span(self._wait[0], "wait", self._wait[1], now)])
-        self._wait = None if reason is None else (reason, now)
+        if self.waits_for in _RECORDED_WAITS:
+            self.record([Span(self.waits_for, "wait", self._waiting_since, now)])
+        self.waits_for, self._waiting_since = reason, now
         if reason is not None:
             self._waited_for[reason] = None
 
-    def record(self, spans: list[Span], **labels: int) -> None:
-        self.order.recorder.add(spans, job=self._job, partition=self._index, **labels)
+    def record(self, spans: list[Span], device: int = 0, worker: int | None = None) -> None:
+        add = self.order.recorder.add
+        add(spans, device=device, job=self._job, partition=self._index, worker=worker)
 
     def record_phase(self, spans: list[Span]) -> None:
         """Records the spans of one phase. The first of them names what the phase waited for."""

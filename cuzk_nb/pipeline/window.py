@@ -11,6 +11,7 @@ import numpy as np
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.device_stages import Slot
 from cuzk_nb.kernels.backend import PIN_REFUSED
+from cuzk_nb.kernels.scalars import joined_words
 from cuzk_nb.kernels.script import Gate, Mark, Script
 from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.pipeline.device import Residence
@@ -65,7 +66,8 @@ class Window:
         for order in orders:
             for device, place in enumerate(order.line.places):
                 if order is not self._order and place.device is self._residence.device:
-                    order.recorder.add([window], name="other work", kind="wait", device=device)
+                    other_work = window._replace(name="other work", kind="wait")
+                    order.recorder.add([other_work], device=device)
 
     def _reserve(self) -> None:
         lending = self._residence.slot(self._spans, self._task.priority)
@@ -137,7 +139,8 @@ class Window:
         if prep:
             prep.result()
         sums = slot.program(self._witness.wide_count).sums
-        self._task.sums.update({query: on_host.copy() for query, on_host in sums.items()})
+        for query, on_host in sums.items():  # NumPy's own copy would give up the GIL each time.
+            self._task.sums[query] = joined_words([on_host.tobytes()]).reshape(on_host.shape)
         self._in_slot.close()
 
     def _start_host_stages(self, slot: Slot, barrier: Gate) -> Future[None] | None:

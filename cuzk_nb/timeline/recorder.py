@@ -6,7 +6,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from cuzk_nb.machine import machine_cpu_seconds, process_cpu_seconds
 from cuzk_nb.timeline.nvml import Meter
@@ -44,13 +43,37 @@ class Recorder:
         self._spans: deque[Span] = deque(maxlen=MOST_SPANS)
         self._samples: deque[Sample] = deque(maxlen=most_samples)
 
-    def add(self, spans: Iterable[Span], **labels: Any) -> None:
-        """Takes spans on the clock of `time.perf_counter`."""
+    def add(
+        self,
+        spans: Iterable[Span],
+        *,
+        device: int = 0,
+        job: str = "",
+        partition: int | None = None,
+        worker: int | None = None,
+    ) -> None:
+        """Takes spans on the clock of `time.perf_counter`, and gives them these labels.
+
+        A span keeps its own job, partition or worker where none is given.
+        """
         if self.is_on:
             zero = self._origin
+            # Each proof has about twenty spans, and `_replace` would take four times as long.
             self._spans += [
-                s._replace(start=max(0.0, s.start - zero), end=max(0.0, s.end - zero), **labels)
-                for s in spans
+                Span(
+                    span.name,
+                    span.kind,
+                    span.start - zero if span.start > zero else 0.0,
+                    span.end - zero if span.end > zero else 0.0,
+                    job or span.job,
+                    span.partition if partition is None else partition,
+                    device,
+                    span.worker if worker is None else worker,
+                    span.nbytes,
+                    span.pinned,
+                    span.waited_for,
+                )
+                for span in spans
             ]
 
     def note(self, text: str) -> None:
