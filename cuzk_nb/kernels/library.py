@@ -47,6 +47,11 @@ def _run_interruptibly() -> Callable[..., int]:
 
 
 @functools.cache
+def _run_with_gil() -> Callable[..., int]:
+    return ctypes.PYFUNCTYPE(ctypes.c_int, *_RUN_ARGUMENTS)(("cuzk_run", loaded()))
+
+
+@functools.cache
 def _interpreter() -> "ctypes.Array[ctypes.c_void_p]":
     """Fills in the C++ struct `Interpreter`, through which the library runs signal handlers."""
     python = ctypes.pythonapi
@@ -114,13 +119,7 @@ def run(
     Inside `Cancellation.watching()`, that cancellation can stop it. Otherwise Ctrl-C can, on the
     main thread. Either way, the call's own threads have ended before the exception is raised.
     """
-    words: list[int] = []
-    for launch in launches:
-        address, signature = _find(launch.kernel, launch.over)
-        launch.check(signature)
-        words += (address, launch.items)
-        words += launch.words()
-    script, flag = array("Q", words), _watched.get() if cancellable else None
+    script, flag = _script_of(launches), _watched.get() if cancellable else None
     work = (*script.buffer_info(), threads or usable_cpus())
     if cancellable and flag is None and threading.get_ident() == threading.main_thread().ident:
         status = _run_interruptibly()(*work, _interpreter())
@@ -132,11 +131,28 @@ def run(
         raise Stopped
 
 
+def run_with_gil(launch: Launch) -> None:
+    """Runs a control kernel that cannot fail or wait. Taking the GIL back would take far longer."""
+    script = _script_of([launch])
+    _run_with_gil()(*script.buffer_info(), 1, None)
+
+
+def _script_of(launches: Sequence[Launch]) -> "array[int]":
+    return array("Q", b"".join([launch.encoded or _encode(launch) for launch in launches]))
+
+
+def _encode(launch: Launch) -> bytes:
+    address, signature = _find(launch.kernel, launch.over)
+    launch.check(signature)
+    launch.encoded = array("Q", [address, launch.items, *launch.words()]).tobytes()
+    return launch.encoded
+
+
 def call(
     kernel: str, over: Curve | Group | None, items: int, *arguments: NDArray[Any] | int | None
 ) -> None:
     """Runs one kernel on arrays of the host."""
-    buffers = (Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments)
+    buffers = [Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments]
     run([Launch(kernel, over, items, *buffers)])
 
 

@@ -7,11 +7,10 @@ needs the GIL only before and after. This base class does each step at once on t
 import ctypes
 import functools
 import time
+from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
@@ -28,12 +27,13 @@ class Mark:
 
 def names_of(marks: Sequence[Mark]) -> tuple[str, ...]:
     """Returns the steps that these marks end, for a span's `waited_for`."""
-    return tuple(dict.fromkeys(mark.name for mark in marks))
+    return tuple({mark.name: None for mark in marks}) if marks else ()
 
 
 class Stamp(Mark):
     def __init__(self) -> None:
         self.raw = ctypes.c_double()
+        self.launch = Launch("stamp", None, 1, ctypes.addressof(self.raw))
 
 
 @functools.cache
@@ -55,7 +55,7 @@ class Gate:
 
     def __init__(self, name: str, room: int = 1) -> None:
         self.name = name
-        self.state = Buffer.of(np.array([room, 0], np.uint64))
+        self.state = _words(room, 0)
 
     def entry(self, inside: Buffer, priority: int) -> Launch:
         """Returns the launch that waits for a turn, and then sets the flag `inside`."""
@@ -63,10 +63,13 @@ class Gate:
         return Launch("enter", None, 1, self.state, inside, unsigned)
 
     def enter(self, priority: int = 0) -> None:
-        library.run([self.entry(_flag(0), priority)])
+        inside = ctypes.c_uint64()
+        library.run_with_gil(Launch("enter_if_free", None, 1, self.state, ctypes.addressof(inside)))
+        if not inside.value:
+            library.run([self.entry(_words(0), priority)])
 
     def open(self) -> None:
-        library.run([Launch("leave", None, 1, self.state, _flag(1))], cancellable=False)
+        library.run_with_gil(Launch("leave", None, 1, self.state, _words(1)))
 
     @contextmanager
     def held(self, spans: list[Span], priority: int = 0) -> Iterator[None]:
@@ -80,8 +83,9 @@ class Gate:
             self.open()
 
 
-def _flag(value: int) -> Buffer:
-    return Buffer.of(np.array([value], np.uint64))
+def _words(*values: int) -> Buffer:
+    words = array("Q", values)
+    return Buffer(words.buffer_info()[0], words.itemsize * len(words), words)
 
 
 class Script:
@@ -93,8 +97,7 @@ class Script:
         self._stamps: list[Stamp] = []
         self._spans: list[tuple[str, Kind, Mark, Mark, dict[str, Any]]] = []
         self._releases: list[Launch] = []
-        self._status = np.zeros(1, np.uint64)
-        self._status_buffer = Buffer.of(self._status)
+        self._status = ctypes.c_uint64()
 
     def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
         """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
@@ -114,7 +117,7 @@ class Script:
         self._timing(name, "host", launches)
 
     def wait_for(self, gate: Gate) -> None:
-        self._timing(gate.name, "wait", [gate.entry(_flag(0), 0)])
+        self._timing(gate.name, "wait", [gate.entry(_words(0), 0)])
 
     @contextmanager
     def holding(self, gate: Gate | None, priority: int = 0) -> Iterator[None]:
@@ -123,7 +126,7 @@ class Script:
             yield
             self.sync()
             return
-        inside = _flag(0)
+        inside = _words(0)
         start = self._timing(gate.name, "wait", [gate.entry(inside, priority)])
         yield
         self.sync()
@@ -137,21 +140,21 @@ class Script:
             library.run(self._launches, self._threads)
         except BaseException:
             try:
-                self._recover(int(self._status[0]))
+                self._recover(self._status.value)
             finally:
                 library.run(self._releases, cancellable=False)
             raise
         if not self._timed:
             return []
+        offset = _clock_offset()
         for stamp in self._stamps:
-            stamp.time = stamp.raw.value + _clock_offset()
+            stamp.time = stamp.raw.value + offset
         self._read_device_clock()
         return [Span(n, kind, a.time, b.time, **facts) for n, kind, a, b, facts in self._spans]
 
     def call(self, function: int, *arguments: Buffer | int) -> None:
         """Calls the C function at this address."""
-        name = f"call{len(arguments)}"
-        self._launches.append(Launch(name, None, 1, self._status_buffer, function, *arguments))
+        self._launches.append(call_launch(self._status, function, *arguments))
 
     def _recover(self, status: int) -> None:
         """After a run that ended early, with what the failed C function returned, or 0."""
@@ -159,11 +162,15 @@ class Script:
     def _read_device_clock(self) -> None:
         """Gives the device's marks their times."""
 
-    def _stamp(self) -> Stamp:
-        self._stamps.append(stamp := Stamp())
-        if self._timed:
-            self._launches.append(Launch("stamp", None, 1, ctypes.addressof(stamp.raw)))
+    def _stamp(self) -> Mark:
+        if not self._timed:
+            return Mark()
+        self._stamps.append(stamp := self._new_stamp())
+        self._launches.append(stamp.launch)
         return stamp
+
+    def _new_stamp(self) -> Stamp:
+        return Stamp()
 
     def _span(self, name: str, kind: Kind, start: Mark, end: Mark, **facts: Any) -> None:
         self._spans.append((name, kind, start, end, facts))
@@ -174,6 +181,11 @@ class Script:
         self._launches += launches
         self._span(name, kind, start, end := self._stamp(), **facts)
         return end
+
+
+def call_launch(status: ctypes.c_uint64, function: int, *arguments: Buffer | int) -> Launch:
+    """Returns the launch that calls a C function, and leaves its result in `status`."""
+    return Launch(f"call{len(arguments)}", None, 1, ctypes.addressof(status), function, *arguments)
 
 
 def copy_launch(copy: Copy) -> Launch:

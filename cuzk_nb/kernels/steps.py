@@ -1,5 +1,6 @@
 """Launches and copies as data, which either backend can run again and again without Python."""
 
+import ctypes
 import functools
 from dataclasses import dataclass
 from numbers import Integral
@@ -14,9 +15,12 @@ from cuzk_nb.errors import BackendError
 Words = NDArray[np.uint64]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
-    """A range of a backend's memory, valid for as long as `owner` lives."""
+    """A range of a backend's memory, valid for as long as `owner` lives.
+
+    It is never changed. It is not frozen only because that would make creating it much slower.
+    """
 
     address: int
     nbytes: int
@@ -28,7 +32,11 @@ class Buffer:
     def of(cls, array: NDArray[Any]) -> "Buffer":
         """Wraps an array of the host, without copying it."""
         assert array.flags.c_contiguous
-        return cls(array.ctypes.data, array.nbytes, array, is_pageable=True)
+        if array.flags.writeable and array.nbytes:  # This way takes a third of the time.
+            address = ctypes.addressof(ctypes.c_char.from_buffer(array.data))
+        else:
+            address = array.ctypes.data
+        return cls(address, array.nbytes, array, is_pageable=True)
 
     def part(self, offset: int, nbytes: int) -> "Buffer":
         assert 0 <= offset <= offset + nbytes <= self.nbytes
@@ -49,7 +57,7 @@ Argument = Buffer | int | None
 class Launch:
     """One run of a kernel on `items` items, in the version compiled for the curve or group `over`.
 
-    The arguments are the fields of the kernel's C++ struct, in order.
+    The arguments are the fields of the kernel's C++ struct, in order. A launch is never changed.
     """
 
     def __init__(
@@ -59,6 +67,8 @@ class Launch:
         self.over = over
         self.items = items
         self.arguments = arguments
+        self.encoded: bytes | None = None
+        """Its words in a script of the CPU library, kept from the first time that it ran."""
 
     def words(self) -> list[int]:
         """Returns the arguments as the 64-bit words of the kernel's struct."""

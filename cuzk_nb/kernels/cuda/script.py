@@ -4,14 +4,18 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
-from cuzk_nb.kernels.script import Mark, Script, Stamp, names_of
-from cuzk_nb.kernels.steps import Buffer, Copy
+from cuzk_nb.kernels.script import Mark, Script, Stamp, call_launch, names_of
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 from cuzk_nb.timeline.spans import Kind, Span
+
+_MOST_KEPT_CALLS = 1024
 
 
 @functools.cache
@@ -20,21 +24,52 @@ def _driver(function: str) -> int:
     return ctypes.cast(ctypes.CDLL("libcuda.so.1")[function], ctypes.c_void_p).value or 0
 
 
+def _call(status: ctypes.c_uint64, function: str, *arguments: Buffer | int) -> Launch:
+    return call_launch(status, _driver(function), *arguments)
+
+
 class CudaLane:
-    """A stream for kernels, a stream for copies, and the events that the lane's scripts reuse."""
+    """A stream for kernels, a stream for copies, and all that the lane's scripts reuse."""
 
     def __init__(self, active: Callable[[], AbstractContextManager[None]]) -> None:
         """Inside `with active()`, the lane's device is the current one."""
         self.active = active
         with active():
             self.compute, self.transfer = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+        self.status = ctypes.c_uint64()
+        """What the driver returned from the latest call."""
+        self.driver_call = functools.lru_cache(_MOST_KEPT_CALLS)(partial(_call, self.status))
+        """Returns a launch for a function's name and its integer arguments. One proof makes nearly
+        the same calls as the next, so their launches are kept."""
         self._events: list[Any] = []
+        self._stamps: list[Stamp] = []
+        self._readings: list[Launch] = []
+        self._elapsed_ms = np.zeros(0, np.float32)
 
     def event(self, index: int) -> Any:
         if index == len(self._events):
             with self.active():
                 self._events += (cupy.cuda.Event() for _ in range(32))
         return self._events[index]
+
+    def stamp(self, index: int) -> Stamp:
+        if index == len(self._stamps):
+            self._stamps.append(Stamp())
+        return self._stamps[index]
+
+    def readings(self, count: int) -> tuple[list[Launch], NDArray[np.float32]]:
+        """Returns launches that read the first events' times, and the array that they fill.
+
+        The times are in milliseconds after the first event.
+        """
+        if len(self._readings) < count:
+            self._elapsed_ms = np.zeros(len(self._events), np.float32)
+            results, origin = Buffer.of(self._elapsed_ms), self._events[0].ptr
+            self._readings = [
+                _call(self.status, "cuEventElapsedTime", results.part(4 * i, 4), origin, event.ptr)
+                for i, event in enumerate(self._events)
+            ]
+        return self._readings[:count], self._elapsed_ms[:count]
 
     def script(self, threads: int | None = None, *, timed: bool = True) -> Script:
         return _CudaScript(self, threads, timed)
@@ -48,11 +83,11 @@ class _Event(Mark):
 class _CudaScript(Script):
     def __init__(self, lane: CudaLane, threads: int | None, timed: bool) -> None:
         super().__init__(threads, timed=timed)
-        self._lane = lane
+        self._lane, self._status = lane, lane.status
         self._events: list[_Event] = []
         self._unfinished: dict[int, _Event] = {}
         self._in_use: list[object] = []
-        self._sightings: list[tuple[_Event, Stamp]] = []
+        self._sightings: list[tuple[_Event, Mark]] = []
         if timed:
             # The streams are idle, so this event ties the device's clock closely to the host's.
             self._record(lane.compute)
@@ -60,19 +95,22 @@ class _CudaScript(Script):
 
     def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
         self._in_use.append(compiled)
-        call = (_driver("cuGraphLaunch"), compiled.graph.graphExec)
-        return self._enqueue(self._lane.compute, after, call, name, "kernel")
+        stream = self._lane.compute
+        call = self._lane.driver_call("cuGraphLaunch", compiled.graph.graphExec, stream.ptr)
+        return self._enqueue(stream, after, call, name, "kernel")
 
     def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
-        nbytes = copy.source.nbytes
-        call = (_driver("cuMemcpyAsync"), copy.target, copy.source, nbytes) if nbytes else None
+        self._in_use.append(copy)
+        nbytes, stream = copy.source.nbytes, self._lane.transfer
+        arguments = (copy.target.address, copy.source.address, nbytes, stream.ptr)
+        call = self._lane.driver_call("cuMemcpyAsync", *arguments) if nbytes else None
         facts = {"nbytes": nbytes, "pinned": not copy.is_pageable}
-        return self._enqueue(self._lane.transfer, after, call, name, "copy", **facts)
+        return self._enqueue(stream, after, call, name, "copy", **facts)
 
     def sync(self, name: str | None = None) -> None:
         start = self._stamp()
         for mark in self._unfinished.values():
-            self.call(_driver("cuEventSynchronize"), mark.event.ptr)
+            self._launches.append(self._lane.driver_call("cuEventSynchronize", mark.event.ptr))
             self._sightings.append((mark, self._stamp()))
         self._unfinished.clear()
         if name:
@@ -81,25 +119,29 @@ class _CudaScript(Script):
     def run(self) -> list[Span]:
         if self._timed:
             # The script reads the events' times. From Python, each read could wait for the GIL.
-            self._elapsed_ms = np.zeros(len(self._events), np.float32)
-            results, origin = Buffer.of(self._elapsed_ms), self._events[0].event.ptr
-            for i, mark in enumerate(self._events):
-                self.call(
-                    _driver("cuEventElapsedTime"), results.part(4 * i, 4), origin, mark.event.ptr
-                )
+            readings, self._elapsed_ms = self._lane.readings(len(self._events))
+            self._launches += readings
+        self._status.value = 0  # An earlier script of this lane may have failed.
         with self._lane.active():
             return super().run()
 
     def _enqueue(
-        self, stream: Any, after: Sequence[Mark], call: Any, name: str, kind: Kind, **facts: Any
+        self,
+        stream: Any,
+        after: Sequence[Mark],
+        call: Launch | None,
+        name: str,
+        kind: Kind,
+        **facts: Any,
     ) -> Mark:
         for mark in after:
             assert isinstance(mark, _Event)
             if mark.stream is not stream:
-                self.call(_driver("cuStreamWaitEvent"), stream.ptr, mark.event.ptr, 0)
+                wait = self._lane.driver_call("cuStreamWaitEvent", stream.ptr, mark.event.ptr, 0)
+                self._launches.append(wait)
         start = self._record(stream) if self._timed else Mark()
         if call:
-            self.call(*call, stream.ptr)
+            self._launches.append(call)
         self._span(
             name, kind, start, end := self._record(stream), waited_for=names_of(after), **facts
         )
@@ -108,8 +150,11 @@ class _CudaScript(Script):
     def _record(self, stream: Any) -> _Event:
         mark = self._unfinished[stream.ptr] = _Event(self._lane.event(len(self._events)), stream)
         self._events.append(mark)
-        self.call(_driver("cuEventRecord"), mark.event.ptr, stream.ptr)
+        self._launches.append(self._lane.driver_call("cuEventRecord", mark.event.ptr, stream.ptr))
         return mark
+
+    def _new_stamp(self) -> Stamp:
+        return self._lane.stamp(len(self._stamps))
 
     def _recover(self, status: int) -> None:
         self._lane.compute.synchronize()

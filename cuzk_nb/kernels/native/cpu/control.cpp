@@ -126,6 +126,18 @@ struct Enter {
   }
 };
 
+// Takes a turn and sets *inside, unless that would mean waiting.
+struct EnterIfFree {
+  Gate* gate;
+  u64* inside;
+
+  void operator()(u64, unsigned) const {
+    const std::lock_guard<std::mutex> held(gates);
+    *inside = gate->free != 0;
+    gate->free -= *inside;
+  }
+};
+
 // Admits the next waiter, if *inside is still set.
 struct Leave {
   Gate* gate;
@@ -151,5 +163,6 @@ void add_control_kernels() {
   add_kernel<Stamp>("stamp", "");
   add_kernel<CopyBytes>("copy_bytes", "");
   add_kernel<Enter>("enter", "");
+  add_kernel<EnterIfFree>("enter_if_free", "");
   add_kernel<Leave>("leave", "");
 }
