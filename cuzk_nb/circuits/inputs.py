@@ -11,15 +11,22 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.files import MAX_DEPTH
 from cuzk_nb.timeline.words import counted
 
+_MOST_DIGITS = 4000
+"""Reading a decimal number takes quadratic time, so `_INTEGER` has the same limit."""
+
 _INTEGER = re.compile(
     r"\s*([-+]?)(0x[0-9a-f]{1,4000}|0o[0-7]{1,4000}|0b[01]{1,4000}|(\d{1,4000}))\s*",
     re.ASCII | re.IGNORECASE,
 )
 
+_SEQUENCES = (list, tuple, range)
+
 
 def as_integer(value: object) -> int | None:
     """Reads an integer, a boolean, or signed decimal, 0x, 0o or 0b text. Other values give None."""
     if isinstance(value, str):
+        if len(value) <= _MOST_DIGITS and value.isascii() and value.isdigit():
+            return int(value)
         match = _INTEGER.fullmatch(value)
         return None if match is None else int(match[1] + match[2], 10 if match[3] else 0)
     try:
@@ -32,7 +39,7 @@ def as_list(value: Any) -> list[Any] | None:
     """The items of a list, tuple, range or array; None for anything else."""
     if isinstance(value, np.ndarray):
         return value.tolist() if value.ndim else None
-    return list(value) if isinstance(value, list | tuple | range) else None
+    return list(value) if isinstance(value, _SEQUENCES) else None
 
 
 def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[int]:
@@ -43,7 +50,12 @@ def field_elements(value: Any, name: str, r: int, depth: int = 0) -> Iterator[in
         if isinstance(value, np.ndarray) and value.dtype.kind == "f":
             items = list(np.asarray(value))  # Each keeps its type, which says how exact it is.
         for index, item in enumerate(items):
-            yield from field_elements(item, f"{name}[{index}]", r, depth + 1)
+            # Most items are plain numbers, which need no name and no call of their own.
+            is_plain = type(item) in (int, str) and depth < MAX_DEPTH
+            if is_plain and (number := as_integer(item)) is not None:
+                yield number % r
+            else:
+                yield from field_elements(item, f"{name}[{index}]", r, depth + 1)
     elif (number := as_integer(value)) is not None:
         yield number % r
     elif isinstance(value, float | np.floating):

@@ -5,6 +5,7 @@ and `blind` the proof. cuzk's phases differ in which lock covers each step, in w
 the host, and in whether the worker blinds. `window.py` carries out any placement.
 """
 
+import functools
 from dataclasses import dataclass
 
 from cuzk_nb.pipeline.tuning import Tuning
@@ -28,6 +29,7 @@ class Placement:
     syncs_each_batch: bool
 
     @classmethod
+    @functools.lru_cache
     def of(cls, tuning: Tuning) -> "Placement":
         locks = dict(_LOCK_OF_EACH_STEP[tuning.lock])
         if tuning.prestage == "async":

@@ -1,6 +1,7 @@
 """One key's standing with this process's scheduler. It turns a tuning into an order."""
 
 import os
+import time
 from collections.abc import Sequence, Sized
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -26,6 +27,9 @@ from cuzk_nb.witness.values import Witness
 _HOST_SHARE = 0.8
 """Without `host_memory`, witnesses may take this share of what is available."""
 
+_BUDGET_SECONDS = 0.05
+"""Measuring the available memory reads several files, so one answer serves for this long."""
+
 _BRIEF_DOMAIN = 1 << 22
 """A GPU proves this many rows in tens of milliseconds."""
 
@@ -44,6 +48,7 @@ class Tenant:
         self.backend, self.device = backends[0].name, ", ".join(each.device for each in backends)
         self.demand = Demand()
         self._key, self._backends, self._neighbours = key, backends, neighbours
+        self._budget, self._budget_expiry = 0, 0.0
         self._enrol()
 
     @property
@@ -139,9 +144,15 @@ class Tenant:
             )  # A GPU's backend says here that CUDA cannot be forked.
         self._enrol()
 
+    def _automatic_budget(self) -> int:
+        """Returns the bytes that witnesses may take if the tuning does not say."""
+        if (now := time.monotonic()) >= self._budget_expiry:
+            available = available_memory() / self._neighbours + self._scheduler.buffer_bytes()
+            self._budget, self._budget_expiry = int(_HOST_SHARE * available), now + _BUDGET_SECONDS
+        return self._budget
+
     def _limits(self, tuning: Tuning, nbytes: int) -> Limits:
-        available = available_memory() / self._neighbours + self._scheduler.buffer_bytes()
-        automatic = int(_HOST_SHARE * available)
+        automatic = self._automatic_budget()
         if nbytes > (budget := tuning.host_memory or automatic):
             limit = "host_memory is" if tuning.host_memory else "the host has"
             needed = size_text(nbytes)

@@ -1,5 +1,6 @@
 """The knobs, defined once. `%%prove`'s flags and `%config` defaults are made from these fields."""
 
+import functools
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
@@ -166,8 +167,9 @@ def plain_values(tuning: Tuning, names: Iterable[str] = KNOBS) -> dict[str, str 
     return {name: value for name, value in values.items() if value is not None}
 
 
-def on_cpu(tuning: Tuning) -> tuple[Tuning, list[str]]:
+@functools.lru_cache
+def on_cpu(tuning: Tuning) -> tuple[Tuning, tuple[str, ...]]:
     """Returns `tuning` as the CPU backend carries it out, and its knobs that had no effect."""
-    idle = [name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only]
+    idle = tuple(name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only)
     kept = {name: getattr(tuning, name) for name in KNOBS if name not in ("preset", *idle)}
     return Tuning(**kept), idle

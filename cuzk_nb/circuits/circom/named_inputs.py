@@ -20,6 +20,9 @@ ArrayShape = tuple[int, ...]
 
 _TOP_NAME = re.compile(r"[^.\[]*")
 
+_PLAIN = {int, str}
+"""The usual types of one value. Testing for them first is much quicker than ruling out the rest."""
+
 
 class DeclaredInputs(Protocol):
     """What a witness generator tells about its inputs."""
@@ -52,14 +55,18 @@ def by_leaf(inputs: Mapping[str, Any]) -> dict[str, Any]:
 def _leaves(value: Any, name: str, depth: int) -> Iterator[tuple[str, Any]]:
     if depth > MAX_DEPTH:
         raise InputError(f"input {top_name(name)} nests deeper than {MAX_DEPTH} levels")
+    if type(value) in _PLAIN:
+        yield name, value
+        return
     if isinstance(value, Mapping):
         for field, item in value.items():
             yield from _leaves(item, f"{name}.{field}" if name else str(field), depth + 1)
         return
     first = value
     for _ in range(MAX_DEPTH):
-        if isinstance(first, list | tuple) and first:
-            first = first[0]
+        if not (isinstance(first, list | tuple) and first):
+            break
+        first = first[0]
     if isinstance(first, Mapping):
         for index, item in enumerate(as_list(value) or ()):
             yield from _leaves(item, f"{name}[{index}]", depth + 1)
@@ -94,8 +101,8 @@ def check_sizes(declared: Mapping[str, int], given: Mapping[str, int]) -> None:
     """Refuses an input that is given twice, or with the wrong number of values."""
     for name, size in declared.items():
         check_size(name, size, given[name])
-        if top_name(name) != name and top_name(name) in given:
-            raise InputError(f"input {name} is given twice: also as part of {top_name(name)}")
+        if (top := top_name(name)) != name and top in given:
+            raise InputError(f"input {name} is given twice: also as part of {top}")
 
 
 def missing_inputs(
@@ -135,6 +142,8 @@ def given_shape(name: str, value: Any) -> ArrayShape:
         return tuple(value.shape)
     if (items := as_list(value)) is None:
         return ()
+    if _PLAIN.issuperset(map(type, items)):
+        return (len(items),)
     row_shapes = {
         given_shape(name, item) if isinstance(item, list | tuple | range | np.ndarray) else ()
         for item in items
