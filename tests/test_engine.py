@@ -17,6 +17,7 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.script import Gate, Script
 from cuzk_nb.kernels.steps import Launch
+from cuzk_nb.pipeline import threads
 from cuzk_nb.pipeline.window import Window
 
 PATIENCE = 60
@@ -232,6 +233,14 @@ def test_no_device_memory_outlives_a_failure(key, emulated_gpu, monkeypatch, fai
         assert gpu.peak > 0 == gpu.used and kept.value
     finally:
         gc.enable()
+
+
+def test_work_that_comes_as_a_thread_times_out_is_done_and_the_thread_ends(monkeypatch):
+    monkeypatch.setattr(threads, "_IDLE_SECONDS", 1e-6)
+    pool = threads.Threads()
+    for _ in range(2000):
+        pool.submit(lambda: None).result(PATIENCE)
+    until(lambda: not our_threads())
 
 
 def test_without_recording_there_is_no_timeline(prover):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
@@ -70,7 +70,7 @@ class Collector:
         self._waiting = deque(sorted(everything, key=lambda pair: -pair[1].priority))
         self._outstanding: dict[Future[Proof], tuple[JobResult, int]] = {}
         self._stopping: list[Future[Proof]] = []
-        self._arrivals = SimpleQueue[Future[Proof]]()
+        self._arrivals = Queue[Future[Proof]]()  # A SimpleQueue's `get` can miss its timeout.
         self._fatal: BaseException | None = None
         self.finished = 0
         self.ended: float | None = None

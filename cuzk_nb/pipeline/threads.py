@@ -1,10 +1,10 @@
 """The scheduler's threads.
 
 `ThreadPoolExecutor` would not do here. Its threads never end while it lives, and Python joins them
-at exit, so a thread that is blocked on a pipe would keep the process from exiting.
+at exit, so a thread that is blocked on a pipe would keep the process from exiting. Nor would a
+`SimpleQueue` of work: in Python 3.11 its `get` now and then misses its timeout, and waits on.
 """
 
-import queue
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,16 +17,17 @@ class Threads:
     """Starts work at once, on an idle thread or else on a new one."""
 
     def __init__(self) -> None:
-        self._work = queue.SimpleQueue[Callable[[], None]]()
-        self._idle = 0
+        self._idle: dict[threading.Lock, list[Callable[[], None]]] = {}
+        """For each idle thread, the lock that it waits for and the list that it takes work from."""
         self._lock = threading.Lock()
 
     def start(self, work: Callable[[], None]) -> None:
         """Raises RuntimeError if the system has no thread to give. `work` must raise nothing."""
         with self._lock:
             if self._idle:
-                self._idle -= 1
-                self._work.put(work)
+                alarm, given = self._idle.popitem()  # The thread that has been idle the shortest.
+                given.append(work)
+                alarm.release()
                 return
         # The thread takes its work out of the list, so that it does not keep it for its whole life.
         threading.Thread(target=self._serve, args=([work],), name="cuzk-nb", daemon=True).start()
@@ -46,15 +47,15 @@ class Threads:
         return future
 
     def _serve(self, given: list[Callable[[], None]]) -> None:
+        alarm = threading.Lock()
+        alarm.acquire()
         while given:
             given.pop()()
             with self._lock:
-                self._idle += 1
-            try:
-                given.append(self._work.get(timeout=_IDLE_SECONDS))
-            except queue.Empty:
+                self._idle[alarm] = given
+            if not alarm.acquire(timeout=_IDLE_SECONDS):
                 with self._lock:
-                    if self._work.empty():
-                        self._idle -= 1
-                    else:  # Work was put there for this thread at the last moment.
-                        given.append(self._work.get())
+                    if given:  # Work came at the last moment.
+                        alarm.acquire()
+                    else:
+                        del self._idle[alarm]
