@@ -13,7 +13,7 @@ from cuzk_nb.groth16.proof_values import NotWhole, point_at, with_integers
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import linear_combination, pairing_product_is_one
 from cuzk_nb.kernels.scalars import joined_words, to_words
-from cuzk_nb.kernels.steps import Buffer, Launch
+from cuzk_nb.kernels.steps import Buffer, Launch, Scalars
 
 _WEIGHT_BYTES = 16
 """Proofs that include an invalid one pass together with a probability of at most 2^-128."""
@@ -102,7 +102,8 @@ def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[
     key_points = [vk.alpha_g1.data, vk.beta_g2.data, vk.gamma_g2.data, vk.delta_g2.data]
     key, given = Buffer.of(joined_words(key_points)), Buffer.of(joined_words(encoded))
     inputs, all_valid = Buffer.of(np.empty(2 * g1.words, np.uint64)), np.zeros(1, np.uint64)
-    sum_inputs = Launch("msm", g1, len(vk.ic), inputs, Buffer.of(vk.ic), Buffer.of(signals), None)
+    ic, scalars = Buffer.of(vk.ic), Scalars(Buffer.of(signals))
+    sum_inputs = Launch("msm", g1, len(vk.ic), inputs, ic, *scalars, None)
     check = Launch("verify_together", curve, len(proofs), Buffer.of(all_valid), key, given, inputs)
     library.run([sum_inputs, check])
     return bool(all_valid[0])
