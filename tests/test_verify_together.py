@@ -195,6 +195,7 @@ def test_a_run_fails_only_the_bad_jobs_and_divides_the_time_of_the_check(held, b
     parts = spans_of(run, "finalize", "verify")
     assert [span.job for span in parts] == [job.name for job in run.jobs]
     assert all(one.end == after.start for one, after in pairwise(parts))
+    assert parts[-1].end - spans_of(run, "synthesis")[0].start <= run.seconds
     assert [span.seconds for span in parts] == pytest.approx([parts[0].seconds] * COUNT)
     assert max(span.end for span in spans_of(run, "finalize", "blind")) <= parts[0].start
 
