@@ -52,7 +52,7 @@ def test_a_call_goes_on_after_a_handler_that_does_not_raise():
 def test_kernels_that_loop_on_one_thread_keep_checking_for_signals(monkeypatch, tmp_path):
     @cz.circuit
     def flat(x: cz.Private):
-        for _ in range(3 << 12):
+        for _ in range(3 << 13):
             x = x * x
         return x
 
@@ -78,7 +78,13 @@ def test_kernels_that_loop_on_one_thread_keep_checking_for_signals(monkeypatch, 
     cz.save_key(cz.setup(tmp_path / "flat.r1cs", backend="cpu"), tmp_path / "flat.zkey")
     cz.load_key(tmp_path / "flat.zkey")
     assert flat(1).public == [1]
-    for kernel in ("read_constraints", "add_transposed", "compress_rows", "synthesize"):
+    for kernel in (
+        "read_constraints",
+        "add_transposed",
+        "compress_rows",
+        "add_trace",
+        "run_program",
+    ):
         assert fewest[kernel] >= 4, kernel
 
 

@@ -25,7 +25,7 @@ _WORD = re.compile(r"[\w$]+")
 
 @dataclass(frozen=True)
 class NeighbouringFiles:
-    """Implements `circuits.wasm.Neighbours`. It ignores a file that is damaged or does not fit."""
+    """A module's `Neighbours`. It ignores a file that is damaged or does not fit."""
 
     wasm: Path
 

@@ -132,7 +132,7 @@ def run(
 
 
 def run_with_gil(launch: Launch) -> None:
-    """Runs a control kernel that cannot fail or wait. Taking the GIL back would take far longer."""
+    """Runs a brief kernel that cannot fail or wait. Taking the GIL back would take far longer."""
     script = _script_of([launch])
     _run_with_gil()(*script.buffer_info(), 1, None)
 

@@ -1,6 +1,7 @@
 """`Timeline`: a record of what happened, and what can be said of it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -189,6 +190,6 @@ class _OneWorker(Timeline):
         return {}
 
 
-def _mean(values: list[float]) -> float:
+def _mean(values: Sequence[float]) -> float:
     """Importing `statistics` for this would add milliseconds to every command."""
     return math.fsum(values) / len(values)

@@ -11,7 +11,9 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.constants import GROUP_BYTES, GROUP_WIRES
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints
-from cuzk_nb.kernels.steps import Buffer, Scalars, Words
+from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
+
+_MOST_UNPACKED_WITH_GIL = 1 << 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +66,13 @@ class Witness:
         """Returns the values of these wires in plain little-endian form, with shape (count, 4)."""
         count = min(self.wires, self.wires if end is None else end) - first
         values = np.empty((count, SCALAR_WORDS), np.uint64)
-        groups, wide_values = self.parts(self.room, self.wires)
-        library.call("unpack_scalars", self.curve, count, values, wide_values, groups, first)
+        launch = Launch(
+            "unpack_scalars", self.curve, count, Buffer.of(values), *self.scalars.rest(first)
+        )
+        if count <= _MOST_UNPACKED_WITH_GIL:
+            library.run_with_gil(launch)
+        else:
+            library.run([launch])
         return values
 
     def public(self, count: int) -> list[int]:

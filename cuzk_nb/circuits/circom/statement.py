@@ -40,6 +40,7 @@ class WasmCircuit:
         self.generator = Generator(code)
         self.curve, self.wires = self.generator.curve, self.generator.wires
         self._input_count = self.generator.input_count
+        self._shapes: Mapping[str, ArrayShape] = {}
 
     def statement(self, inputs: Mapping[str, Any], name: str) -> "WasmStatement":
         with naming(name):
@@ -61,10 +62,10 @@ class WasmCircuit:
             raise ask(lambda inputs: named_inputs.missing_inputs(inputs, sizes, likely_names()))
         shapes = {name: named_inputs.given_shape(name, values[name]) for name in values}
         if nested := [name for name in shapes if len(shapes[name]) > 1]:
-            declared_shapes = self.neighbours.input_shapes(_whole_input_sizes(words))
+            self._shapes = self._shapes or self.neighbours.input_shapes(_whole_input_sizes(words))
             for name in nested:
-                if name in declared_shapes:
-                    named_inputs.check_shape(name, declared_shapes[name], shapes[name])
+                if name in self._shapes:
+                    named_inputs.check_shape(name, self._shapes[name], shapes[name])
         return words
 
 
