@@ -56,7 +56,8 @@ def row(name, prover, tuning, options):
     cupti = kernel_seconds and kernel_seconds / span
     unexplained = summary["idle_by_cause"]["unexplained"] / span
     shares = (summary["held"], summary["busy"], cupti, summary["nvml"], unexplained)
-    cells = [f"{partitions / span:.2f}", *("" if x is None else f"{x:.1%}" for x in shares)]
+    rates = (f"{partitions / seconds:.2f}" for seconds in (span, run.seconds))
+    cells = [*rates, *("" if x is None else f"{x:.1%}" for x in shares)]
     findings = ", ".join(finding["name"] for finding in summary["findings"])
     print("|", " | ".join([name, *cells, summary["bottleneck"], findings]), "|", flush=True)
     if options.traces:
@@ -84,7 +85,9 @@ def main():
         if "recording" in options.tables:
             recording_cost(prover, options)
         print(
-            prover.device, "| partitions/s | held | busy | CUPTI | NVML | unexplained | bottleneck"
+            prover.device,
+            "| partitions/s over the span | over the whole run",
+            "| held | busy | CUPTI | NVML | unexplained | bottleneck",
         )
         for preset in PRESETS if "presets" in options.tables else []:
             row(preset, prover, cz.Tuning(preset=preset, tables="never"), options)

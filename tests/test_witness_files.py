@@ -15,9 +15,11 @@ from cuzk_nb.circuits.circuit import Shape
 from cuzk_nb.curves import BN254
 from cuzk_nb.formats import wtns
 from cuzk_nb.formats.r1cs import R1csFile
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import montgomery, to_ints, to_words
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.pipeline import task
+from cuzk_nb.witness.values import Packer, Witness
 
 CASE = FIXTURES[BN254]
 VALUES = witness_values(CASE / "witness.wtns")
@@ -53,15 +55,19 @@ def test_a_change_before_the_values_are_read(path, change, message):
 
 @pytest.mark.parametrize("change", [truncate, rewrite])
 def test_a_change_just_before_any_one_read(path, monkeypatch, change):
-    reads, preadv, change_at = [], os.preadv, None
+    reads, change_at = [], None
 
-    def read(*arguments):
-        if len(reads) == change_at:
-            change(path)
-        reads.append(arguments[2])
-        return preadv(*arguments)
+    def after_a_change(read):
+        def changed_read(*arguments):
+            if len(reads) == change_at:
+                change(path)
+            reads.append(read)
+            return read(*arguments)
 
-    monkeypatch.setattr(os, "preadv", read)
+        return changed_read
+
+    monkeypatch.setattr(os, "preadv", after_a_change(os.preadv))
+    monkeypatch.setattr(Packer, "add_file", after_a_change(Packer.add_file))
     assert to_ints(wtns.load_witness(path).values(BN254)) == VALUES and len(reads) >= 2
     for change_at in range(len(reads)):  # noqa: B007
         reads.clear()
@@ -89,9 +95,23 @@ def test_threads_and_short_reads_give_the_same_values(path, monkeypatch):
         return preadv(descriptor, [buffers[0][:333]], offset)
 
     monkeypatch.setattr(os, "preadv", short_read)
-    monkeypatch.setattr(wtns, "_WIRES_AT_ONCE", 16)
-    monkeypatch.setattr(wtns, "usable_cpus", lambda: 7)
+    monkeypatch.setattr(library, "usable_cpus", lambda: 7)
     assert to_ints(wtns.load_witness(path).values(BN254)) == VALUES
+    wtns.write_witness(to_words(VALUES * 1000), BN254, path)
+    statement = wtns.load_witness(path)
+    assert to_ints(statement.values(BN254)) == VALUES * 1000
+    assert to_ints(pickle.loads(pickle.dumps(statement)).values(BN254)) == VALUES * 1000
+    wtns.write_witness(to_words([*VALUES * 1000, BN254.r]), BN254, path)
+    with pytest.raises(cz.CuzkError, match="wire 149000 is outside the field"):
+        wtns.load_witness(path).values(BN254)
+
+
+def test_a_failed_read_of_the_values_gives_no_witness(path):
+    for target, message in ((path, "cut short"), (path.parent, "Is a directory")):
+        descriptor = os.open(target, os.O_RDONLY)
+        with pytest.raises(OSError, match=message):
+            Packer(BN254, 500, Witness.new_room(500)).add_file(descriptor, 0)
+        os.close(descriptor)
 
 
 def test_a_loaded_witness_holds_no_descriptor_and_survives_a_change_of_folder(path, monkeypatch):

@@ -6,7 +6,6 @@ a mapped page of a file that has shrunk kills the process.
 
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -30,16 +29,11 @@ from cuzk_nb.files import (
 )
 from cuzk_nb.formats.container import Container, Source, container_bytes, field_header
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.machine import usable_cpus
 from cuzk_nb.storage import StrPath, replacing
 from cuzk_nb.witness.values import Packer, Witness
 
 _KINDS = "a .wtns witness or a JSON list of its values"
 _CHANGED = "the file changed after it was opened"
-
-_WIRES_AT_ONCE = 1 << 15
-"""A piece of this size stays in the cache between being read and being packed."""
-_LEAST_PIECES_FOR_A_THREAD = 2
 
 
 def load_witness(path: StrPath) -> Statement:
@@ -80,24 +74,9 @@ class WitnessFile(Statement):
         self._path, self._stamp, self._values = path.absolute(), stamp, values
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
-        """Each thread reads and packs its share of the file, a piece at a time."""
-        packer, pieces = Packer(curve, self.wires, target), range(0, self.wires, _WIRES_AT_ONCE)
-        share = max(_LEAST_PIECES_FOR_A_THREAD, -(-len(pieces) // usable_cpus()))
-        shares = [pieces[i : i + share] for i in range(0, len(pieces), share)]
-
-        def pack(firsts: range) -> None:
-            scratch = np.empty(min(self.wires, _WIRES_AT_ONCE) * SCALAR_BYTES, np.uint8)
-            for first in firsts:
-                data = scratch[: (self.wires - first) * SCALAR_BYTES]
-                file.read_into(data, self._values.start + first * SCALAR_BYTES)
-                packer.add(first, data)
-
+        packer = Packer(curve, self.wires, target)
         with self._unchanged_file() as file:
-            if len(shares) <= 1:
-                pack(pieces)
-            else:
-                with ThreadPoolExecutor(len(shares), "cuzk-nb read") as pool:
-                    list(pool.map(pack, shares))
+            packer.add_file(file.descriptor, self._values.start)
             return packer.witness()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -132,8 +111,8 @@ class _OpenFile:
     """A regular file, read at any offset through its descriptor."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        self._descriptor, self.stamp = file.fileno(), _stamp(file)
-        self._size = os.fstat(self._descriptor).st_size
+        self.descriptor, self.stamp = file.fileno(), _stamp(file)
+        self._size = os.fstat(self.descriptor).st_size
 
     def __len__(self) -> int:
         return self._size
@@ -148,18 +127,13 @@ class _OpenFile:
         return self._read(0, min(HEAD_BYTES, self._size))
 
     def _read(self, start: int, stop: int) -> Bytes:
-        data = np.empty(stop - start, np.uint8)
-        self.read_into(data, start)
-        return data
-
-    def read_into(self, target: Bytes, offset: int) -> None:
-        """Fills `target` from `offset` on."""
-        filled = 0
-        while filled < len(target):
-            count = os.preadv(self._descriptor, [target[filled:].data], offset + filled)
+        data, filled = np.empty(stop - start, np.uint8), 0
+        while filled < len(data):
+            count = os.preadv(self.descriptor, [data[filled:].data], start + filled)
             if count == 0:
                 raise InputError(_CHANGED)
             filled += count
+        return data
 
 
 def write_witness(values: Words, curve: Curve, path: StrPath) -> None:

@@ -1,6 +1,8 @@
 """A witness, as synthesis hands it to the prover. `native/ops/scalars.hpp` gives its form."""
 
+import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +83,7 @@ class Witness:
 
 
 class Packer:
-    """Checks plain values and packs them into a witness. Several threads may add at once."""
+    """Checks plain values and packs them into a witness."""
 
     def __init__(self, curve: Curve, wires: int, room: Words) -> None:
         self._curve, self._wires, self._room = curve, wires, room
@@ -89,19 +91,21 @@ class Packer:
 
     def add(self, first: int, data: NDArray[np.uint8]) -> None:
         """Adds values from any address, for the wires from a multiple of GROUP_WIRES on."""
-        count, (groups, wide_values) = (
-            len(data) // SCALAR_BYTES,
-            Witness.parts(self._room, self._wires),
-        )
+        self._pack("pack_scalars", first, len(data) // SCALAR_BYTES, data)
+
+    def add_file(self, descriptor: int, offset: int) -> None:
+        """Adds every wire from a file, without holding more than a small piece of it in memory."""
+        error = np.array([library.NOT_FOUND], np.uint64)
+        self._pack("pack_file", 0, self._wires, descriptor, offset, error)
+        if (number := int(error[0])) != library.NOT_FOUND:
+            raise OSError(number, os.strerror(number) if number else "the file is cut short")
+
+    def _pack(self, kernel: str, first: int, count: int, *source: NDArray[Any] | int) -> None:
         assert first % GROUP_WIRES == 0 and first + count <= self._wires
-        arguments = (
-            groups.reshape(-1)[first // GROUP_WIRES :],
-            wide_values,
-            data,
-            self._wide_count,
-        )
+        groups, wide_values = Witness.parts(self._room, self._wires)
+        packing = (groups.reshape(-1)[first // GROUP_WIRES :], wide_values, self._wide_count)
         if (
-            bad := library.first_invalid("pack_scalars", self._curve, count, *arguments)
+            bad := library.first_invalid(kernel, self._curve, count, *source, *packing)
         ) is not None:
             raise InputError(
                 f"wire {first + bad} is outside the field of {self._curve}, 0 to r - 1"

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "cpu/matrix.hpp"
+#include "cpu/packing.hpp"
 #include "cpu/runtime.hpp"
 #include "ops/ntt.hpp"
 #include "ops/pointwise.hpp"
@@ -11,59 +12,6 @@
 namespace {
 
 constexpr u64 PRODUCTS_PER_PIECE = 1 << 13;
-
-// Packs scalars from any address as part of a witness, which has *wide_count wide values so far.
-// It lowers *first to the index of any that is not below r.
-template <class Fr>
-struct PackScalars {
-  WireGroup* groups;
-  Fr* wide_values;
-  const u8* source;
-  u64 *wide_count, *first;
-
-  void operator()(u64 count, unsigned threads) const {
-    parallel_for(count, 1 << 16, threads, [this](u64 begin, u64 end) {
-      // A piece is read twice, so it is small enough to stay in the cache.
-      for (u64 i = begin; i < end; i += 1 << 10) pack(i, lesser<u64>(i + (1 << 10), end));
-    });
-  }
-
- private:
-  Fr value(u64 i) const { return load_unaligned<Fr>(source + i * sizeof(Fr)); }
-
-  void pack(u64 begin, u64 end) const {
-    u32 count = 0;
-    for (u64 i = begin; i < end; i += GROUP_WIRES) {
-      u32 ones = 0, wides = 0;
-      for (u32 k = 0; k < lesser<u64>(GROUP_WIRES, end - i); ++k) {
-        const Fr x = value(i + k);
-        const u32 is_wide = (x.limb[0] >> 1 | x.limb[1] | x.limb[2] | x.limb[3]) != 0;
-        wides |= is_wide << k;
-        ones |= (x.limb[0] & 1 & ~is_wide) << k;
-      }
-      groups[i / GROUP_WIRES] = {count, static_cast<unsigned short>(ones),
-                                 static_cast<unsigned short>(wides)};
-      count += count_ones(wides);
-    }
-    const u32 start = __atomic_fetch_add(wide_count, count, __ATOMIC_RELAXED);
-    for (u64 i = begin; i < end; i += GROUP_WIRES) {
-      WireGroup& group = groups[i / GROUP_WIRES];
-      Fr* target = wide_values + (group.first_wide += start);
-      for (u32 left = group.wides; left; left &= left - 1, ++target) {
-        *target = value(i + __builtin_ctz(left));
-        if (!target->is_reduced()) atomic_min(first, i + __builtin_ctz(left));
-      }
-    }
-  }
-};
-
-template <class Fr>
-struct UnpackScalars {
-  Fr* target;
-  Scalars<Fr> source;
-
-  void operator()(u64 i) const { target[i] = source[i]; }
-};
 
 // cuzk's `prep_msm`: packs the values above one into a table after 0 and 1, and gives each wire its
 // place in that table.
@@ -172,6 +120,7 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<FindUnreduced<Fr>>("find_unreduced", curve, 1 << 16);
   add_kernel<RepeatProducts<Fp<typename Curve::Fq>>>("repeat_products", curve);
   add_kernel<PackScalars<Fr>>("pack_scalars", curve);
+  add_kernel<PackFile<Fr>>("pack_file", curve);
   add_kernel<UnpackScalars<Fr>>("unpack_scalars", curve, 1 << 16);
   add_kernel<ClassifyScalars<Fr>>("classify_scalars", curve);
   add_kernel<GatherPlaces>("gather_places", curve, 1 << 16);
