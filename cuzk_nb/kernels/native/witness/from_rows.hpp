@@ -82,12 +82,16 @@ class RowReader {
     }
   }
 
+  static u32 length_of(const Rows& rows, u32 row) {
+    return rows.starts[row + 1] - rows.starts[row];
+  }
+
   // start ± the row. A wire that is about to be solved for is still 0.
-  Id plus_row(Id start, const Rows& rows, u32 row, bool is_negated) {
+  Id plus_row(Id start, const Rows& rows, u32 row, bool is_negated, u32 skipped_term = NONE) {
     const auto add_terms = [&](bool of_constants) {
       for (u32 t = rows.starts[row]; t < rows.starts[row + 1]; ++t) {
         const Id x = value_of(rows.terms[t].wire), k = coefficients[rows.terms[t].coefficient];
-        if (is_constant(x) != of_constants) continue;
+        if (is_constant(x) != of_constants || t == skipped_term) continue;
         const Id factor = is_negated ? builder.compute(Op::MULTIPLY_ADD, k, MINUS_ONE) : k;
         start = builder.compute(Op::MULTIPLY_ADD, x, factor, start);
       }
@@ -99,7 +103,7 @@ class RowReader {
 
   // A power such as x^5 repeats the long sum x in three rows, so those are remembered.
   Id sum(const Rows& rows, u32 row) {
-    const u32 length = rows.starts[row + 1] - rows.starts[row];
+    const u32 length = length_of(rows, row);
     if (length < LONG_ROW) return plus_row(ZERO, rows, row, false);
     const std::string_view terms(reinterpret_cast<const char*>(rows.terms + rows.starts[row]),
                                  length * sizeof(Term));
@@ -108,9 +112,18 @@ class RowReader {
     return found->second;
   }
 
-  // A·B - C.
+  // A·B - C. If B is one value and C has k times that, (A - k)·B saves an operation, as in an XOR.
   Id residual(u32 row) {
-    const Id a = sum(trace.a, row), b = sum(trace.b, row);
+    const Id b = sum(trace.b, row);
+    for (u32 t = trace.c.starts[row]; t < trace.c.starts[row + 1] && !is_constant(b); ++t) {
+      const Term term = trace.c.terms[t];
+      if (value_of(term.wire) != b || length_of(trace.a, row) >= LONG_ROW) continue;
+      const Id minus_k =
+          builder.compute(Op::MULTIPLY_ADD, coefficients[term.coefficient], MINUS_ONE);
+      const Id a = plus_row(minus_k, trace.a, row, false);
+      return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, true, t));
+    }
+    const Id a = sum(trace.a, row);
     return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, true));
   }
 

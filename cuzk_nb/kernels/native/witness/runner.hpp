@@ -173,21 +173,35 @@ class Runner {
     for (const Instruction *next = code.data(), *last = next + code.size(); next < last;) {
       const u64 count = std::min<u64>(last - next, STEPS_BETWEEN_LOOKS);
       spend(count);
-      for (const Instruction* end = next + count; next < end; ++next) {
-        const Instruction step = *next;
+      for (const Instruction* end = next + count; (next = run_of_sums(next, end, words)) < end;
+           ++next) {
+        const Instruction& step = *next;
         Word result;
         if (step.op() == Op::CALL) {
           call(frame, frame.routine->calls[step.a], first_signal);
         } else if (step.op() == Op::TOGETHER) {
-          call_together(frame, *next, first_signal);
+          call_together(frame, step, first_signal);
         } else if (Math::apply_to_words(step.op(), words[step.a], words[step.b], words[step.c],
                                         result)) {
           words[step.target()] = result;
         } else {
-          compute_in_field(frame, *next);
+          compute_in_field(frame, step);
         }
       }
     }
+  }
+
+  // Nine instructions in ten are a·b + c on small values. This does them until it meets another.
+  __attribute__((always_inline)) static const Instruction* run_of_sums(const Instruction* next,
+                                                                       const Instruction* end,
+                                                                       Word* words) {
+    for (Word result; next < end && next->op() == Op::MULTIPLY_ADD; ++next) {
+      if (!Math::apply_to_words(Op::MULTIPLY_ADD, words[next->a], words[next->b], words[next->c],
+                                result))
+        break;
+      words[next->target()] = result;
+    }
+    return next;
   }
 
   __attribute__((noinline)) void compute_in_field(Frame<Fr>& frame, const Instruction& step) {
