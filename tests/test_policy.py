@@ -1,5 +1,6 @@
 """The policy on a made-up clock: budgets hold, priorities are kept, and everything ends."""
 
+import io
 import pickle
 import random
 
@@ -148,9 +149,16 @@ def test_an_endless_stream_starves_nothing_of_its_own_priority():
 
 
 def test_deciding_changes_nothing():
+    def pickled(state):
+        """With Dask imported, pickling an exception changes it, so those go by identity."""
+        pickler = pickle.Pickler(file := io.BytesIO())
+        pickler.dispatch_table = {MemoryError: lambda error: (int, (id(error),))}
+        pickler.dump(state)
+        return file.getvalue()
+
     def check(state, step):
-        before = pickle.dumps(state)
-        assert decide(state) == step and pickle.dumps(state) == before
+        before = pickled(state)
+        assert decide(state) == step and pickled(state) == before
 
     for seed in SEEDS[:3]:
         random_run(seed, check)

@@ -141,7 +141,8 @@ def test_spare_buffers_make_room_for_another_keys(key, statement, monkeypatch):
     monkeypatch.setattr(tenant, "available_memory", lambda: 3 * one - scheduler.buffer_bytes())
     for prover in (first, second):
         run = prover.run([statement] * 6, cz.Tuning(concurrency=4))
-        assert run.verified and scheduler.buffer_bytes() == 2 * one
+        assert run.verified and prover._site._spare_buffers.nbytes == 2 * one
+        assert scheduler.buffer_bytes() < 3 * one  # Earlier tests' provers may have small ones.
 
 
 @pytest.mark.parametrize("knobs", [{"host_stages": "evaluate"}, {"prestage": "off"}])

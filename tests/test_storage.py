@@ -16,9 +16,8 @@ import pytest
 from support import FIXTURES
 
 import cuzk_nb as cz
-from cuzk_nb import storage
+from cuzk_nb import caches, storage
 from cuzk_nb.curves import BN254
-from cuzk_nb.kernels.cuda import modules as cuda_modules
 from cuzk_nb.pipeline import setup_cache as setup
 
 CASE = FIXTURES[BN254]
@@ -144,7 +143,7 @@ def test_the_caches_folder(monkeypatch, xdg_cache_home, folder):
     monkeypatch.delenv("CUZK_NB_CACHE", raising=False)
     monkeypatch.setenv("HOME", "/home/me")
     monkeypatch.setenv("XDG_CACHE_HOME", xdg_cache_home)
-    assert storage.cache_directory() == Path(folder, "cuzk-nb")
+    assert caches.cache_directory() == Path(folder, "cuzk-nb")
 
 
 @pytest.fixture
@@ -223,10 +222,10 @@ def test_a_full_disk_costs_the_cache_no_key(cache, capsys):
 def test_a_full_disk_leaves_no_part_of_a_kernel_in_the_cache(cache):
     path, cubin = cache / "kernels" / "name", bytes(1000)
     with disk_full_after(500):
-        cuda_modules._write_cached(path, cubin)
+        caches.write_entry(path, b"1\n", cubin)
     assert not contents(cache)
-    cuda_modules._write_cached(path, cubin)
-    assert cuda_modules._read_cached(path) == cubin
+    caches.write_entry(path, b"1\n", cubin)
+    assert caches.read_entry(path, b"1\n") == cubin
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK], ids=errno.errorcode.get)
