@@ -1,5 +1,7 @@
 // A field element's four limbs, read as an unsigned integer.
 #pragma once
+#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "math/limbs_cpu.hpp"
@@ -64,6 +66,12 @@ template <class N>
 std::pair<N, N> divide(const N& dividend, const N& divisor) {
   const int length = bit_length(divisor), n = (length + 63) / 64, scale = 64 * n - length;
   const N v = shifted_left(divisor, scale);
+  if (v.limb[n - 1] == u64(1) << 63 && std::all_of(v.limb, v.limb + n - 1, std::logical_not())) {
+    N remainder = dividend;  // Circuits for long integers mostly divide by a power of two.
+    remainder.limb[n - 1] &= divisor.limb[n - 1] - 1;
+    std::fill(remainder.limb + n, remainder.limb + 4, 0);
+    return {shifted_right(dividend, length - 1), remainder};
+  }
   u64 u[5];
   for (int i = 0; i < 5; ++i) u[i] = bits_from(dividend, 64 * i - scale);
   N quotient{};
