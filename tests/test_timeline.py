@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import math
+import re
 import sys
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from cuzk_nb import example
 from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.views.card import Card
 from cuzk_nb.views.panel import panel
 from cuzk_nb.views.timelines import TimelineView
 
@@ -116,8 +118,11 @@ def syntheses(*intervals):
 
 def test_contention_within_a_run_and_between_runs():
     alone, crowd = [(0, 1), (1, 2), (2, 3)], [(3, 4.6)] * 6
-    assert "Memory-bandwidth contention" in findings(timeline(*syntheses(*alone, *crowd)))
-    assert not findings(timeline(*syntheses(*alone, *[(3, 4.1)] * 6)))
+    assert "Memory-bandwidth contention" in findings(
+        timeline(*syntheses(*alone, *crowd), window(5, 6))
+    )
+    calm = timeline(*syntheses(*alone, *[(3, 4.1)] * 6), window(5, 6))
+    assert "Memory-bandwidth contention" not in findings(calm)
     table = cz.compare(few=timeline(*syntheses(*alone)), many=timeline(*syntheses(*crowd)))
     assert table.rows["synthesize_ms"] == pytest.approx([1000, 1600])
     assert "1.0 s with 1 running and 1.6 s with 6" in repr(table)
@@ -324,3 +329,62 @@ def test_nvml_finds_the_cuda_device():
     meter = Meter(cuda_backend().bus_id)
     assert dict(meter.read(pcie=True))["device_bytes"] > 0
     meter.close()
+
+
+def lone_proof(synthesis, devices=("made up",)):
+    """A key loads for 1 s beside the synthesis. Then come 0.1 s of queue, 10 s and 0.2 s."""
+    start = synthesis + 0.1
+    spans = [
+        Span("load", "load", 0, 1),
+        Span("synthesize", "synthesis", 0, synthesis, "job"),
+        Span("queue", "queue", synthesis, start, "job"),
+        window(start, start + 10),
+        kernel(start, start + 10),
+        Span("verify", "finalize", start + 10.05, start + 10.25, "job"),
+    ]
+    return Timeline(spans, (), devices, "hand")
+
+
+def test_the_bottleneck_is_judged_over_the_whole_wait():
+    summary = lone_proof(50).summary()
+    parts = {"loading": 1, "synthesis": 49, "queue": 0.1, "device": 10, "finishing": 0.2}
+    assert summary["breakdown_s"] == pytest.approx(parts | {"other": 0.05})
+    assert (summary["wall_s"], summary["span_s"], summary["busy"]) == pytest.approx((60.35, 10, 1))
+    assert summary["bottleneck"] == "synthesis" and findings(lone_proof(50)) == ["First witness"]
+    assert "(81.2% of the wait)" in summary["findings"][0]["evidence"]
+    assert [lone_proof(x).summary()["bottleneck"] for x in (1.1, 2.5, 3.5)] == [
+        "gpu",
+        "gpu",
+        "synthesis",
+    ]
+    assert lone_proof(1.1, ["CPU, 2 cores"]).summary()["bottleneck"] == "cpu"
+    assert "load" not in lone_proof(50).report().partition("Stages")[2].splitlines()[0]
+
+
+@pytest.mark.parametrize("count", [1, 6])
+def test_a_cards_parts_add_up_to_its_time(backend_name, count):
+    run = cz.Prover(cz.load_key(example.KEY), backend_name).run([example.WITNESS] * count)
+    headline, time, *rest = repr(Card(run)).splitlines()
+    total, *parts = (
+        float(x.replace(",", "")) for x in re.findall(r"([\d,.]+) ms", headline + time)
+    )
+    assert time.startswith("time: loading") and sum(parts) == pytest.approx(total, abs=0.04)
+    assert " load" not in rest[-1] and "msm_h" in rest[-1]
+
+
+def test_too_little_gives_no_conclusion():
+    def crowded(unit):
+        alone = [
+            Span("synthesize", "synthesis", 10 * i * unit, (10 * i + 1) * unit) for i in range(3)
+        ]
+        return [*alone, *[Span("synthesize", "synthesis", 30 * unit, 33 * unit)] * 6]
+
+    def ended(unit):
+        return timeline(*crowded(unit), window(33 * unit, 34 * unit), kernel(33 * unit, 34 * unit))
+
+    assert findings(timeline(*crowded(1))) == []
+    assert "Memory-bandwidth contention" in findings(ended(1))
+    assert "Memory-bandwidth contention" not in findings(ended(0.001))
+    calm = timeline(*crowded(1)[:3], window(30, 31))
+    [finding] = cz.compare(busy=ended(1), calm=calm).findings
+    assert finding.evidence.startswith("from calm to busy, synthesis takes")

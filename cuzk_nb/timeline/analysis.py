@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cuzk_nb.timeline.breakdown import breakdown
 from cuzk_nb.timeline.intervals import Floats, Intervals
 from cuzk_nb.timeline.spans import Kind, Record
 
@@ -83,9 +84,12 @@ class Analysis:
     @cached_property
     def extents(self) -> Intervals:
         """For each stretch between restarts, the time from its first window to its last."""
-        windows = self.of("window").merged()
-        _, first, counts = np.unique(self._epochs(windows.starts), True, return_counts=True)
-        return Intervals(windows.starts[first], windows.ends[first + counts - 1])
+        return self.of("window").extents(self.record.restarts)
+
+    @cached_property
+    def outside_span(self) -> dict[str, float]:
+        """The breakdown of the wait before the first window and after the last."""
+        return breakdown(self.record, outside=self.extents)
 
     @property
     def span(self) -> float | None:

@@ -1,7 +1,7 @@
 """Two or more runs, stage by stage."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,17 +52,18 @@ def compare_named(runs: Mapping[str, Any]) -> Comparison:
     rows |= {key: [s[key] for s in summaries] for key in ("held", "busy", "nvml", "bottleneck")}
     for stage in dict.fromkeys(name for s in summaries for name in s["stages_ms"]):
         rows[f"{stage}_ms"] = [s["stages_ms"].get(stage) for s in summaries]
-    return Comparison(list(runs), rows, _contention(timelines))
+    return Comparison(list(runs), rows, _contention(dict(zip(runs, timelines, strict=True))))
 
 
-def _contention(timelines: list[Timeline]) -> list[Finding]:
+def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:
     measured = []
-    for timeline in timelines:
+    for name, timeline in timelines.items():
         synthesis = timeline.analysis.of("synthesis", "synthesize")
         if len(synthesis):
             at_once = synthesis.count_at(synthesis.starts + synthesis.lengths / 2)
-            measured.append((float(np.median(at_once)), float(np.median(synthesis.lengths))))
+            measured.append((float(np.median(at_once)), float(np.median(synthesis.lengths)), name))
     if not measured:
         return []
-    (few, alone), (many, crowded) = min(measured), max(measured)
-    return list(contention(alone, few, crowded, many))
+    (few, alone, calm), (many, crowded, busy) = min(measured), max(measured)
+    findings = contention(alone, few, crowded, many)
+    return [replace(x, evidence=f"from {calm} to {busy}, {x.evidence}") for x in findings]

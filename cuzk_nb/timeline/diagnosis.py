@@ -14,12 +14,38 @@ from cuzk_nb.timeline.signatures import Finding
 from cuzk_nb.timeline.words import duration, percent, size_text
 
 _GPU_BOUND = 0.85
-"""With kernels running for this share of the time that there was work, the GPU is the limit."""
+"""With kernels running for this share of the time that there was work, the device is the limit."""
 
 _CPUS_FULL = 0.9
 
+_WORTH_NAMING_OUTSIDE_SPAN = 0.1
+"""Every run starts with a synthesis and ends with a check, so a short one is no finding."""
+
+_OUTSIDE_SPAN = {
+    "loading": (
+        "host",
+        "Cold start",
+        "went on loading the key, which happens once",
+        "running it again",
+    ),
+    "synthesis": (
+        "synthesis",
+        "First witness",
+        "passed before the first witness was ready",
+        "more proofs in one run, so that the device hides their synthesis, or faster CPUs",
+    ),
+    "finishing": (
+        "host",
+        "Last proof",
+        "went on blinding and verifying after the device had finished",
+        "more proofs in one run, so that the device hides that work",
+    ),
+}
+"""For a part of the wait outside the span: its bottleneck, a finding's name, words and advice."""
+
 _HEADLINES = {
     "gpu": "The device is the bottleneck",
+    "cpu": "The CPU, as the device, is the bottleneck",
     "synthesis": "Synthesis is the bottleneck",
     "host": "Work on the host is the bottleneck",
     "transfer": "Transfers are the bottleneck",
@@ -44,14 +70,26 @@ class Diagnosis:
 
 
 def diagnose(analysis: Analysis) -> Diagnosis:
-    findings = [*_idle_findings(analysis), *signatures.from_timings(analysis)]
+    if not analysis.record.estimated and analysis.span is None:
+        return Diagnosis(None, [])  # No partition has left the device yet.
+    losses = list(_idle_findings(analysis))
+    is_starved = any(finding.bottleneck == "synthesis" for _, finding in losses)
+    outside = _findings_outside_span(analysis)
+    losses += (x for x in outside if not (is_starved and x[1].bottleneck == "synthesis"))
+    findings = [finding for _, finding in sorted(losses, key=lambda loss: -loss[0])]
+    findings += signatures.from_timings(analysis)
     bottleneck = _bottleneck(analysis, findings)
-    if bottleneck == "gpu" and analysis.busy is not None:
+    if bottleneck in ("gpu", "cpu") and analysis.busy is not None:
         evidence = f"kernels ran for {percent(analysis.busy)} of the span"
-        on_cpu = analysis.record.on_cpu
+        on_cpu = bottleneck == "cpu"
         advice = f"{'a GPU' if on_cpu else 'a faster or a second GPU'}; no knob gains much"
-        findings.append(Finding("CPU-bound" if on_cpu else "GPU-bound", "gpu", evidence, advice))
+        findings.append(
+            Finding("CPU-bound" if on_cpu else "GPU-bound", bottleneck, evidence, advice)
+        )
     findings += signatures.from_spans(analysis)
+    if bottleneck in ("gpu", "cpu") and not analysis.record.estimated:
+        # A lone synthesis takes the idle cores, so company slows it. Here that costs nothing.
+        findings = [x for x in findings if x.name != signatures.CONTENTION]
     named: dict[str, Finding] = {}
     for finding in findings:
         named.setdefault(finding.name, finding)
@@ -81,16 +119,34 @@ def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:
             lost[bottleneck] = lost.get(bottleneck, 0) + seconds
     not_ours = sum(analysis.idle_by_cause.get(cause, 0) for cause in ("no_work", "other_work"))
     with_work = analysis.device_seconds - not_ours
-    idle = sum(lost.values()) + analysis.idle_by_cause["unexplained"]
-    if idle > (1 - _GPU_BOUND) * with_work:
-        explained = sum(lost.values()) >= idle / 2
-        return max(lost, key=lost.__getitem__) if explained else None
+    unexplained = analysis.idle_by_cause["unexplained"]
+    span_is_idle = sum(lost.values()) + unexplained > (1 - _GPU_BOUND) * with_work
+    for part, (bottleneck, *_) in _OUTSIDE_SPAN.items():
+        seconds = analysis.outside_span[part] * len(analysis.devices)
+        lost[bottleneck] = lost.get(bottleneck, 0) + seconds
+        with_work += seconds
+    # Every run has a little of each kind at its two ends, so there one kind must stand out.
+    if span_is_idle or max(lost.values()) > (1 - _GPU_BOUND) * with_work:
+        return max(lost, key=lost.__getitem__) if sum(lost.values()) >= unexplained else None
     if analysis.record.estimated and hidden == "transfer":
         return hidden
-    return None if analysis.busy is None else "gpu"
+    if analysis.busy is None:
+        return None
+    return "cpu" if analysis.record.on_cpu else "gpu"
 
 
-def _idle_findings(analysis: Analysis) -> Iterator[Finding]:
+def _findings_outside_span(analysis: Analysis) -> Iterator[tuple[float, Finding]]:
+    """Yields the seconds that the devices lost before their first window or after their last."""
+    if analysis.span is None:
+        return
+    wall = analysis.span + sum(analysis.outside_span.values())
+    for part, (bottleneck, name, meanwhile, advice) in _OUTSIDE_SPAN.items():
+        if (seconds := analysis.outside_span[part]) >= _WORTH_NAMING_OUTSIDE_SPAN * wall:
+            evidence = f"{duration(seconds)} ({percent(seconds / wall)} of the wait) {meanwhile}"
+            yield seconds * len(analysis.devices), Finding(name, bottleneck, evidence, advice)
+
+
+def _idle_findings(analysis: Analysis) -> Iterator[tuple[float, Finding]]:
     for cause, seconds in sorted(analysis.idle_by_cause.items(), key=lambda item: -item[1]):
         if analysis.span and seconds >= signatures.WORTH_NAMING * analysis.device_seconds:
             name, evidence, advice = _EXPLANATIONS[cause]
@@ -98,7 +154,7 @@ def _idle_findings(analysis: Analysis) -> Iterator[Finding]:
             idle = f"no kernel ran for {duration(seconds)} ({share} of the span)"
             if cause == "synthesis" and (cpu := analysis.mean("cpu") or 0) >= _CPUS_FULL:
                 advice = f"less work on the CPUs, which are already {cpu:.0%} busy, or more of them"
-            yield Finding(name, CAUSES[cause], f"{idle} {evidence(analysis)}", advice)
+            yield seconds, Finding(name, CAUSES[cause], f"{idle} {evidence(analysis)}", advice)
 
 
 def _mean(intervals: Intervals) -> str:

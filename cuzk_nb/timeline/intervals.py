@@ -1,5 +1,6 @@
 """Sets of intervals of time, which may overlap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +35,15 @@ class Intervals:
         so_far = np.repeat(np.cumsum(np.append(0, union.lengths)), 2)[1:-1]
         shares: Floats = np.diff(np.interp(edges, times, so_far)) / np.diff(edges)
         return shares.clip(0, 1)
+
+    def extents(self, restarts: Sequence[float]) -> "Intervals":
+        """For each stretch between restarts, the time from its first start to its last end."""
+        union = self.merged()
+        if not len(union):
+            return union
+        epochs = np.searchsorted(restarts, union.starts, "right")
+        is_first = np.concatenate([[True], np.diff(epochs) > 0])
+        return Intervals(union.starts[is_first], union.ends[np.roll(is_first, -1)])
 
     def merged(self) -> "Intervals":
         if not len(self):

@@ -15,8 +15,13 @@ DECISIVE = ("Pageable uploads", "Prep-bound")
 WORTH_NAMING = 0.03
 """The least share of the span that a cause of idle time must have, to be a finding."""
 
-_CONTENTION = 1.25
+_SLOWDOWN = 1.25
 """Work that slows by this factor when more of it runs at once is contended."""
+
+CONTENTION = "Memory-bandwidth contention"
+
+_LEAST_CONTENDED_SECONDS = 0.05
+"""Shorter syntheses differ that much by the system's scheduling alone."""
 
 _PILE = 8
 """A queue of this many partitions is a pile-up."""
@@ -117,13 +122,13 @@ def contention(alone: float, few: float, crowded: float, many: float) -> Iterato
 
     One takes `alone` seconds while `few` run at once, and `crowded` seconds while `many` do.
     """
-    if many >= 1.5 * few and crowded >= _CONTENTION * alone:
+    if many >= 1.5 * few and crowded >= max(_SLOWDOWN * alone, _LEAST_CONTENDED_SECONDS):
         evidence = (
             f"synthesis takes {duration(alone)} with {few:.0f} running and {duration(crowded)} "
             f"with {many:.0f}, so they compete for memory bandwidth or for cores"
         )
         advice = "a lower concurrency, or fewer threads"
-        yield Finding("Memory-bandwidth contention", None, evidence, advice)
+        yield Finding(CONTENTION, None, evidence, advice)
 
 
 def _surplus_workers(analysis: Analysis) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.breakdown import breakdown
 from cuzk_nb.timeline.spans import WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
@@ -47,6 +48,16 @@ class Timeline(Record):
         return diagnose(self.analysis)
 
     @cached_property
+    def breakdown(self) -> dict[str, float]:
+        """The seconds of the whole wait, in parts that add up."""
+        return breakdown(self)
+
+    @cached_property
+    def one_off_stages(self) -> set[str]:
+        """The names of the stages that a key or a buffer needs once, and a partition does not."""
+        return {span.name for span in self.spans if span.kind == "load"}
+
+    @cached_property
     def by_worker(self) -> dict[str, "Timeline"]:
         """Each Dask worker's own timeline, by its name. It is empty without a cluster."""
         source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
@@ -69,11 +80,14 @@ class Timeline(Record):
         """The figures that `docs/timeline.md` defines, with None where the source cannot tell."""
         analysis = self.analysis
         clocked, gaps = analysis.span is not None, 1e3 * analysis.gaps
+        wall = round(sum(self.breakdown.values()), 9) or None
         return {
             "version": 1,
             "devices": list(self.devices),
             "estimated": self.estimated,
             "partitions": len(analysis.rows("window")) or len(self.timings.get("gpu_total", ())),
+            "wall_s": wall,
+            "breakdown_s": dict(self.breakdown) if wall else None,
             "span_s": analysis.span and round(analysis.span, 9),
             "held": analysis.held,
             "busy": analysis.busy,
@@ -145,7 +159,9 @@ class Timeline(Record):
         if summary["span_s"] is None:
             lines.append(f"{partitions}, with no clock for the device")
         else:
-            lines.append(f"{partitions} in {duration(summary['span_s'])}: {self.utilisations}")
+            parts = (f"{part} {duration(s)}" for part, s in self.breakdown.items() if s)
+            lines.append(f"{partitions} in {duration(summary['wall_s'])}: {', '.join(parts)}")
+            lines.append(f"In the span of {duration(summary['span_s'])}: {self.utilisations}")
             idle = sorted(summary["idle_by_cause"].items(), key=lambda item: -item[1])
             lines.append("Idle: " + ", ".join(f"{cause} {duration(s)}" for cause, s in idle))
         for name, part in self.by_worker.items():
@@ -157,7 +173,8 @@ class Timeline(Record):
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")
-        stages = (f"{name} {ms:,.1f}" for name, ms in summary["stages_ms"].items())
+        means = summary["stages_ms"].items()
+        stages = (f"{name} {ms:,.1f}" for name, ms in means if name not in self.one_off_stages)
         return "\n".join(
             [*lines, f"Stages, ms a partition: {', '.join(stages)}", repr(self.diagnosis)]
         )

@@ -5,17 +5,20 @@ from html import escape
 from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
-from cuzk_nb.views.labels import STAGES, STYLES
+from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES
 from cuzk_nb.views.markup import NO_MATHS, table
 
 _SIGNALS_SHOWN = 6
+_TIME = "time"
 
 
 class Card:
     def __init__(self, run: Run) -> None:
         self._run, key = run, run.key
         timeline, count = run.timeline, len(run.proofs)
-        self._headline = f"{run.verdict} in {_milliseconds(1e3 * run.seconds)}"
+        self._parts = {part: 1e3 * s for part, s in timeline.breakdown.items() if s}
+        waited = sum(self._parts.values()) or 1e3 * run.seconds  # A run may have no timeline.
+        self._headline = f"{run.verdict} in {_milliseconds(waited)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
             "backend": f"{run.backend} ({timeline.hardware})",
@@ -34,14 +37,16 @@ class Card:
             )
         self._public_label = "public" if count <= 1 else "public (first proof)"
         self._stages_label = "stages" if count <= 1 else "stages (mean)"
-        self._stages = timeline.stages_ms()
+        means = timeline.stages_ms().items()
+        self._stages = {name: ms for name, ms in means if name not in timeline.one_off_stages}
         self._colours = {
             span.name: STYLES[span.kind][1] for span in timeline.spans if span.kind in STYLES
         }
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{name} {_milliseconds(ms)}" for name, ms in self._stages.items())
-        facts = self._facts | {
+        facts = {_TIME: _parts_text(self._parts)} if self._parts else {}
+        facts |= self._facts | {
             self._public_label: ", ".join(self._signals()),
             self._stages_label: stages,
         }
@@ -50,7 +55,8 @@ class Card:
     def _repr_html_(self) -> str:
         mark, colour = ("✓", "#009e73") if self._run.verified else ("!", "#e69f00")
         signals = "<br>".join(self._signals())
-        facts = {name: escape(text) for name, text in self._facts.items()} | {
+        facts = {_TIME: self._bar()} if self._parts else {}
+        facts |= {name: escape(text) for name, text in self._facts.items()} | {
             self._public_label: f'<span style="font-family:monospace">{signals}</span>',
             self._stages_label: table([self._stage_row(*item) for item in self._stages.items()]),
         }
@@ -61,6 +67,19 @@ class Card:
             f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
             f"{table(rows)}</div>"
         )
+
+    def _bar(self) -> str:
+        colours = {part: STYLES[PART_STYLES[part]][1] for part in self._parts}
+        pieces = "".join(
+            f'<div title="{part}" style="flex:{ms:.3f} 0 0;background:{colours[part]}"></div>'
+            for part, ms in self._parts.items()
+        )
+        legend = " ".join(
+            f'<span style="white-space:nowrap;margin-right:8px">'
+            f'<span style="color:{colours[part]}">■</span> {part} {_milliseconds(ms)}</span>'
+            for part, ms in self._parts.items()
+        )
+        return f'<div style="display:flex;height:10px;max-width:480px">{pieces}</div>{legend}'
 
     def _signals(self) -> list[str]:
         public = self._run.proofs[0].public if self._run.proofs else []
@@ -77,6 +96,10 @@ class Card:
             f'<div style="width:{width}px;height:10px;background:{self._colours[name]}"></div>',
             f'<span style="opacity:.7">{STAGES.get(name, "")}</span>',
         ]
+
+
+def _parts_text(parts: dict[str, float]) -> str:
+    return ", ".join(f"{part} {_milliseconds(ms)}" for part, ms in parts.items())
 
 
 def _milliseconds(ms: float) -> str:

@@ -143,7 +143,9 @@ class Console:
             result,
             speed,
             *shares,
-            {"gpu": "device", None: "–"}.get(summary["bottleneck"], summary["bottleneck"]),
+            {"gpu": "device", "cpu": "device", None: "–"}.get(
+                summary["bottleneck"], summary["bottleneck"]
+            ),
         ]
         self.history.appendleft(row)
         cells = [

@@ -28,6 +28,16 @@ IDLE_STYLES = {
 }
 """An idle gap takes the colour of the bottleneck that its cause points to."""
 
+PART_STYLES = {
+    "loading": "load",
+    "synthesis": "synthesis",
+    "queue": "wait",
+    "device": "kernel",
+    "finishing": "finalize",
+    "other": "other",
+}
+"""The style of each part of a run's whole wait."""
+
 LINE_COLOURS = ("#56b4e9", "#d55e00", "#009e73", "#cc79a7")
 
 STAGES = {
