@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 
@@ -11,6 +12,10 @@ class CuzkError(Exception):
 
     run: Any = None
     """The run that this error ended, if any. It holds the proofs of the jobs that finished."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines instead of the frames inside cuzk-nb."""
+        return _users_line_and_message(self)
 
 
 class InputError(CuzkError, ValueError):
@@ -39,6 +44,24 @@ def naming(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from None
+
+
+def shown_briefly(interrupt: KeyboardInterrupt) -> None:
+    """Has IPython show an interrupt as it shows our errors."""
+    vars(interrupt)["_render_traceback_"] = lambda: _users_line_and_message(interrupt)
+
+
+def _users_line_and_message(error: BaseException) -> list[str]:
+    """The user's line is the innermost that is in neither this package nor an installed one."""
+    import sysconfig
+
+    folders = (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    others = tuple(f"{folder}/" for folder in folders)
+    frames = [
+        x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith(others)
+    ]
+    place = [f"in {x.name}, line {x.lineno}: {x.line}" for x in frames[-1:]]
+    return [*place, f"{type(error).__name__}: {error}".removesuffix(": ")]
 
 
 def without_locals(error: BaseException) -> BaseException:

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from cuzk_nb import progress
-from cuzk_nb.errors import BackendError, CuzkError, InputError
+from cuzk_nb.errors import BackendError, CuzkError, InputError, shown_briefly
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.kernels.backend import Backend
@@ -208,6 +208,8 @@ def run_jobs(
             with deferred_interrupts() as hear, nullcontext() if is_brief else site.sampling(order):
                 collector.run(goes_on, hear)
         except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                shown_briefly(error)
             if recorder.began is not None:  # A run that did not get past loading is no run.
                 run = keep_run()
                 if isinstance(error, CuzkError):

@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from cuzk_nb.prover import Prover, run_jobs
 _LEAST_REPEATS, _MOST_REPEATS = 3, 8
 _STANDARD_ERRORS = 3
 _LEAST_GAIN = 0.02
+_UNFINISHED = "out of time"
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Trial:
     tuning: Tuning
     throughputs: list[float] = field(default_factory=list)
     """Proofs a second, in each timed run."""
-    verdict: str = "out of time"
+    verdict: str = _UNFINISHED
 
     @property
     def mean(self) -> float:
@@ -72,10 +73,13 @@ class TuneResult:
     def __repr__(self) -> str:
         lines = [f"{'proofs/s':>10} {'±':>7} {'runs':>4}  {'verdict':<14} settings"]
         for trial in self.trials:
-            figures = (
-                f"{trial.mean:>10.3f} {trial.standard_error:>7.3f} {len(trial.throughputs):>4}"
-            )
+            count = len(trial.throughputs)
+            mean = f"{trial.mean:.3f}" if count else "-"
+            error = f"{trial.standard_error:.3f}" if count > 1 else "-"
+            figures = f"{mean:>10} {error:>7} {count:>4}"
             lines.append(f"{figures}  {trial.verdict:<14} {trial.tuning.flags()}")
+        if not any(trial.verdict not in ("start", _UNFINISHED) for trial in self.trials):
+            return "\n".join([*lines, "nothing was compared: the search needs more time"])
         return "\n".join([*lines, f"best: {self.best.flags()}"])
 
 
@@ -86,7 +90,19 @@ def tune(
 
     A change is kept if it gains at least 2% and three standard errors. No run is begun that looks
     likely to pass the time budget, except the first. Give enough jobs to fill the pipeline.
+    After an interrupt it prints what it has measured.
     """
+    return tune_or_keep(prover, jobs, start, seconds, lambda found: progress.report(f"\n{found}"))
+
+
+def tune_or_keep(
+    prover: Prover,
+    jobs: Any,
+    start: Tuning | None,
+    seconds: float,
+    keep: Callable[[TuneResult], None],
+) -> TuneResult:
+    """Works as `tune` does. Before an interrupt goes on, `keep` gets the result so far."""
     if not isinstance(prover, Prover) or not seconds > 0:
         raise InputError("expected a cz.Prover, the jobs, and a number of seconds above 0")
     search = _Search(prover, as_list_of_work(jobs), time.monotonic() + seconds)
@@ -104,8 +120,11 @@ def tune(
             run = search.challenge(trial, best)
             if run is not None and trial.verdict == "faster":
                 best, best_run = trial, run
-    except TimeoutError:
+    except (TimeoutError, KeyboardInterrupt) as ending:
         trials = [trial for trial in trials if trial.throughputs or trial is best]
+        if isinstance(ending, KeyboardInterrupt):
+            keep(TuneResult(best.tuning, trials, best_run))
+            raise
     return TuneResult(best.tuning, trials, best_run)
 
 

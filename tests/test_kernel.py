@@ -122,7 +122,7 @@ def test_a_slider_proves_again(page):
 
 def test_tuning_and_timed_live_plots_finish_within_their_cells(page):
     assert page.run("%%prove --backend cpu --tune 0.1" + CUBE) == "ok" and page.errors == []
-    assert "best: --preset fast" in page.shown("text/plain")
+    assert "start          --preset fast" in page.shown("text/plain")
     assert page.run("%gpu_timeline --live --seconds 0.2") == "ok" and page.errors == []
     assert page.displayed_widget() and "Mean utilisation" in page.shown("text/html")
 

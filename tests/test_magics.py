@@ -215,9 +215,31 @@ def test_a_failed_job_leaves_the_others_bound(shell):
     assert len(shell.user_ns["run"].proofs) == 2 and not shell.user_ns["run"].verified
 
 
-def test_tune(shell):
-    table = prove(shell, "--key circuit.zkey --jobs 2 --tune 0.5 -o result")["text/plain"]
+def test_tune(shell, monkeypatch):
+    monkeypatch.setattr("cuzk_nb.tuner._changes", lambda _: [("gpu_workers", 1)])
+    table = prove(shell, "--key circuit.zkey --jobs 2 --tune 60 -o result")["text/plain"]
     assert "proofs/s" in table and f"best: {shell.user_ns['result'].best.flags()}" in table
+
+
+def test_a_search_without_time_names_no_best(shell):
+    table = prove(shell, "--key circuit.zkey --tune 1e-9")["text/plain"]
+    assert "nothing was compared" in table and not re.search("nan|inf|best", table)
+
+
+def test_an_interrupted_search_keeps_its_measurements(shell, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cuzk_nb.tuner._Search.challenge", interrupted)
+    with capture_output() as captured, pytest.raises(KeyboardInterrupt):
+        shell.run_cell_magic("prove", "--key circuit.zkey --tune -o result", '"witness.wtns"')
+    assert [row["runs"] for row in shell.user_ns["result"].table] == [3]
+    assert "proofs/s" in captured.outputs[-1].data["text/plain"]
+
+
+def test_a_misspelt_flag_gets_a_suggestion(shell):
+    with pytest.raises(UsageError, match=r"--gpu_workers 2; did you mean --gpu-workers\?"):
+        prove(shell, "--key circuit.zkey --gpu_workers 2")
 
 
 def test_gpu_timeline_compares_saves_and_loads(shell):
@@ -269,3 +291,26 @@ def test_a_recorded_run_says_that_it_is_one(shell):
     assert text.startswith("Recorded (per-batch") and "H100" in text and "Per-batch syncs" in text
     with pytest.raises(UsageError, match="expected one of recorded:fast"):
         shell.run_line_magic("gpu_timeline", "recorded:slow")
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"),
+    [
+        (
+            "key = cz.load_key('none.zkey')",
+            r"in <module>, line 1: key = cz.load_key.*\nInputError: none",
+        ),
+        (
+            "@cz.circuit\ndef f(x: cz.Private):\n    return 1 if x else 2",
+            r"in f, line 3: return 1 if x.*\nCircuitError: ",
+        ),
+        (
+            "%%prove --key circuit.zkey\nimport signal\nsignal.raise_signal(2)",
+            r"in <module>, line \d: signal.raise.*\nKeyboardInterrupt\n",
+        ),
+    ],
+)
+def test_an_error_in_a_cell_shows_the_users_line_and_its_message(shell, capsys, cell, shown):
+    assert not shell.run_cell(cell).success
+    output = capsys.readouterr().out
+    assert re.match(shown, output) and len(output.splitlines()) == 2

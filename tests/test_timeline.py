@@ -8,6 +8,7 @@ import re
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pynvml
 import pytest
 from PIL import Image
@@ -19,6 +20,7 @@ from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
+from cuzk_nb.views.counters import counters
 from cuzk_nb.views.panel import panel
 from cuzk_nb.views.timelines import TimelineView
 
@@ -388,3 +390,18 @@ def test_too_little_gives_no_conclusion():
     calm = timeline(*crowded(1)[:3], window(30, 31))
     [finding] = cz.compare(busy=ended(1), calm=calm).findings
     assert finding.evidence.startswith("from calm to busy, synthesis takes")
+
+
+def test_a_thinned_line_keeps_its_peaks_its_mean_and_its_time_at_zero(rng):
+    waits = [(10 * i, 10 * i + rng.uniform(0, 0.7)) for i in range(2400)] + [(5001, 5001.01)] * 7
+    waits += [(start + 0.1, end) for start, end in waits[::3] if end > start + 0.1]
+    made_up = timeline(*(Span("queue", "queue", *wait) for wait in waits))
+    [line] = counters(made_up, 24_000)["Queue depth"]
+
+    def figures(times, depths):
+        lengths, depths = np.diff(times), np.array(depths[:-1])
+        return depths.max(), lengths @ depths, lengths[depths > 0].sum()
+
+    assert len(line["time"]) <= 1000 and line["time"] == sorted(line["time"])
+    true = figures(*made_up.analysis.depth("queue"))
+    assert figures(line["time"], line["value"]) == pytest.approx(true, rel=1e-5)

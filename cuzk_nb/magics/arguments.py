@@ -1,6 +1,7 @@
 """Reading a magic's line."""
 
 import argparse
+import difflib
 import keyword
 import re
 import shlex
@@ -17,7 +18,13 @@ def parse(magic: Any, line: str) -> argparse.Namespace:
         words = shlex.split(_COMMENT.sub(lambda match: match[1] or "", line))
     except ValueError as error:
         raise InputError(f"cannot read the arguments: {str(error).lower()}") from None
-    options: argparse.Namespace = magic.parser.parse_args(words)
+    parser: argparse.ArgumentParser = magic.parser
+    options, unknown = parser.parse_known_args(words)
+    if unknown:
+        flags = [flag for action in parser._actions for flag in action.option_strings]
+        close = difflib.get_close_matches(unknown[0].partition("=")[0], flags, 1)
+        advice = f"; did you mean {close[0]}?" if close else ""
+        raise InputError(f"unrecognized arguments: {' '.join(unknown)}{advice}")
     name = options.output
     if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
         raise InputError(f"-o: expected a variable's name, got {name!r}")

@@ -4,6 +4,7 @@ import argparse
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ from cuzk_nb.storage import check_outputs, check_writable
 from cuzk_nb.timeline.compare import as_timeline
 from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.tuner import TuneResult, tune
+from cuzk_nb.tuner import TuneResult, tune_or_keep
 from cuzk_nb.views.card import Card
 from cuzk_nb.views.export import default_format, save_timeline
 
@@ -120,10 +121,13 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 elif options.tune is None:
                     self._prove(prover, jobs * options.jobs, tuning, options)
                 else:
-                    result = tune(prover, jobs * options.jobs, tuning, seconds=options.tune)
-                    self._last_run = result.run
-                    self._bind(options, result)
-                    display(result)
+                    keep = partial(self._show_tuning, options)
+                    keep(tune_or_keep(prover, jobs * options.jobs, tuning, options.tune, keep))
+
+    def _show_tuning(self, options: argparse.Namespace, result: TuneResult) -> None:
+        self._last_run = result.run
+        self._bind(options, result)
+        display(result)
 
     def _prove(
         self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from IPython.core.error import UsageError
 
 from cuzk_nb.circuits.tracer import LIBRARIES, line_text
-from cuzk_nb.errors import CircuitError, CuzkError
+from cuzk_nb.errors import CircuitError, CuzkError, shown_briefly
 
 
 @contextmanager
@@ -15,6 +15,9 @@ def as_usage_error() -> Iterator[None]:
     """IPython shows a UsageError as its message alone, without a traceback."""
     try:
         yield
+    except KeyboardInterrupt as interrupt:
+        shown_briefly(interrupt)
+        raise
     except CuzkError as error:
         needs_a_place = isinstance(error, CircuitError) and "\n  in " not in str(error)
         raise UsageError(str(error) + (_users_line(error) if needs_a_place else "")) from error

@@ -17,7 +17,11 @@ class Card:
         self._run, key = run, run.key
         timeline, count = run.timeline, len(run.proofs)
         self._parts = {part: 1e3 * s for part, s in timeline.breakdown.items() if s}
-        waited = sum(self._parts.values()) or 1e3 * run.seconds  # A run may have no timeline.
+        waited = max(sum(self._parts.values()), 1e3 * run.seconds)
+        if self._parts:  # A very long run's timeline has lost its start.
+            self._parts["other"] = waited - sum(
+                x for part, x in self._parts.items() if part != "other"
+            )
         self._headline = f"{run.verdict} in {_milliseconds(waited)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",

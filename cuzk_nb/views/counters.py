@@ -1,10 +1,13 @@
 """Shapes a timeline's samples and utilisations into the line plots under its bars."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from cuzk_nb.timeline.intervals import Floats
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.labels import LINE_COLOURS, on_worker
 
@@ -80,8 +83,31 @@ def _legend(timeline: Timeline, label: str, metric: str, device: int) -> str:
 
 
 def _thinned(points: Points, scale: float) -> Line:
-    times, values = np.array(sorted(points[:: 1 + len(points) // _MOST_POINTS])).round(7).T
-    return {"time": times.tolist(), "value": (scale * values).round(9).tolist()}
+    times, values = np.array(sorted(points)).T
+    if len(times) > _MOST_POINTS:
+        times, values = np.array(list(_in_three_levels(times, values))).T
+    return {"time": times.round(7).tolist(), "value": (scale * values).round(9).tolist()}
+
+
+def _in_three_levels(times: Floats, values: Floats) -> Iterator[tuple[float, float]]:
+    """Cuts the time into equal parts, and draws each with at most three steps.
+
+    The steps are the part's highest value, the mean of those between, and its lowest, each for as
+    long as it really lasted. So the line keeps its peaks, its mean, and its time at zero.
+    """
+    edges = np.linspace(times[0], times[-1], _MOST_POINTS // 3)
+    cuts = np.union1d(times, edges)
+    levels, lengths = values[np.searchsorted(times, cuts[:-1], "right") - 1], np.diff(cuts)
+    for start, (first, end) in zip(edges, pairwise(np.searchsorted(cuts, edges)), strict=False):
+        if first == end:
+            continue
+        level, length = levels[first:end], lengths[first:end]
+        highest, lowest = level == level.max(), (level == level.min()) & (level != level.max())
+        for chosen in (highest, ~highest & ~lowest, lowest):
+            if chosen.any():
+                yield start, float(np.average(level[chosen], weights=length[chosen]))
+                start += length[chosen].sum()
+    yield times[-1], values[-1]
 
 
 def _in_fitting_unit(title: str, lines: list[Line]) -> tuple[str, list[Line]]:
