@@ -166,6 +166,22 @@ def test_a_signal_that_these_inputs_leave_unassigned_is_zero_as_in_snarkjs(tmp_p
     assert by_program(circuit, CALM) == by_wasmtime(circuit, CALM) == theirs
 
 
+def test_whole_arrays_are_compiled_even_with_unassigned_signals_in_them():
+    circuit = cz.load_wasm(TESTS / "fixtures" / "whole_arrays.wasm")
+    assert circuit.generator.compiled.interpreted() == []
+    expected = [16, 81, 0, 0]
+    assert agrees(circuit, {"x": [2, -3], "expected": expected})
+    for place in range(4):
+        wrong = [value + (i == place) for i, value in enumerate(expected)]
+        assert not agrees(circuit, {"x": [2, -3], "expected": wrong})
+
+
+def test_an_early_module_raises_a_value_to_itself_in_its_own_way():
+    circuit = cz.load_wasm(TESTS / "fixtures" / "own_power.wasm")
+    is_same = circuit(x=3).values(BN254).tobytes() == by_wasmtime(circuit, {"x": 3})
+    assert is_same
+
+
 def test_a_failed_assertion_comes_before_a_later_endless_loop():
     zero = -long_of(0) * pow(5, -9000, 1 << 16) % (1 << 16)
     assert long_of(zero) == 0

@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 _GAVE_UP = (
     "for these inputs it uses a value that it never set, indexes outside an array, "
-    "nests calls over 1,000 deep or logs over 16 MiB"
+    "computes x ** x, nests calls over 1,000 deep or logs over 16 MiB"
 )
 
 

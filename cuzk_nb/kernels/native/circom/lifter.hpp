@@ -79,6 +79,7 @@ class Lifter {
     u32 first_step, operand_count;
     std::vector<u32> exits = {};  // the jumps to its end
     u32 jump_to_else = NONE;
+    bool has_result = false;  // If so, the operand below its own is the register for that.
   };
 
   static void expect(bool is_as_circom_writes) {
@@ -134,8 +135,8 @@ class Lifter {
       case BLOCK:
       case LOOP:
       case IF:
-        expect(immediate == NO_RESULT);
-        return open_block(opcode);
+        expect(immediate == NO_RESULT || (opcode == IF && immediate == I32_RESULT));
+        return open_block(opcode, immediate == I32_RESULT);
       case ELSE:
         return open_else();
       case END:
@@ -285,13 +286,23 @@ class Lifter {
 
   // Control flow.
 
-  void open_block(u8 opcode) {
+  void open_block(u8 opcode, bool has_result) {
     // The condition stays on the stack meanwhile, so that its registers are not taken.
     const u64 kept = operands.size() - (opcode == IF && !operands.empty());
     for (u64 i = blocks.back().operand_count; i < kept; ++i) hold(i);
     const u32 jump = opcode == IF ? add_jump(true) : NONE;
+    if (has_result) push(Sum::in(free_register()));
     last_label = body->steps.size();
-    blocks.push_back({opcode, last_label, u32(operands.size()), {}, jump});
+    blocks.push_back({opcode, last_label, u32(operands.size()), {}, jump, has_result});
+  }
+
+  // circom 2.2 chooses an array's size by an `if` with a result. Both sides set the same register.
+  void keep_result(const Block& block) {
+    if (!block.has_result) return;
+    expect(operands.size() == block.operand_count + 1);
+    const Sum value = pop(), result = operands.back().sum;
+    expect(result.is_register());
+    emit({Step::SET, false, result.base, {}, 0, {}, value});
   }
 
   // Adds a jump on the test at the top of the stack, or on its opposite. Returns its step.
@@ -308,6 +319,7 @@ class Lifter {
 
   void open_else() {
     Block& block = blocks.back();
+    keep_result(block);
     expect(block.jump_to_else != NONE && operands.size() == block.operand_count);
     block.exits.push_back(body->steps.size());
     emit({Step::JUMP});
@@ -317,6 +329,7 @@ class Lifter {
   void close_block() {
     const Block block = std::move(blocks.back());
     blocks.pop_back();
+    keep_result(block);
     expect(blocks.empty() ? block.exits.empty() : operands.size() == block.operand_count);
     if (block.opcode == LOOP && !shorten_copying_loop(block.first_step)) body->loops = true;
     if (block.jump_to_else != NONE) land(block.jump_to_else);
@@ -326,6 +339,7 @@ class Lifter {
   void branch(u64 depth, bool is_conditional) {
     expect(depth < blocks.size());
     Block& block = blocks[blocks.size() - 1 - depth];
+    expect(!block.has_result);
     is_conditional ? void(add_jump(false)) : void(emit({Step::JUMP}));
     if (block.opcode == LOOP) {
       body->steps.back().number = block.first_step;

@@ -105,6 +105,7 @@ enum Opcode : u8 {
 };
 
 constexpr i64 NO_RESULT = -0x40;  // the type of a block that leaves nothing on the stack
+constexpr i64 I32_RESULT = -1;
 
 // An instruction with the one immediate that matters: a constant, an index or a memory offset.
 struct WasmInstruction {

@@ -55,6 +55,7 @@ class Tracer : Walker<Fr> {
       for (u64 i = first_input; i < first_input + layout.input_count; ++i) {
         cells.target(start_of(Region::SIGNALS) + i * CELL_BYTES) = unknown(builder.argument());
       }
+      zero_unassigned_arguments(layout.main);
       call_template(layout.main, 1);
       need(argument_signals.empty());
       add_routine(NONE);
@@ -104,7 +105,7 @@ class Tracer : Walker<Fr> {
     const Step *const not_taken = &jump + 1, *const taken = steps + jump.number;
     const Id id = id_of(cell);
     if (const bool must_jump = not_taken->kind == Step::FAIL;
-        must_jump || taken->kind == Step::FAIL) {
+        must_jump || fails_when_taken(jump, steps)) {
       builder.require_zero(must_jump == jump.if_zero ? id : builder.compute(Op::EQUAL, id));
       return must_jump ? taken : not_taken;
     }
@@ -115,6 +116,17 @@ class Tracer : Walker<Fr> {
     const Id is_zero = builder.compute(Op::EQUAL, id);
     jump.if_zero ? merge(is_zero, second, first) : merge(is_zero, first, second);
     return join;
+  }
+
+  // A comparison of arrays leaves its loop at the first difference, and the assertion that follows
+  // tests the same cell again.
+  bool fails_when_taken(const Step& jump, const Step* steps) {
+    const Step* next = steps + jump.number;
+    const u64* const registers = this->own_registers();
+    if (next->kind == Step::JUMP_ON_CELL && next->a.value(registers) == jump.a.value(registers)) {
+      next = next->if_zero == jump.if_zero ? steps + next->number : next + 1;
+    }
+    return next->kind == Step::FAIL;
   }
 
   // Traces one side of a branch, and sets no cell. Nothing there may fail, or take long.
@@ -172,6 +184,16 @@ class Tracer : Walker<Fr> {
     Cell& cell = cells.new_signal(index);
     argument_signals.push_back(index);
     return cell = unknown(builder.argument());
+  }
+
+  // A signal that no caller has set is still 0 in the module. Assigning that value here makes the
+  // run give up if some template assigns the signal after all.
+  void zero_unassigned_arguments(u32 main) {
+    if (circuit.routine_of_template[main] == NONE) return;
+    for (const u64 signal : circuit.routines[circuit.routine_of_template[main]].argument_signals) {
+      if (cells.read_signal(1 + signal).word != INVALID) continue;
+      cells.target(start_of(Region::SIGNALS) + (1 + signal) * CELL_BYTES) = {0, {}};
+    }
   }
 
   void log(Step::Kind, u64) override { throw Stuck(); }

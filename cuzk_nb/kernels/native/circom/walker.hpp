@@ -199,6 +199,8 @@ class Walker {
     const Cell &a = source(x), &b = source(y), &c = source(z);
     Word result;
     if (!Math::apply_to_words(op, a.word, b.word, c.word, result)) {
+      // The module converts the operands of a power in place, and errs if they are the same cell.
+      need(op != Op::POWER || x != y);
       if (is_unknown(a.word) || is_unknown(b.word) || is_unknown(c.word)) {
         return compute_unknown(op, target, a, b, c);
       }
