@@ -3,6 +3,8 @@
 // Most values in a circuit are bits or small integers, so a value is a 64-bit word where it can be.
 // The operations are circom's: https://docs.circom.io/circom-language/basic-operators.
 #pragma once
+#include <atomic>
+#include <memory>
 #include <vector>
 
 #include "math/curve.hpp"
@@ -180,24 +182,30 @@ class Arithmetic {
     return n >= 0 ? small_inverses()[n] : -small_inverses()[-n];
   }
 
-  // 1/n = (n - 1)! / n!, so one inversion serves the whole table.
+  // The table is published without a lock, which a forked child could inherit while it was held.
   static const std::vector<Fr>& small_inverses() {
-    static const std::vector<Fr> table = [] {
-      std::vector<Fr> inverses(TABULATED_INVERSES, Fr::zero());
-      Fr factorial = Fr::one(), n = Fr::zero();
-      for (Word i = 1; i < TABULATED_INVERSES; ++i) {
-        inverses[i] = factorial;
-        n = n + Fr::one();
-        factorial = factorial * n;
-      }
-      Fr over_factorial = factorial.inverse().from_montgomery();
-      for (Word i = TABULATED_INVERSES - 1; i > 0; --i, n = n - Fr::one()) {
-        inverses[i] = inverses[i] * over_factorial;
-        over_factorial = over_factorial * n;
-      }
-      return inverses;
-    }();
-    return table;
+    static std::atomic<const std::vector<Fr>*> table{nullptr};
+    const std::vector<Fr>* seen = table;
+    if (seen) return *seen;
+    auto made = std::make_unique<const std::vector<Fr>>(tabulate_inverses());
+    return table.compare_exchange_strong(seen, made.get()) ? *made.release() : *seen;
+  }
+
+  // 1/n = (n - 1)! / n!, so one inversion serves the whole table.
+  static std::vector<Fr> tabulate_inverses() {
+    std::vector<Fr> inverses(TABULATED_INVERSES, Fr::zero());
+    Fr factorial = Fr::one(), n = Fr::zero();
+    for (Word i = 1; i < TABULATED_INVERSES; ++i) {
+      inverses[i] = factorial;
+      n = n + Fr::one();
+      factorial = factorial * n;
+    }
+    Fr over_factorial = factorial.inverse().from_montgomery();
+    for (Word i = TABULATED_INVERSES - 1; i > 0; --i, n = n - Fr::one()) {
+      inverses[i] = inverses[i] * over_factorial;
+      over_factorial = over_factorial * n;
+    }
+    return inverses;
   }
 
   static Fr power(const Fr& x, const Fr& exponent) {

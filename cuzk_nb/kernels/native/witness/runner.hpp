@@ -1,5 +1,7 @@
 // Runs a witness program on the host's threads.
 #pragma once
+#include <pthread.h>
+
 #include <algorithm>
 #include <functional>
 #include <memory>
@@ -27,6 +29,8 @@ class ThreadLoan {
 
  private:
   static inline std::atomic<unsigned> at_work{0};
+  // A forked child has none of its parent's threads.
+  static inline const int reset_at_fork = pthread_atfork(nullptr, nullptr, [] { at_work = 0; });
 };
 
 template <class Fr>
