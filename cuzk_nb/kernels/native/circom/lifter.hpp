@@ -5,46 +5,11 @@
 #pragma once
 #include <unordered_map>
 
+#include "circom/field_routines.hpp"
 #include "circom/layout.hpp"
 #include "cpu/runtime.hpp"
 
 namespace circom {
-
-// The field's routines, by the operations that replace them.
-enum class Form : u8 { PLAIN, SWAPPED, UNARY, ADD, SUBTRACT, NEGATE, DIVIDE, BOTH, EITHER };
-
-struct FieldRoutine {
-  std::string_view name;
-  Op op;
-  Form form = Form::PLAIN;
-  bool is_negated = false;  // whether a test for zero follows
-};
-
-inline constexpr FieldRoutine FIELD_ROUTINES[] = {
-    {"Fr_add", Op::MULTIPLY_ADD, Form::ADD},
-    {"Fr_sub", Op::MULTIPLY_ADD, Form::SUBTRACT},
-    {"Fr_neg", Op::MULTIPLY_ADD, Form::NEGATE},
-    {"Fr_mul", Op::MULTIPLY_ADD},
-    {"Fr_div", Op::MULTIPLY_ADD, Form::DIVIDE},
-    {"Fr_pow", Op::POWER},
-    {"Fr_idiv", Op::QUOTIENT},
-    {"Fr_mod", Op::REMAINDER},
-    {"Fr_shl", Op::SHIFT_LEFT},
-    {"Fr_shr", Op::SHIFT_RIGHT},
-    {"Fr_band", Op::AND},
-    {"Fr_bor", Op::OR},
-    {"Fr_bxor", Op::XOR},
-    {"Fr_bnot", Op::COMPLEMENT, Form::UNARY},
-    {"Fr_eq", Op::EQUAL},
-    {"Fr_neq", Op::EQUAL, Form::PLAIN, true},
-    {"Fr_lt", Op::LESS},
-    {"Fr_gt", Op::LESS, Form::SWAPPED},
-    {"Fr_geq", Op::LESS, Form::PLAIN, true},
-    {"Fr_leq", Op::LESS, Form::SWAPPED, true},
-    {"Fr_lnot", Op::EQUAL, Form::UNARY},
-    {"Fr_land", Op::MULTIPLY_ADD, Form::BOTH, true},
-    {"Fr_lor", Op::MULTIPLY_ADD, Form::EITHER, true},
-};
 
 template <class Fr>
 class Lifter {
@@ -55,7 +20,7 @@ class Lifter {
     const Inspector inspector(module);
     library_end = inspector.field_library_end();
     ends_lines_itself = inspector.has("writeBufferMessage");
-    for (const int n : {0, 1, -1}) code.constants.push_back({witness::word_of(n), {}});
+    for (const int n : FIRST_CONSTANTS) code.constants.push_back({witness::word_of(n), {}});
     code.bodies.resize(module.functions.size());
     for (u32 i = library_end; i < code.bodies.size(); ++i) {
       code.bodies[i].kind = kind_of(module.functions[i].name);
@@ -93,10 +58,6 @@ class Lifter {
     const u64 last = name.find_last_not_of("0123456789");
     return last + 1 < name.size() && last != name.npos && name[last] == '_' ? Body::FUNCTION
                                                                             : Body::OTHER;
-  }
-
-  static Sum constant(u64 index) {
-    return Sum::of(start_of(Region::CONSTANTS) + index * CELL_BYTES);
   }
 
   void lift(u32 index) {
@@ -386,7 +347,7 @@ class Lifter {
     const auto [found, is_new] =
         constant_indices.try_emplace(address.offset, code.constants.size());
     if (is_new) code.constants.push_back(code.static_cell(u32(address.offset)));
-    return constant(found->second);
+    return constant_cell(found->second);
   }
 
   void call(u32 index) {
@@ -439,44 +400,9 @@ class Lifter {
   }
 
   void add_field_operation(const FieldRoutine& routine) {
-    const Sum zero = constant(0), one = constant(1), minus_one = constant(2);
-    const Sum spare = Sum::of(SPARE_CELL);
-    const bool is_unary = routine.form == Form::UNARY || routine.form == Form::NEGATE;
-    const Sum y = is_unary ? zero : pop_source(), x = pop_source(), result = pop();
-    const auto compute = [this](Sum target, Op op, Sum a, Sum b, Sum c) {
-      emit({Step::COMPUTE, false, 0, op, 0, target, a, b, c});
-    };
-    switch (routine.form) {
-      case Form::PLAIN:
-      case Form::UNARY:
-        compute(result, routine.op, x, y, zero);
-        break;
-      case Form::SWAPPED:
-        compute(result, routine.op, y, x, zero);
-        break;
-      case Form::ADD:
-        compute(result, routine.op, x, one, y);
-        break;
-      case Form::SUBTRACT:
-        compute(result, routine.op, y, minus_one, x);
-        break;
-      case Form::NEGATE:
-        compute(result, routine.op, x, minus_one, zero);
-        break;
-      case Form::DIVIDE:
-        compute(result, Op::INVERSE, y, zero, zero);
-        compute(result, routine.op, result, x, zero);
-        break;
-      case Form::BOTH:  // x && y is !(x·y == 0).
-        compute(result, routine.op, x, y, zero);
-        compute(result, Op::EQUAL, result, zero, zero);
-        break;
-      case Form::EITHER:  // x || y is !((x == 0)·(y == 0)).
-        compute(spare, Op::EQUAL, x, zero, zero);
-        compute(result, Op::EQUAL, y, zero, zero);
-        compute(result, routine.op, result, spare, zero);
-    }
-    if (routine.is_negated) compute(result, Op::EQUAL, result, zero, zero);
+    const Sum y = routine.is_unary() ? constant_cell(0) : pop_source();
+    const Sum x = pop_source(), result = pop();
+    replace_call(routine, result, x, y, [this](const Step& step) { emit(step); });
   }
 
   // One call puts a text or a value in a buffer, and the next call sends it. A line's end is put
