@@ -199,7 +199,7 @@ def run_jobs(
         return stop is None or not stop.is_set()
 
     with prover._in_use():
-        order: Any = site.open(tuning, len(partitions), **options)
+        order: Any = site.open(tuning, len(partitions), is_run=True, **options)
         recorder, start = order.recorder, time.perf_counter()
         recorder.priorities = {each.job: each.priority for each in partitions if each.priority}
         is_brief = len(partitions) == 1 and site.is_brief(order, partitions[0])

@@ -28,6 +28,7 @@ class Key(Line):
     best_bytes: int = 1
     least_bytes: int = 1
     load_seconds: float = 1
+    seats: int = 1
 
     @classmethod
     def on(cls, cards, **facts):
@@ -73,7 +74,8 @@ class Simulation:
     def cancel(self, ticket):
         if ticket.times and ticket.phase < Phase.PROVED:
             ticket.is_cancelled = True
-            if ticket.phase not in (Phase.SYNTHESIZING, Phase.PROVING, Phase.TRAILING):
+            in_window = Phase.PROVING <= ticket.phase <= Phase.TRAILING
+            if not in_window and ticket.phase is not Phase.SYNTHESIZING:
                 self._move(ticket, Phase.DONE)
 
     def run(self, until=1e6):
@@ -97,15 +99,22 @@ class Simulation:
         elif phase is Phase.PROVING:
             card = place.device
             end = card.kernels_until = max(self.now, card.kernels_until) + ticket.kernels
-            if ticket.g2:
+            g2 = ticket.g2 if place.seats == 1 else 0
+            if g2:
                 self.at(end, self.state.move, ticket, Phase.TRAILING)
-            self.at(end + ticket.g2, self._move, ticket, Phase.PROVED)
+            for each in (ticket, *companions):
+                each.times[phase] = self.now
+            self.at(end + g2, self._move_all, (ticket, *companions), Phase.PROVED)
         elif phase is Phase.FINISHING:
             for each in (ticket, *companions):
                 each.times[phase] = self.now
-                self.at(self.now + ticket.finishing, self._move, each, Phase.DONE)
+            self.at(self.now + ticket.finishing, self._move_all, (ticket, *companions), Phase.DONE)
         elif phase is Phase.DONE:
             self._on_done(ticket)
+
+    def _move_all(self, tickets, phase):
+        for ticket in tickets:
+            self._move(ticket, phase)
 
     def _move(self, ticket, phase):
         phase = Phase.DONE if ticket.is_cancelled else phase
@@ -134,6 +143,7 @@ class Simulation:
         def end():
             if size <= room:
                 place.loaded_for, place.is_cramped = ticket.needs, size != best
+                place.seats = key.seats
                 place.lacks_room_for.discard(settings)
             elif best <= card.capacity:
                 place.lacks_room_for.add(settings)
@@ -145,7 +155,7 @@ class Simulation:
 
 
 def is_proving_at(ticket, place):
-    return ticket.phase is Phase.PROVING and ticket.place is place
+    return ticket.phase in (Phase.PROVING, Phase.SEATED) and ticket.place is place
 
 
 def replay(timeline):

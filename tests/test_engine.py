@@ -213,6 +213,7 @@ def test_cancelling_stops_native_synthesis_and_frees_a_lock():
 @pytest.mark.parametrize("preset", ["fast", "phase7", "phase10", "phase12"])
 def test_no_device_memory_outlives_a_failure(key, emulated_gpu, monkeypatch, failure, preset):
     gpu, calls, run = EmulatedGpu(emulated_gpu.build_folder), [], Script.run
+    gpu.filling_rows = key.domain_size  # Each partition then has a window of its own.
 
     def failing(script):
         if any(name == "upload" or kind == "host" for name, kind, *_ in script._spans):

@@ -71,6 +71,13 @@ def check_companions(state, step):
     ticket, proved = step.ticket, between(step.ticket.line.admitted, Phase.PROVED, Phase.PROVED)
     alike = [other for other in proved if other.priority == ticket.priority]
     expected = alike[1:MOST_TOGETHER] if step.phase is Phase.FINISHING else []
+    if step.phase is Phase.PROVING:
+        ready = between(ticket.line.admitted, Phase.HELD_BACK, Phase.QUEUED)
+        terms = (ticket.priority, ticket.placement)
+        alike = [x for x in ready if (x.priority, x.placement) == terms and x is not ticket]
+        alike = [x for x in alike if step.place.serves(x.needs)]
+        sizes = [size for size in (1, 2, 4, 8) if size <= min(step.place.seats, 1 + len(alike))]
+        expected = alike[: sizes[-1] - 1]
     assert list(step.companions) == expected
 
 
@@ -82,6 +89,7 @@ def random_world(rng, priorities):
         least = rng.randint(1, 11)
         some = rng.sample(cards, rng.randint(1, len(cards)))
         sizes = {"least_bytes": least, "best_bytes": least + rng.randint(0, 8)}
+        sizes["seats"] = rng.choice([1, 1, 2, 8])
         keys.append((Key.on(some, load_seconds=rng.uniform(0.1, 3), **sizes), rng.randint(1, 4)))
     tunings = [
         (settings, limits(*(rng.randint(1, 3) for _ in range(3)), rng.choice([4, 100]), host_bytes))
@@ -93,7 +101,9 @@ def random_world(rng, priorities):
         durations = {name: rng.uniform(0.01, 2) for name in ("synthesis", "kernels", "finishing")}
         options = {"within": within, "settings": settings, "nbytes": nbytes}
         options["wants"] = (rng.randint(1, 2), rng.choice([0, 0, 0, 6, 7]))
-        return work(key, rng.choice(priorities), g2=rng.choice([0, 0, 2]), **options, **durations)
+        ticket = work(key, rng.choice(priorities), g2=rng.choice([0, 0, 2]), **options, **durations)
+        ticket.placement = rng.choice("aaab")
+        return ticket
 
     return make
 

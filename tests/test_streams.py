@@ -1,4 +1,4 @@
-"""The order between a GPU's two streams. The emulator breaks every order that is not asked for."""
+"""The order between a GPU's streams. The emulator breaks every order that is not asked for."""
 
 import numpy as np
 import pytest
@@ -16,8 +16,11 @@ def hostile_gpu(request, emulated_gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("order", ["none", "after", "sync"])
-@pytest.mark.parametrize("first", STREAMS)
-def test_the_emulator_keeps_only_the_orders_that_are_asked_for(hostile_gpu, first, order):
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("kernel", "copy"), ("copy", "kernel"), ("side", "copy"), ("copy", "side")],
+)
+def test_the_emulator_keeps_only_the_orders_that_are_asked_for(hostile_gpu, first, second, order):
     """A kernel writes zeros and a copy writes sevens, so the memory tells which ran last."""
     memory = hostile_gpu.mirror(1, 2)
     memory.host[:] = 7
@@ -25,9 +28,9 @@ def test_the_emulator_keeps_only_the_orders_that_are_asked_for(hostile_gpu, firs
     script = hostile_gpu.lane().script()
     enqueue = {
         "kernel": lambda after: script.kernels("clear", clear, after=after),
+        "side": lambda after: script.kernels("clear", clear, after=after, stream=2),
         "copy": lambda after: script.copy("fill", memory.upload, after=after),
     }
-    [second] = set(STREAMS) - {first}
     mark = enqueue[first]([])
     if order == "sync":
         script.sync()
@@ -36,7 +39,7 @@ def test_the_emulator_keeps_only_the_orders_that_are_asked_for(hostile_gpu, firs
     script.run()
     last = "copy" if np.all(hostile_gpu.download(memory.device) == 7) else "kernel"
     is_overtaken = order == "none" and second in hostile_gpu.eager_streams
-    assert last == (first if is_overtaken else second)
+    assert (last == "copy") == ((first if is_overtaken else second) == "copy")
 
 
 def test_a_script_must_wait_for_the_device_before_it_ends(hostile_gpu):

@@ -73,7 +73,14 @@ class Cluster:
         return next(best, automatic_on("cpu", 1))
 
     def open(
-        self, tuning: Tuning, partitions: int, *, verify: bool, record: bool, table_share: float = 1
+        self,
+        tuning: Tuning,
+        partitions: int,
+        *,
+        verify: bool,
+        record: bool,
+        table_share: float = 1,
+        is_run: bool = False,
     ) -> ClusterOrder:
         """Asks nothing of the cluster, since the order's terms travel with each partition."""
         with self._lock:

@@ -18,7 +18,7 @@ value, `prep`, adds work on the host and moves none."""
 
 @dataclass(frozen=True)
 class Layout:
-    """The device holds the key, a slot for each proof in flight, and workspace for the kernels."""
+    """The device holds the key, a slot for each window, and workspace for the kernels."""
 
     key: ProvingKey
     backend: Backend
@@ -28,7 +28,11 @@ class Layout:
     limits: MsmLimits
     slots: int
     shared_workspace: bool
-    """Under a lock only one proof's kernels run at a time, so one workspace serves every slot."""
+    """Under a lock only one window's kernels run at a time, so one workspace serves every slot."""
+    seats: int = 1
+    """How many proofs a slot has room for. Their kernels run side by side."""
+    msms_overlap: bool = False
+    """Whether the MSMs of the witness run beside the rest of a proof, each in its own scratch."""
     tables: Mapping[str, Table] = field(default_factory=dict)
     """The precomputed table of each query that has one."""
 
@@ -54,24 +58,32 @@ class Layout:
         return Msm(bases.group, count, expected, min(wide_count, count), table)
 
     def plan(self, name: str, wide_count: int) -> MsmPlan:
-        limits = replace(self.limits, scratch_bytes=self.msm_bytes)
+        limits = replace(self.limits, scratch_bytes=self.side_bytes.get(name, self.msm_bytes))
         return self.backend.plan_msm(self.msm(name, wide_count), limits)
 
     @cached_property
-    def _largest_plans(self) -> list[MsmPlan]:
+    def _largest_plans(self) -> dict[str, MsmPlan]:
         """The MSMs' plans for a witness in which every value is wide."""
-        largest = (self.msm(name, self.key.wires) for name in self.queries)
-        return [self.backend.plan_msm(msm, self.limits) for msm in largest]
+        largest = {name: self.msm(name, self.key.wires) for name in self.queries}
+        return {name: self.backend.plan_msm(msm, self.limits) for name, msm in largest.items()}
+
+    @cached_property
+    def side_bytes(self) -> dict[str, int]:
+        """Bytes of scratch for each MSM that runs beside the others."""
+        plans = self._largest_plans if self.msms_overlap else {}
+        return {name: plan.scratch_bytes for name, plan in plans.items() if name != "h"}
 
     @property
     def msm_bytes(self) -> int:
-        """Bytes of scratch that suffice for any of the MSMs."""
-        return max(plan.scratch_bytes for plan in self._largest_plans)
+        """Bytes of scratch that suffice for any of the other MSMs, which take turns in it."""
+        plans = self._largest_plans
+        return max(plans[name].scratch_bytes for name in plans if name not in self.side_bytes)
 
     @property
     def slice_bytes(self) -> int:
         """Bytes in each of the two buffers that a streamed key passes through."""
-        sizes = (plan.slice_points * plan.msm.group.point_bytes for plan in self._largest_plans)
+        plans = self._largest_plans.values()
+        sizes = (plan.slice_points * plan.msm.group.point_bytes for plan in plans)
         return max(sizes) if self.streamed else 0
 
     @property
@@ -83,19 +95,19 @@ class Layout:
     def arena_bytes(self) -> int:
         """Bytes in a workspace's arena. It first holds a, b, c and the row sums' scratch. Then h
         stays where a was, and the MSMs' scratch has the rest."""
-        if "evaluate" in self.host_stages:  # Then a, b and c arrive in the slot.
+        if "evaluate" in self.host_stages:  # Then a, b and c arrive in the seat.
             return self.msm_bytes
         evaluating = 2 * self.vector_bytes + self.key.qap.rows.scratch_bytes
         return self.vector_bytes + max(evaluating, self.msm_bytes)
 
     @property
     def witness_bytes(self) -> int:
-        """Bytes for a slot's witness, or for the table that `prep` makes, which has two more."""
+        """Bytes for a seat's witness, or for the table that `prep` makes, which has two more."""
         return Witness.most_bytes(self.key.wires + 2)
 
     @property
     def uploaded_vector_bytes(self) -> int:
-        """Bytes for a, b and c in a slot. Only vectors that the host computes are kept there."""
+        """Bytes for a, b and c in a seat. Only vectors that the host computes are kept there."""
         return 3 * self.vector_bytes if "evaluate" in self.host_stages else 0
 
     @property
@@ -126,7 +138,7 @@ class Layout:
     @cached_property
     def total_bytes(self) -> int:
         places = 4 * sum(self.prepared_points.values())
-        slot = self.witness_bytes + self.uploaded_vector_bytes + places + self.sums_bytes
+        seat = self.witness_bytes + self.uploaded_vector_bytes + places + self.sums_bytes
         workspaces = 1 if self.shared_workspace else self.slots
-        workspace = self.arena_bytes + 2 * self.slice_bytes
-        return self.key_bytes + self.slots * slot + workspaces * workspace
+        workspace = self.arena_bytes + 2 * self.slice_bytes + sum(self.side_bytes.values())
+        return self.key_bytes + self.seats * (self.slots * seat + workspaces * workspace)

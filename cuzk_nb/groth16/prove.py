@@ -112,6 +112,7 @@ def blind(
     sums: Mapping[str, Words],
     public: list[int],
     randomness: tuple[int, int] | None = None,
+    threads: int = 2,
 ) -> Proof:
     """Returns (A / r₁, r₁·(B + r₂·δ), C + r₂·A), given each query's partial sums.
 
@@ -120,12 +121,12 @@ def blind(
     comes from the operating system by default. The unblinded points never leave the native call.
     """
     curve = vk.curve
-    r1, r2 = randomness or _two_nonzero_scalars(curve.r)
+    r1, r2 = randomness or blinding_scalars(curve.r, 1)[0]
     scalars = (x.to_bytes(SCALAR_BYTES, "little") for x in (r1, r2))
     given = joined_words([vk.alpha_g1.data, vk.beta_g2.data, vk.delta_g2.data, *scalars])
     partial_sums = (x for name in "ablh" for x in (sums[name], len(sums[name])))
     plain = np.empty((8, curve.base_words), np.uint64)
-    library.call("assemble", curve, 1, plain, given, *partial_sums)
+    library.call("assemble", curve, 1, plain, given, *partial_sums, threads=threads)
     coordinates = tuple(to_ints(plain, curve.base_words))
     a, b, c = coordinates[:2], coordinates[2:6], coordinates[6:]
     if not any(a):
@@ -133,10 +134,14 @@ def blind(
     return Proof(curve.name, a, b, c, public)
 
 
-def _two_nonzero_scalars(r: int) -> tuple[int, int]:
-    """They are the last two digits, in base r - 1, of 1,024 random bits: uniform to within 2^-512.
+def blinding_scalars(r: int, proofs: int) -> list[tuple[int, int]]:
+    """Draws r₁ and r₂ for each proof, from 512 random bits each: uniform to within 2^-256.
 
     That takes only one request to the operating system, each of which gives up the GIL.
     """
-    rest, first = divmod(secrets.randbits(1024), r - 1)
-    return 1 + first, 1 + rest % (r - 1)
+    size = 2 * SCALAR_BYTES
+    drawn = secrets.token_bytes(2 * proofs * size)
+    scalars = [
+        1 + int.from_bytes(drawn[i : i + size]) % (r - 1) for i in range(0, len(drawn), size)
+    ]
+    return list(zip(scalars[::2], scalars[1::2], strict=True))

@@ -140,6 +140,9 @@ class Backend(ABC):
     """Whether data must be copied from the host before kernels can read it."""
     bus_id: str | None = None
     """A GPU's address on the PCI bus, by which NVML finds it."""
+    filling_rows = 0
+    """About how many rows it takes to fill the device. The kernels of a smaller proof leave room
+    for others beside them."""
     _has_warned_of_pins = False
 
     def prepare(self, curve: Curve) -> None:  # noqa: B027
@@ -178,10 +181,11 @@ class Backend(ABC):
         return Table()
 
     @abstractmethod
-    def compile(self, steps: Sequence[Step]) -> Any:
-        """Makes steps ready for `Script.kernels`, any number of times.
+    def compile(self, *chains: Sequence[Step]) -> Any:
+        """Makes chains of steps ready for `Script.kernels`, any number of times.
 
-        On a GPU they become a graph, which must hold no copy of pageable memory.
+        Each chain runs in order, and several may run side by side. On a GPU they become one graph,
+        which must hold no copy of pageable memory.
         """
 
     @abstractmethod

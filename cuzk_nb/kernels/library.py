@@ -149,11 +149,15 @@ def _encode(launch: Launch) -> bytes:
 
 
 def call(
-    kernel: str, over: Curve | Group | None, items: int, *arguments: NDArray[Any] | int | None
+    kernel: str,
+    over: Curve | Group | None,
+    items: int,
+    *arguments: NDArray[Any] | int | None,
+    threads: int | None = None,
 ) -> None:
     """Runs one kernel on arrays of the host."""
     buffers = [Buffer.of(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    run([Launch(kernel, over, items, *buffers)])
+    run([Launch(kernel, over, items, *buffers)], threads and min(threads, usable_cpus()))
 
 
 def first_invalid(

@@ -99,8 +99,13 @@ class Script:
         self._releases: list[Launch] = []
         self._status = ctypes.c_uint64()
 
-    def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
-        """Runs what `Backend.compile` gave, after earlier kernels and after the marked steps."""
+    def kernels(
+        self, name: str, compiled: Any, *, after: Sequence[Mark] = (), stream: int = 0
+    ) -> Mark:
+        """Runs what `Backend.compile` gave, after the marked steps and its stream's kernels.
+
+        Kernels in different streams may run side by side.
+        """
         return self._timing(name, "kernel", compiled, waited_for=names_of(after))
 
     def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:

@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from cuzk_nb import progress
 from cuzk_nb.errors import BackendError
@@ -98,15 +99,16 @@ class Residence(Place):
         if self.is_spoiled:
             self.unload()
         tuning = replace(tuning, gpu_workers=needs.slots)
+        choose = partial(choose_layout, self.key, self.backend, tuning, seats=needs.seats)
         # In this order, a key that is unloaded meanwhile is counted too low, and never twice.
         free = self.backend.free_bytes()
         capacity = int((free + sum(x.nbytes for x in (self, *others))) * (1 - _LEFT_FREE))
         capacity = min(capacity, tuning.device_memory or capacity)
-        best, layout = choose_layout(self.key, self.backend, tuning, capacity), None
+        best, layout = choose(capacity), None
         room = capacity - sum(other.nbytes for other in others if other in kept)
         with suppress(BackendError):
             fits = best.total_bytes <= room
-            layout = best if fits else choose_layout(self.key, self.backend, tuning, room)
+            layout = best if fits else choose(room)
         if layout is None:
             self.lacks_room_for.add(needs.settings)
             return False
@@ -138,10 +140,15 @@ class Residence(Place):
         building = ", and building its tables" if layout.tables else ""
         progress.tick(f"loading {self.key.name} onto {self.backend.device}{building}")
         device_key = device_key or DeviceKey(layout)
-        shared = Workspace(layout) if layout.shared_workspace else None
-        slots = [Slot(layout, device_key, shared or Workspace(layout)) for _ in range(layout.slots)]
+
+        def workspaces() -> list[Workspace]:
+            return [Workspace(layout) for _ in range(layout.seats)]
+
+        shared = workspaces() if layout.shared_workspace else None
+        slots = [Slot(layout, device_key, shared or workspaces()) for _ in range(layout.slots)]
         self._make_slots(slots)
         self.layout, self.device_key, self.last_used = layout, device_key, time.monotonic()
 
     def _make_slots(self, slots: list[Slot]) -> None:
         self._free_slots, self._slot_gate = slots[::-1], Gate("device memory", len(slots))
+        self.seats = len(slots[0].seats) if slots else 1

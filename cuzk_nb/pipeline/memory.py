@@ -8,6 +8,7 @@ from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.backend import Backend, MsmLimits
+from cuzk_nb.pipeline.policy import MOST_TOGETHER
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
@@ -15,6 +16,10 @@ _STREAMED_SLICES = 4
 """A streamed query crosses in at least this many slices, so that copies can overlap kernels."""
 
 _MOST_SCRATCH = 16 << 30
+
+_OVERLAPPING_FILLS = 8
+"""An MSM ends in small kernels that leave the device nearly idle. That is worth hiding behind other
+MSMs in a proof of up to this many times the rows that fill the device."""
 
 _FEWEST_PROOFS_FOR_TABLES = 32
 """Building a table costs what about a hundred proofs save. None pays before this many."""
@@ -25,10 +30,24 @@ _TABLES_SHARE = 0.5
 NO_TABLES = (0, False)
 
 
-def choose_layout(key: ProvingKey, backend: Backend, tuning: Tuning, budget: int) -> Layout:
+def seats_for(key: ProvingKey, backend: Backend, tuning: Tuning) -> int:
+    """Returns how many proofs of this key a worker should take at once. It is a power of two."""
+    if tuning.host_stages or tuning.residency == "streamed":
+        return 1
+    fitting = min(backend.filling_rows // _rows(key), MOST_TOGETHER) or 1
+    return 1 << fitting.bit_length() - 1
+
+
+def _rows(key: ProvingKey) -> int:
+    return max(key.domain_size, key.wires)
+
+
+def choose_layout(
+    key: ProvingKey, backend: Backend, tuning: Tuning, budget: int, seats: int = 1
+) -> Layout:
     """Returns the fastest layout within the budget, without tables."""
     least = None
-    for layout in _layouts(key, backend, tuning):
+    for layout in _side_by_side_first(_layouts(key, backend, tuning), seats):
         if layout.total_bytes <= budget:
             return layout
         least = min(least or layout.total_bytes, layout.total_bytes)
@@ -41,11 +60,22 @@ def choose_layout(key: ProvingKey, backend: Backend, tuning: Tuning, budget: int
     )
 
 
+def _side_by_side_first(layouts: Iterator[Layout], seats: int) -> Iterator[Layout]:
+    """Puts in front the forms of the best layout that spend memory to fill the device."""
+    best = next(layouts)
+    is_small = _rows(best.key) <= _OVERLAPPING_FILLS * best.backend.filling_rows
+    if is_small and not (best.streamed or best.host_stages):
+        for halvings in range(seats.bit_length()):
+            yield replace(best, msms_overlap=True, seats=seats >> halvings)
+    yield best
+    yield from layouts
+
+
 def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layout]:
     """Yields layouts, best first. Scratch is given up first, then slots, and residency last."""
     options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
     for streamed in options if backend.has_own_memory else (False,):
-        n = max(key.domain_size, key.wires)
+        n = _rows(key)
         points = min(1 << 22, -(-n // _STREAMED_SLICES))
         for slots in range(tuning.gpu_workers, 0, -1):
             is_last = slots == 1 and streamed == options[-1]

@@ -12,11 +12,12 @@ from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticke
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""
 
-MOST_UNFINISHED = 32
+MOST_UNFINISHED = 64
 """A key admits nothing while this many of its proofs have a finalizer, or are waiting for one."""
 
 MOST_TOGETHER = 8
-"""A finalizer takes at most this many proofs. More would save little, and delay the first."""
+"""A worker or a finalizer takes at most this many proofs. More would save little, and would delay
+the first."""
 
 
 def decide(state: State) -> Step | Waits:
@@ -88,9 +89,27 @@ def _claim_worker(
     for place in _least_busy_first(state, serving):
         if reserved.isdisjoint((place, place.device)):
             if _has_room(_proving_on(state, place.device), ticket, ticket.limits.workers):
-                return Step(ticket, Phase.PROVING, place)
+                return Step(ticket, Phase.PROVING, place, companions=_seated_with(ticket, place))
             reserved.add(place.device)
     return None
+
+
+def _seated_with(ticket: Ticket, place: Place) -> tuple[Ticket, ...]:
+    """Returns the finished witnesses of the same key that the ticket's worker takes along.
+
+    With the ticket they are a power of two, because each count needs graphs of its own.
+    """
+    if place.seats == 1:
+        return ()
+    alike = [
+        other
+        for other in sorted(_between(ticket.line, Phase.HELD_BACK, Phase.QUEUED), key=by_rank)
+        if other is not ticket
+        and (other.priority, other.placement) == (ticket.priority, ticket.placement)
+        and place.serves(other.needs)
+    ]
+    together = 1 << min(1 + len(alike), place.seats).bit_length() - 1
+    return tuple(alike[: together - 1])
 
 
 def _load(

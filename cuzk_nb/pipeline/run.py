@@ -20,6 +20,9 @@ TICK_SECONDS = 0.1
 _MOST_OUTSTANDING = 4096
 """A longer run submits its partitions as earlier ones finish, so that futures do not pile up."""
 
+_MOST_AT_ONCE = 256
+"""The first partitions start as soon as this many have been submitted."""
+
 
 @dataclass(frozen=True, repr=False)
 class Run:
@@ -119,7 +122,7 @@ class Collector:
                     self._take(future)
 
     def _submit_more(self) -> None:
-        count = min(len(self._waiting), _MOST_OUTSTANDING - len(self._outstanding))
+        count = min(len(self._waiting), _MOST_OUTSTANDING - len(self._outstanding), _MOST_AT_ONCE)
         taken = (self._waiting.popleft() for _ in range(count))
         pairs = [(job, partition) for job, partition in taken if job.error is None]
         futures = self._submit([partition for _, partition in pairs])

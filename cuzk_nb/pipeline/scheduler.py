@@ -2,7 +2,8 @@
 
 It has no thread of its own. Whichever thread changes the state then asks the policy what may start,
 and hands each step to a thread. A thread that ends a step takes the same task's next step itself if
-that may start at once, so a proof that never has to wait stays on one thread.
+that may start at once, so a proof that never has to wait stays on one thread. Otherwise it takes
+another task's step if there is one, which saves waking a thread.
 """
 
 import atexit
@@ -38,6 +39,7 @@ from cuzk_nb.timeline.spans import Span
 _ON_A_THREAD = (
     Phase.SYNTHESIZING,
     Phase.PROVING,
+    Phase.SEATED,
     Phase.TRAILING,
     Phase.FINISHING,
     Phase.ACCOMPANYING,
@@ -100,7 +102,7 @@ class Scheduler:
                 self._state.add(task)
             if tasks and tasks[0].order.backend.has_own_memory:
                 self._switch_quickly()
-        self._perform(self._dispatch(tasks[0] if may_run_here else None))
+        self._perform(self._dispatch(tasks[0] if may_run_here else None), takes_any=False)
 
     def unload(self, line: Line, spare_buffers: SpareBuffers) -> None:
         """Waits until the line has no work, and frees its memory."""
@@ -132,8 +134,11 @@ class Scheduler:
 
     # These methods change the state. Those that do not take the lock are called with it held.
 
-    def _dispatch(self, followed: Task | None = None) -> Step | None:
-        """Starts all that the policy allows. Returns the next step of `followed`, if it has one."""
+    def _dispatch(self, followed: Task | None = None, *, takes_any: bool = False) -> Step | None:
+        """Starts all that the policy allows, but for one step that it returns to its caller.
+
+        That is the next step of `followed`, or failing that and with `takes_any`, any other.
+        """
         own_step = None
         while True:
             with self._lock:
@@ -141,25 +146,27 @@ class Scheduler:
                 unsettled, self._unsettled = self._unsettled, []
                 discarded, self._discarded = self._discarded, []
             del discarded
+            if own_step is None:
+                own = [x for x in steps if x.ticket is followed and x.phase is not None]
+                own_step = next(iter(own or (steps if takes_any else ())), None)
             unstarted = []
             for step in steps:
-                if step.ticket is followed and step.phase is not None:
-                    own_step = step
+                if step is own_step:
                     continue
                 try:
                     self._threads.start(partial(self._perform, step))
                 except RuntimeError as error:
                     unstarted.append((step, BackendError(f"the system refused a thread: {error}")))
             while unsettled:
-                self._settle(unsettled.pop(0), followed)
+                self._settle(unsettled.pop(0), followed if own_step is None else None)
             if not unstarted:
                 return own_step
             for step, refusal in unstarted:
                 self._end_step(step, refusal)
 
     def _settle(self, task: Task, followed: Task | None) -> None:
-        """A future's callbacks may block, so they run on no thread that has other work to do."""
-        if task is not followed and not task.future.cancelled():
+        """A user's callbacks may block, so they run on no thread that has other work to do."""
+        if not (task is followed or task.order.is_run or task.future.cancelled()):
             with suppress(RuntimeError):
                 self._threads.start(task.settle)
                 return
@@ -178,8 +185,8 @@ class Scheduler:
                     refusal = task.line.places[0].refused_for[task.needs.settings]
                     task.outcome = copy.copy(refusal).with_traceback(refusal.__traceback__)
                 self._state.start(decision)
-                for ticket in (task, *decision.companions):
-                    self._has_moved(cast(Task, ticket))
+                for each in _tasks_of(decision):
+                    self._has_moved(each)
             if phase is None or phase in _ON_A_THREAD:
                 steps.append(decision)
         for task, reason in cast("dict[Task, str]", decision).items():
@@ -202,7 +209,7 @@ class Scheduler:
             order.recorder.began = order.recorder.began or now
         elif phase is Phase.QUEUED:
             task.queued_at = now
-        elif phase is Phase.PROVING:
+        elif phase is Phase.PROVING or phase is Phase.SEATED:
             task.record([Span("queue", "queue", task.queued_at or now, now)])
             task.claimed_at = now
         elif phase > Phase.TRAILING and task.buffer is not None:
@@ -265,20 +272,20 @@ class Scheduler:
         if step.phase is None:
             self._end_load(task, place, failure)
             return
+        tasks = _tasks_of(step)
         if step.phase is Phase.PROVING and error is None:
-            task.keep()
+            for each in tasks:
+                each.keep()
         with self._lock:
             if task.phase is Phase.DONE:  # It was left behind while it read its source.
                 return
             task.is_reading = False
-            task.outcome = failure or task.outcome
             if step.phase is Phase.PROVING and isinstance(error, BackendError):
                 place.spoil()
-            goes_on = error is None and not task.future.cancelled()
-            self._move(task, _PHASE_AFTER[step.phase] if goes_on else Phase.DONE)
-            for companion in _companions_of(step):
-                companion.outcome = companion.outcome or failure
-                self._move(companion, Phase.DONE)
+            for each in tasks:
+                each.outcome = each.outcome or failure
+                goes_on = error is None and not each.future.cancelled()
+                self._move(each, _PHASE_AFTER[step.phase] if goes_on else Phase.DONE)
 
     def _end_load(self, task: Task, residence: Residence, failure: BaseException | None) -> None:
         with self._lock:
@@ -291,25 +298,26 @@ class Scheduler:
 
     # These methods do the work of a step, and hold the lock only for moments.
 
-    def _perform(self, step: Step | None) -> None:
+    def _perform(self, step: Step | None, *, takes_any: bool = True) -> None:
         while step is not None:
             self._end_step(step, self._attempt(step))
-            step = self._dispatch(cast(Task, step.ticket))
+            step = self._dispatch(cast(Task, step.ticket), takes_any=takes_any)
 
     def _attempt(self, step: Step) -> BaseException | None:
         task, place = cast(Task, step.ticket), cast(Residence, step.place)
         try:
             if step.phase is None:
                 self._load(task, place, step)
-            elif step.phase is Phase.FINISHING:  # It takes milliseconds, and cannot be cancelled.
-                with Cancellation().watching():
-                    task.finish(*_companions_of(step))
-            else:
-                with task.cancellation.watching():
-                    if step.phase is Phase.SYNTHESIZING:
-                        task.synthesize(partial(self._end_reading, task))
-                    else:
-                        self._prove(task, place)
+                return None
+            # A finalizer or a shared window takes milliseconds, and cannot be cancelled.
+            is_brief = step.phase is Phase.FINISHING or step.companions
+            with (Cancellation() if is_brief else task.cancellation).watching():
+                if step.phase is Phase.SYNTHESIZING:
+                    task.synthesize(partial(self._end_reading, task))
+                elif step.phase is Phase.PROVING:
+                    self._prove(_tasks_of(step), place)
+                else:
+                    task.finish(*_tasks_of(step)[1:])
         except BaseException as error:
             return without_locals(error)
         return None
@@ -339,13 +347,13 @@ class Scheduler:
         del discarded
         return True
 
-    def _prove(self, task: Task, residence: Residence) -> None:
+    def _prove(self, tasks: tuple[Task, ...], residence: Residence) -> None:
         def release_worker() -> None:
             with self._lock:
-                self._move(task, Phase.TRAILING)
+                self._move(tasks[0], Phase.TRAILING)
             self._dispatch()
 
-        window = Window(task, residence, self._threads)
+        window = Window(tasks, residence, self._threads)
         try:
             window.run(release_worker)
         finally:
@@ -354,8 +362,8 @@ class Scheduler:
             window.record([order for order in orders if order.recorder.is_on])
 
 
-def _companions_of(step: Step) -> tuple[Task, ...]:
-    return cast(tuple[Task, ...], step.companions)
+def _tasks_of(step: Step) -> tuple[Task, ...]:
+    return cast("tuple[Task, ...]", (step.ticket, *step.companions))
 
 
 def residences_of(line: Line) -> list[Residence]:

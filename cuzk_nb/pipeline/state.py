@@ -25,15 +25,17 @@ class Phase(IntEnum):
     QUEUED = 4
     PROVING = 5
     """It has one of a device's workers."""
-    TRAILING = 6
+    SEATED = 6
+    """Another partition's worker has taken it along, to run their kernels side by side."""
+    TRAILING = 7
     """Its worker has moved on, but the host's G2 MSM still reads its witness."""
-    PROVED = 7
+    PROVED = 8
     """It has given its buffer back, and waits for a finalizer."""
-    FINISHING = 8
+    FINISHING = 9
     """It has one of the finalizers."""
-    ACCOMPANYING = 9
+    ACCOMPANYING = 10
     """Another partition's finalizer has taken it along, to verify the proofs together."""
-    DONE = 10
+    DONE = 11
 
 
 ByPhase = list[list["Ticket"]]
@@ -53,7 +55,7 @@ class Limits:
     concurrency: int
     queue_depth: int
     workers: int
-    """How many partitions one device may be proving, for all keys together."""
+    """How many workers one device has, for all keys together."""
     buffers: int
     """How many witness buffers one key has a use for."""
     key_bytes: int
@@ -70,10 +72,15 @@ class Needs(NamedTuple):
     slots: int
     table_stage: tuple[int, bool]
     """It grows whenever the choice of tables has to be made again."""
+    seats: int = 1
 
     def covers(self, other: "Needs") -> bool:
-        is_enough = self.slots >= other.slots and self.table_stage >= other.table_stage
-        return is_enough and self.settings == other.settings
+        return (
+            self.slots >= other.slots
+            and self.seats >= other.seats
+            and self.table_stage >= other.table_stage
+            and self.settings == other.settings
+        )
 
 
 @dataclass(eq=False)
@@ -82,6 +89,8 @@ class Place:
 
     device: Hashable
     loaded_for: Needs | None = None
+    seats: int = 1
+    """How many partitions a worker can prove at once here."""
     is_loading: bool = False
     is_cramped: bool = False
     """Whether it got a slower layout because other keys were in use."""
@@ -119,6 +128,8 @@ class Ticket:
     """The size of its witness buffer."""
     verifies: bool = True
     """Whether its proof is to be verified."""
+    placement: Hashable = None
+    """Partitions can share a window only if this is equal."""
     rank: tuple[int, int] = (0, 0)
     """Its priority, negated, and then its order of arrival. The lowest rank goes first."""
     phase: Phase = Phase.WAITING
@@ -137,7 +148,7 @@ class Step(NamedTuple):
     kept: tuple[Place, ...] = ()
     """The other keys that a load must leave on the device."""
     companions: tuple[Ticket, ...] = ()
-    """The other tickets that a finalizer takes along."""
+    """The other tickets that a worker or a finalizer takes along."""
 
 
 @dataclass(eq=False)
@@ -169,7 +180,9 @@ class State:
             ticket.place, ticket.worker = place, min(set(range(len(taken) + 1)) - taken)
         self.move(ticket, phase)
         for companion in companions:
-            self.move(companion, Phase.ACCOMPANYING)
+            if phase is Phase.PROVING:
+                companion.place, companion.worker = place, ticket.worker
+            self.move(companion, Phase.SEATED if phase is Phase.PROVING else Phase.ACCOMPANYING)
 
     def move(self, ticket: Ticket, phase: Phase) -> None:
         line, before = ticket.line, ticket.phase

@@ -12,7 +12,7 @@ from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.checks import check_fits, explain_failure
 from cuzk_nb.groth16.keys import Proof, ProvingKey
-from cuzk_nb.groth16.prove import blind
+from cuzk_nb.groth16.prove import blind, blinding_scalars
 from cuzk_nb.groth16.verify import which_are_valid
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import PIN_REFUSED, Backend
@@ -48,6 +48,8 @@ class Order:
     needs: Needs
     buffer_bytes: int
     verify: bool
+    is_run: bool
+    """Whether its futures stay inside a run, so that no user can give them callbacks."""
     recorder: Recorder
     g2_turns: Gate = field(repr=False)
     """It lets as many G2 MSMs run on the host at once as there are workers."""
@@ -64,6 +66,7 @@ class Task(Ticket):
             order.needs,
             order.buffer_bytes,
             order.verify,
+            order.placement,
         )
         self.order, self.source = order, partition.source
         self.future = Future[Proof]()
@@ -120,10 +123,14 @@ class Task(Ticket):
         if buffer.was_refused_a_pin:
             order.recorder.note(PIN_REFUSED)
 
-    def blind(self, spans: list[Span]) -> Proof:
+    def blind(
+        self, spans: list[Span], randomness: tuple[int, int] | None = None, threads: int = 2
+    ) -> Proof:
         if self._blinded is None:
             with timing(spans, "blind", "finalize"):
-                self._blinded = blind(self.order.key.vk, self.sums, self._public)
+                self._blinded = blind(
+                    self.order.key.vk, self.sums, self._public, randomness, threads
+                )
         return self._blinded
 
     def finish(self, *companions: "Task") -> None:
@@ -134,9 +141,11 @@ class Task(Ticket):
         spans = {task: list[Span]() for task in (self, *companions)}
         try:
             proofs = {}
-            for task in spans:
+            drawn = blinding_scalars(self.order.key.curve.r, len(spans))
+            threads = 1 if companions else 2  # Proofs wait for a finalizer only on a busy host.
+            for task, randomness in zip(spans, drawn, strict=True):
                 try:
-                    proofs[task] = task.blind(spans[task])
+                    proofs[task] = task.blind(spans[task], randomness, threads)
                 except Exception as error:
                     task.outcome = without_locals(error)
             invalid = self._find_invalid(proofs, spans) if self.verifies else []

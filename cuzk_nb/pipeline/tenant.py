@@ -14,7 +14,7 @@ from cuzk_nb.kernels.script import Gate
 from cuzk_nb.machine import available_memory, usable_cpus
 from cuzk_nb.pipeline.device import Residence
 from cuzk_nb.pipeline.jobs import Partition
-from cuzk_nb.pipeline.memory import Demand
+from cuzk_nb.pipeline.memory import Demand, seats_for
 from cuzk_nb.pipeline.placement import Placement
 from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
 from cuzk_nb.pipeline.state import Limits, Needs
@@ -58,7 +58,14 @@ class Tenant:
         return automatic_on(self.backend, self._neighbours)
 
     def open(
-        self, tuning: Tuning, partitions: int, *, verify: bool, record: bool, table_share: float = 1
+        self,
+        tuning: Tuning,
+        partitions: int,
+        *,
+        verify: bool,
+        record: bool,
+        table_share: float = 1,
+        is_run: bool = False,
     ) -> Order:
         """Returns the order for about this many partitions. Nothing is loaded or allocated yet.
 
@@ -75,18 +82,18 @@ class Tenant:
         nbytes = key.wires * SCALAR_BYTES
         if "evaluate" in tuning.host_stages:
             nbytes += 3 * key.domain_size * SCALAR_BYTES
-        limits = self._limits(tuning, nbytes)
+        devices, work = len(self._backends), partitions + self._line.count
+        seats = seats_for(key, backend, tuning) if work > devices * tuning.gpu_workers else 1
+        limits = self._limits(tuning, nbytes, seats)
         if record:
             worked_out = {"concurrency": limits.concurrency, "host_memory": limits.key_bytes}
             recorder.tuning = plain_values(tuning) | worked_out
 
-        devices = len(self._backends)
         self.demand.proofs += table_share * partitions / devices
-        slots = min(tuning.gpu_workers, -(-(partitions + self._line.count) // devices))
+        slots = min(tuning.gpu_workers, -(-work // devices))
         settings = (tuning.host_stages, tuning.residency, tuning.device_memory, tuning.tables)
-        needs = Needs(
-            (*settings, tuning.lock == "none"), slots, self.demand.table_stage(key, tuning)
-        )
+        table_stage = self.demand.table_stage(key, tuning)
+        needs = Needs((*settings, tuning.lock == "none"), slots, table_stage, seats)
         return Order(
             key=key,
             backend=backend,
@@ -99,6 +106,7 @@ class Tenant:
             needs=needs,
             buffer_bytes=nbytes,
             verify=verify,
+            is_run=is_run,
             recorder=recorder,
             g2_turns=Gate("g2", room=devices * tuning.gpu_workers),
         )
@@ -150,7 +158,7 @@ class Tenant:
             self._budget, self._budget_expiry = int(_HOST_SHARE * available), now + _BUDGET_SECONDS
         return self._budget
 
-    def _limits(self, tuning: Tuning, nbytes: int) -> Limits:
+    def _limits(self, tuning: Tuning, nbytes: int, seats: int) -> Limits:
         automatic = self._automatic_budget()
         if nbytes > (budget := tuning.host_memory or automatic):
             limit = "host_memory is" if tuning.host_memory else "the host has"
@@ -162,9 +170,9 @@ class Tenant:
             in_windows *= 2
         return Limits(
             concurrency=concurrency,
-            queue_depth=tuning.queue_depth,
+            queue_depth=seats * tuning.queue_depth,
             workers=tuning.gpu_workers,
-            buffers=concurrency + tuning.queue_depth + in_windows,
+            buffers=concurrency + seats * (tuning.queue_depth + in_windows),
             key_bytes=budget,
             host_bytes=max(budget, automatic),
         )

@@ -1,10 +1,14 @@
-"""One partition's window: its way through a device, step by step as its placement says."""
+"""A window: a partition's way through a device, step by step as its placement says.
+
+Small partitions may share a window. Only a partition that is alone in one can have host stages.
+"""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -25,8 +29,11 @@ that the device never waits for the GIL."""
 
 
 class Window:
-    def __init__(self, task: Task, residence: Residence, threads: Threads) -> None:
+    def __init__(self, tasks: Sequence[Task], residence: Residence, threads: Threads) -> None:
+        task, self._tasks = tasks[0], tasks
         assert task.witness is not None
+        self._wide_count = max(each.witness.wide_count for each in tasks if each.witness)
+        self._is_timed = any(each.order.recorder.is_on for each in tasks)
         self._spans: list[Span] = []
         self._task, self._order, self._witness = task, task.order, task.witness
         self._residence, self._threads = residence, threads
@@ -62,35 +69,56 @@ class Window:
         Their timelines would otherwise show a device that idled for no reason.
         """
         window = Span("window", "window", self._task.claimed_at, time.perf_counter())
-        self._task.record_phase([window, *self._spans])
+        for task, spans in zip(self._tasks, self._spans_of_each_task(), strict=True):
+            task.record_phase([window, *spans])
+        own = {task.order for task in self._tasks}
         for order in orders:
             for device, place in enumerate(order.line.places):
-                if order is not self._order and place.device is self._residence.device:
+                if order not in own and place.device is self._residence.device:
                     other_work = window._replace(name="other work", kind="wait")
                     order.recorder.add([other_work], device=device)
+
+    def _spans_of_each_task(self) -> list[list[Span]]:
+        """Each task has its own copies, and all share the kernels. The rest is the first one's."""
+        shares: list[list[Span]] = [[] for _ in self._tasks]
+        in_turn = cycle(shares)
+        for span in self._spans:
+            if span.kind == "kernel":
+                for share in shares:
+                    share.append(span)
+            elif span.kind in ("copy", "finalize"):
+                next(in_turn).append(span)
+            else:
+                shares[0].append(span)
+        return shares
 
     def _reserve(self) -> None:
         lending = self._residence.slot(self._spans, self._task.priority)
         self._slot = self._in_slot.enter_context(lending)
         device = self._task.line.places.index(self._residence)
         self._order.recorder.sample("reserved_bytes", self._residence.nbytes, device)
-        if self._residence.backend.has_own_memory and self._slot.was_refused_a_pin:
+        seats = self._slot.seats[: len(self._tasks)]
+        if self._residence.backend.has_own_memory and any(x.was_refused_a_pin for x in seats):
             self._order.recorder.note(PIN_REFUSED)
 
     def _upload(self) -> None:
-        assert self._slot is not None and self._task.buffer is not None
-        inputs = self._task.buffer.buffer()
-        self._uploads = self._slot.upload(self._open_script(), self._witness, inputs)
+        assert self._slot is not None
+        script = self._open_script()
+        for task, seat in zip(self._tasks, self._slot.seats, strict=False):
+            assert task.witness is not None and task.buffer is not None
+            copies = seat.uploads(task.witness, task.buffer.buffer())
+            self._uploads += [script.copy("upload", copy) for copy in copies]
 
     def _kernels(self) -> None:
-        slot, wide_count = self._slot, self._witness.wide_count
+        slot, proofs, wide_count = self._slot, len(self._tasks), self._wide_count
         assert slot is not None
-        if not slot.is_planned(wide_count):
+        if not slot.is_planned(proofs, wide_count):
             with timing(self._spans, "plan", "load"):
-                slot.program(wide_count)
+                slot.graphs(proofs, wide_count)
         self._prep_barrier = Gate("prep barrier", room=0)
         slot.compute(
             self._open_script(),
+            proofs,
             wide_count,
             self._uploads,
             self._prep_barrier,
@@ -101,7 +129,8 @@ class Window:
         self._run_script()
         if self._g2 is not None:
             self._g2.result()
-        self._task.blind(self._spans)
+        for task in self._tasks:
+            task.blind(self._spans)
 
     @contextmanager
     def _holding(self, lock: str | None, steps: tuple[str, ...]) -> Iterator[None]:
@@ -120,8 +149,7 @@ class Window:
     def _open_script(self) -> Script:
         assert self._slot is not None
         if self._script is None:
-            order = self._order
-            self._script = self._slot.lane.script(order.tuning.threads, timed=order.recorder.is_on)
+            self._script = self._slot.lane.script(self._order.tuning.threads, timed=self._is_timed)
         return self._script
 
     def _run_script(self) -> None:
@@ -138,16 +166,17 @@ class Window:
         self._spans.extend(script.run())
         if prep:
             prep.result()
-        sums = slot.program(self._witness.wide_count).sums
-        for query, on_host in sums.items():  # NumPy's own copy would give up the GIL each time.
-            self._task.sums[query] = joined_words([on_host.tobytes()]).reshape(on_host.shape)
+        for task, seat in zip(self._tasks, slot.seats, strict=False):
+            for query, on_host in seat.program(self._wide_count).sums.items():
+                # NumPy's own copy would give up the GIL each time.
+                task.sums[query] = joined_words([on_host.tobytes()]).reshape(on_host.shape)
         self._in_slot.close()
 
     def _start_host_stages(self, slot: Slot, barrier: Gate) -> Future[None] | None:
         """As in cuzk, `prep` and then `g2` run beside the NTTs and the H MSM."""
         prep = None
-        if slot.prepared is not None:
-            launches = slot.prepared.launches(self._witness)
+        if (prepared := slot.seats[0].prepared) is not None:
+            launches = prepared.launches(self._witness)
             prep = self._threads.submit(partial(self._on_host, "prep", launches))
             prep.add_done_callback(lambda _: barrier.open())
             self._in_slot.callback(wait, [prep])  # It writes into the slot.

@@ -4,7 +4,7 @@ The spans' ends cut the clock into pieces in which nothing changes. Every questi
 over the pieces. Nothing here knows the settings of the run.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -103,8 +103,14 @@ class Analysis:
     def _share(self, kind: Kind) -> float | None:
         if not self.span or not len(self.rows(kind)):
             return None
-        covered = sum(self.of(kind, device=d).merged().lengths.sum() for d in self.devices)
-        return float(covered / self.device_seconds)
+        return sum(self.of(kind, device=d).covered for d in self.devices) / self.device_seconds
+
+    @cached_property
+    def most_in_a_window(self) -> int:
+        """The most partitions that shared one window. Each has an equal span for it."""
+        spans = (self.record.spans[row] for row in self.rows("window"))
+        counts = Counter((span.device, span.worker, span.start, span.end) for span in spans)
+        return max(counts.values(), default=1)
 
     @cached_property
     def held(self) -> float | None:

@@ -3,7 +3,7 @@
 The result card shows this for every run, so it does without the rest of the analysis.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,9 +29,9 @@ def breakdown(record: Record, *, outside: Intervals | None = None) -> dict[str, 
     """Returns the seconds of each part. With `outside`, it leaves those intervals out."""
     parts = dict.fromkeys(PARTS, 0.0)
     spans = [span for span in record.spans if span.kind in (*WORK, "queue", "window")]
-    groups = [_intervals([span for span in spans if holds(span)]) for _, holds in _RULES]
-    whole = _intervals(spans).extents(record.restarts)
-    skipped = outside or _intervals([])
+    groups = [Intervals.of([span for span in spans if holds(span)]) for _, holds in _RULES]
+    whole = Intervals.of(spans).extents(record.restarts)
+    skipped = outside or Intervals.of([])
     ends = [side for x in (*groups, whole, skipped) for side in (x.starts, x.ends)]
     cuts = np.sort(np.concatenate(ends))
     middles, lengths = (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts)
@@ -42,8 +42,3 @@ def breakdown(record: Record, *, outside: Intervals | None = None) -> dict[str, 
         left &= ~is_open
     parts["other"] = float(lengths[left].sum())
     return parts
-
-
-def _intervals(spans: Sequence[Span]) -> Intervals:
-    starts, ends = [span.start for span in spans], [span.end for span in spans]
-    return Intervals(np.array(starts, np.float64), np.array(ends, np.float64))

@@ -165,7 +165,8 @@ def _starved(analysis: Analysis) -> str:
     windows, synthesis = analysis.of("window"), analysis.of("synthesis")
     most = analysis.depth("synthesis")[1].max(initial=0)
     each = synthesis.lengths.sum() / max(1, len(analysis.rows("synthesis", "synthesize")))
-    service = (analysis.of("kernel") if analysis.busy else windows).lengths.sum() / len(windows)
+    in_use = analysis.busy * analysis.device_seconds if analysis.busy else windows.lengths.sum()
+    service = in_use / len(windows)
     return (
         f"with the queue empty. A partition takes {duration(each)} to synthesise, at most {most} "
         f"at once, and {duration(service)} on the device, which would take about "

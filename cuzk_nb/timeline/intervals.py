@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cuzk_nb.timeline.spans import Span
+
 Floats = NDArray[np.float64]
 
 
@@ -14,12 +16,22 @@ class Intervals:
     starts: Floats
     ends: Floats
 
+    @classmethod
+    def of(cls, spans: Sequence[Span]) -> "Intervals":
+        starts, ends = [span.start for span in spans], [span.end for span in spans]
+        return cls(np.array(starts, np.float64), np.array(ends, np.float64))
+
     def __len__(self) -> int:
         return len(self.starts)
 
     @property
     def lengths(self) -> Floats:
         return self.ends - self.starts
+
+    @property
+    def covered(self) -> float:
+        """The length of their union."""
+        return float(self.merged().lengths.sum())
 
     def count_at(self, times: Floats) -> NDArray[np.intp]:
         """How many of the intervals hold each time."""

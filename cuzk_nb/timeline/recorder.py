@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 from cuzk_nb.machine import machine_cpu_seconds, process_cpu_seconds
 from cuzk_nb.timeline.nvml import Meter
@@ -136,7 +137,8 @@ class Recorder:
         return len(self._devices) - 1
 
     def timeline(self) -> Timeline:
-        spans = sorted(self._spans.copy(), key=lambda span: (span.start, -span.end))
+        spans = sorted(self._spans.copy(), key=attrgetter("end"), reverse=True)
+        spans.sort(key=attrgetter("start"))  # Of spans that start together, the longest is first.
         samples = sorted(self._samples.copy(), key=lambda sample: sample.time)
         if len(spans) == self._spans.maxlen:
             spans = _whole_partitions(spans)

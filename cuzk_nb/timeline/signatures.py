@@ -24,7 +24,7 @@ _LEAST_CONTENDED_SECONDS = 0.05
 """Shorter syntheses differ that much by the system's scheduling alone."""
 
 _PILE = 8
-"""A queue of this many partitions is a pile-up."""
+"""A queue that would fill this many windows is a pile-up."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _surplus_workers(analysis: Analysis) -> Iterator[Finding]:
 
 def _pile_up(analysis: Analysis) -> Iterator[Finding]:
     _, depths = analysis.depth("queue")
-    if (most := depths.max(initial=0)) >= _PILE:
+    if (most := depths.max(initial=0)) >= _PILE * analysis.most_in_a_window:
         evidence = f"up to {most} synthesised partitions were waiting, each holding its memory"
         yield Finding("Pile-up", None, evidence, "a smaller queue_depth")
 
@@ -165,7 +165,9 @@ def _plateau(analysis: Analysis) -> Iterator[Finding]:
 def _backlog(analysis: Analysis) -> Iterator[Finding]:
     spans = analysis.record.spans
     workers = len({spans[row].worker for row in analysis.rows("window")})
-    if (most := analysis.depth("window")[1].max(initial=0)) > 2 * workers:
+    if (
+        most := analysis.depth("window")[1].max(initial=0)
+    ) > 2 * workers * analysis.most_in_a_window:
         evidence = f"{most} windows were open at once for {counted(workers, 'worker')}"
         yield Finding("Finalizer backlog", None, evidence, "more threads for the host's G2 MSM")
 

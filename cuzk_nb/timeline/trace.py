@@ -1,12 +1,12 @@
 """A timeline as text: our own trace format, Chrome's, and cuzk's `TIMELINE` lines."""
 
 import json
-import math
 import re
 from collections import defaultdict
 from typing import Any
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 
@@ -143,6 +143,7 @@ def log_text(timeline: Timeline) -> str:
     # Without a line for kernels, only a clock that starts at 0 shows that no daemon wrote this.
     origin = 0.0 if kernels else min(span.start for span in logged)
     lines: list[tuple[float, str]] = []
+    timed_windows = set()  # Partitions that share a window share its kernels too.
 
     def event(time: float, name: str, span: Span, *details: str) -> None:
         job = re.sub(r"[,\s]", " ", span.job)
@@ -166,10 +167,11 @@ def log_text(timeline: Timeline) -> str:
             own = [
                 k for k in kernels[span.job, span.partition] if span.start <= k.start <= span.end
             ]
-            if own:
-                total = round(1e3 * math.fsum(k.seconds for k in own))
+            if own and (window := (span.worker, span.start)) not in timed_windows:
+                timed_windows.add(window)
+                total = round(1e3 * Intervals.of(own).covered)
                 text = f"CUZK_TIMING: gpu_tid=0 gpu_total_ms={total}"
-                lines.append((min(own[-1].end, span.end), text))
+                lines.append((min(max(k.end for k in own), span.end), text))
             event(span.end, "GPU_END", span, f"gpu_ms={ms}")
     return "".join(f"{text}\n" for _, text in sorted(lines, key=lambda line: line[0]))
 

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from cuzk_nb.kernels.cuda.msm import GpuMsm
 from cuzk_nb.kernels.cuda.windows import Chip, best_table
 from cuzk_nb.kernels.script import copy_launch
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
-from emulator.streams import TwoStreamScript
+from emulator.streams import StreamScript
 
 HERE = Path(__file__).parent
 POISON = 0xDEADBEEFDEADBEEF
@@ -32,6 +33,8 @@ class EmulatedGpu(CpuBackend):
     name = "emulated"
     tile_lanes = modules.NTT_BLOCK
     has_own_memory = True
+    filling_rows = 132 * 512
+    """That of an H100, so that a test's key is laid out as it would be there."""
     eager_streams = ("copy",)
     """The streams that run their steps as early as they may; see `emulator.streams`."""
 
@@ -60,9 +63,7 @@ class EmulatedGpu(CpuBackend):
         return Buffer(array.ctypes.data, array.nbytes, array, is_pageable=refused)
 
     def script(self, threads=None, *, timed=True):
-        return TwoStreamScript(
-            threads or self.threads, timed=timed, eager_streams=self.eager_streams
-        )
+        return StreamScript(threads or self.threads, timed=timed, eager_streams=self.eager_streams)
 
     def upload(self, array):
         buffer = self.empty(array.nbytes)
@@ -75,7 +76,9 @@ class EmulatedGpu(CpuBackend):
     def choose_table(self, msm, limits, most_copies):
         return best_table(msm, limits, CHIP, most_copies)
 
-    def compile(self, steps):
+    def compile(self, *chains):
+        """The chains take turns, step by step, so that any memory that they share is spoiled."""
+        steps = [step for turn in zip_longest(*chains) for step in turn if step is not None]
         assert not any(step.is_pageable for step in steps if isinstance(step, Copy))
         needed = {modules.module_of(step) for step in steps if isinstance(step, Launch)}
         self._load(needed)

@@ -1,18 +1,18 @@
-"""Scripts on the emulated GPU, whose two streams keep only the orders that CUDA guarantees.
+"""Scripts on the emulated GPU, whose streams keep only the orders that CUDA guarantees.
 
 CUDA guarantees the order within a stream, the order that `after=` asks for, and that `sync` waits
 for everything so far. Beyond that, an eager stream runs each step as soon as it is enqueued, after
-only what the step must follow, and any other stream runs nothing until it has to. So if a copy and
-a kernel are left unordered, the one whose stream alone is eager runs first. With both streams
+only what the step must follow, and any other stream runs nothing until it has to. So if steps of
+two streams are left unordered, the one whose stream alone is eager runs first. With all streams
 eager, steps run in the order in which they are enqueued.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 
 from cuzk_nb.kernels.script import Mark, Script, copy_launch, names_of
 
-STREAMS = ("kernel", "copy")
-"""A stream is named after the kind of span that its steps record."""
+STREAMS = ("kernel", "copy", "side")
+"""The first stream of kernels, the stream of copies, and all further streams of kernels."""
 
 
 class _Enqueued(Mark):
@@ -28,18 +28,20 @@ class _Enqueued(Mark):
         return self.end.time
 
 
-class TwoStreamScript(Script):
+class StreamScript(Script):
     def __init__(self, threads, *, timed, eager_streams):
         super().__init__(threads, timed=timed)
         self._eager_streams = eager_streams
-        self._pending = {stream: deque() for stream in STREAMS}
+        self._pending = defaultdict(deque)
 
-    def kernels(self, name, compiled, *, after=()):
-        return self._enqueue(_Enqueued("kernel", name, compiled, after, {}))
+    def kernels(self, name, compiled, *, after=(), stream=0):
+        return self._enqueue(
+            _Enqueued(("side" if stream else "kernel", stream), name, compiled, after, {})
+        )
 
     def copy(self, name, copy, *, after=()):
         facts = {"nbytes": copy.source.nbytes, "pinned": not copy.is_pageable}
-        return self._enqueue(_Enqueued("copy", name, [copy_launch(copy)], after, facts))
+        return self._enqueue(_Enqueued(("copy", 0), name, [copy_launch(copy)], after, facts))
 
     def sync(self, name=None):
         start = self._stamp()
@@ -55,7 +57,7 @@ class TwoStreamScript(Script):
 
     def _enqueue(self, step):
         self._pending[step.stream].append(step)
-        if step.stream in self._eager_streams:
+        if step.stream[0] in self._eager_streams:
             self._finish(step)
         return step
 
@@ -65,4 +67,5 @@ class TwoStreamScript(Script):
             step = self._pending[last.stream].popleft()
             for earlier in step.after:
                 self._finish(earlier)
-            step.end = self._timing(step.name, step.stream, step.launches, **step.facts)
+            kind = "copy" if step.stream[0] == "copy" else "kernel"
+            step.end = self._timing(step.name, kind, step.launches, **step.facts)

@@ -38,7 +38,8 @@ class CpuBackend(Backend):
     def plan_msm(self, msm: Msm, limits: MsmLimits) -> MsmPlan:
         return _CpuMsm(msm)
 
-    def compile(self, steps: Sequence[Step]) -> list[Launch]:
+    def compile(self, *chains: Sequence[Step]) -> list[Launch]:
+        steps = (step for chain in chains for step in chain)
         return [copy_launch(step) if isinstance(step, Copy) else step for step in steps]
 
     def lane(self) -> Lane:

@@ -27,6 +27,7 @@ _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _PORTABLE = 1  # cudaHostRegisterPortable
 _SLOW_MEMORY = 0.1
 """The `Chip.bytes_per_limb_product` assumed for a device that does not report its clocks."""
+_ROWS_PER_MULTIPROCESSOR = 512
 
 
 class _Allocation:
@@ -60,7 +61,7 @@ _pinnings_lock = threading.Lock()
 @dataclass(frozen=True)
 class _Compiled:
     graph: Any
-    steps: Sequence[Step]
+    chains: Sequence[Sequence[Step]]
     """The graph holds only addresses, so the steps are kept to keep their buffers alive."""
 
 
@@ -95,6 +96,7 @@ class CudaBackend(Backend):
         self.arch = 10 * properties["major"] + properties["minor"]
         modules.check_arch(self.device, self.arch)
         self.chip = _chip(index, properties["multiProcessorCount"])
+        self.filling_rows = _ROWS_PER_MULTIPROCESSOR * self.chip.multiprocessors
         self.bus_id = runtime.deviceGetPCIBusId(index)
         with self.active():
             self._stream = cupy.cuda.Stream(non_blocking=True)
@@ -166,7 +168,7 @@ class CudaBackend(Backend):
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         with self._lock, self.active():
-            self._enqueue(Copy(target, source))
+            self._enqueue(Copy(target, source), self._stream)
             self._stream.synchronize()
 
     def pin(self, array: NDArray[Any]) -> Buffer:
@@ -188,19 +190,27 @@ class CudaBackend(Backend):
     def choose_table(self, msm: Msm, limits: MsmLimits, most_copies: int) -> Table:
         return best_table(msm, limits, self.chip, most_copies)
 
-    def compile(self, steps: Sequence[Step]) -> _Compiled:
-        launches = [step for step in steps if isinstance(step, Launch)]
+    def compile(self, *chains: Sequence[Step]) -> _Compiled:
+        launches = [step for chain in chains for step in chain if isinstance(step, Launch)]
         for launch in launches:
             modules.check_launch(launch)
         self._load(list(dict.fromkeys(map(module_of, launches))))
         with self._lock, self.active():
-            self._stream.begin_capture()
+            # A stream that waits for an event of the captured one becomes a branch of the graph.
+            trunk = self._stream
+            branches = [cupy.cuda.Stream(non_blocking=True) for _ in chains[1:]]
+            trunk.begin_capture()
             try:
-                for step in steps:
-                    self._enqueue(step)
+                for branch in branches:
+                    branch.wait_event(trunk.record())
+                for stream, chain in zip([trunk, *branches], chains, strict=True):
+                    for step in chain:
+                        self._enqueue(step, stream)
             finally:
-                graph = self._stream.end_capture()
-        return _Compiled(graph, steps)
+                for branch in branches:
+                    trunk.wait_event(branch.record())
+                graph = trunk.end_capture()
+        return _Compiled(graph, chains)
 
     def _replay_compiled(self, steps: Sequence[Step]) -> Callable[[], object]:
         compiled = self.compile(steps)
@@ -225,15 +235,15 @@ class CudaBackend(Backend):
                 loaded.load(cubin)
                 self._modules[module] = loaded
 
-    def _enqueue(self, step: Step) -> None:
+    def _enqueue(self, step: Step, stream: Any) -> None:
         if isinstance(step, Copy):
             if step.source.nbytes:
                 addresses = (step.target.address, step.source.address, step.source.nbytes)
-                runtime.memcpyAsync(*addresses, runtime.memcpyDefault, self._stream.ptr)
+                runtime.memcpyAsync(*addresses, runtime.memcpyDefault, stream.ptr)
         elif step.items:
             module = module_of(step)
             words = step.words()
             work = np.array([(words,)], [("words", np.uint64, len(words))])  # passed by value
             kernel = self._modules[module].get_function(step.kernel)
             grid = -(-step.items // module.block)
-            kernel((grid,), (module.block,), (np.uint64(step.items), work), stream=self._stream)
+            kernel((grid,), (module.block,), (np.uint64(step.items), work), stream=stream)

@@ -1,4 +1,4 @@
-"""Scripts on a GPU: the driver's calls on two streams, timed by CUDA events."""
+"""Scripts on a GPU: the driver's calls on streams, timed by CUDA events."""
 
 import ctypes
 import functools
@@ -29,13 +29,14 @@ def _call(status: ctypes.c_uint64, function: str, *arguments: Buffer | int) -> L
 
 
 class CudaLane:
-    """A stream for kernels, a stream for copies, and all that the lane's scripts reuse."""
+    """Streams for kernels, a stream for copies, and all that the lane's scripts reuse."""
 
     def __init__(self, active: Callable[[], AbstractContextManager[None]]) -> None:
         """Inside `with active()`, the lane's device is the current one."""
         self.active = active
         with active():
-            self.compute, self.transfer = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+            self.computing = [cupy.cuda.Stream(non_blocking=True)]
+            self.transfer = cupy.cuda.Stream(non_blocking=True)
         self.status = ctypes.c_uint64()
         """What the driver returned from the latest call."""
         self.driver_call = functools.lru_cache(_MOST_KEPT_CALLS)(partial(_call, self.status))
@@ -45,6 +46,12 @@ class CudaLane:
         self._stamps: list[Stamp] = []
         self._readings: list[Launch] = []
         self._elapsed_ms = np.zeros(0, np.float32)
+
+    def compute(self, index: int) -> Any:
+        while index >= len(self.computing):
+            with self.active():
+                self.computing.append(cupy.cuda.Stream(non_blocking=True))
+        return self.computing[index]
 
     def event(self, index: int) -> Any:
         if index == len(self._events):
@@ -90,14 +97,16 @@ class _CudaScript(Script):
         self._sightings: list[tuple[_Event, Mark]] = []
         if timed:
             # The streams are idle, so this event ties the device's clock closely to the host's.
-            self._record(lane.compute)
+            self._record(lane.compute(0))
             self.sync()
 
-    def kernels(self, name: str, compiled: Any, *, after: Sequence[Mark] = ()) -> Mark:
+    def kernels(
+        self, name: str, compiled: Any, *, after: Sequence[Mark] = (), stream: int = 0
+    ) -> Mark:
         self._in_use.append(compiled)
-        stream = self._lane.compute
-        call = self._lane.driver_call("cuGraphLaunch", compiled.graph.graphExec, stream.ptr)
-        return self._enqueue(stream, after, call, name, "kernel")
+        compute = self._lane.compute(stream)
+        call = self._lane.driver_call("cuGraphLaunch", compiled.graph.graphExec, compute.ptr)
+        return self._enqueue(compute, after, call, name, "kernel")
 
     def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
         self._in_use.append(copy)
@@ -157,8 +166,8 @@ class _CudaScript(Script):
         return self._lane.stamp(len(self._stamps))
 
     def _recover(self, status: int) -> None:
-        self._lane.compute.synchronize()
-        self._lane.transfer.synchronize()
+        for stream in (*self._lane.computing, self._lane.transfer):
+            stream.synchronize()
         if status:
             raise cupy.cuda.driver.CUDADriverError(status)
 
