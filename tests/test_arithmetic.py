@@ -7,10 +7,11 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from support import PY_ECC, reference_point
 
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, pairing_product_is_one
+from cuzk_nb.kernels.points import Point, pairing_product_is_one, weighted_sum
 from cuzk_nb.kernels.scalars import evaluate_polynomial, inner_product, to_ints, to_words
 from cuzk_nb.kernels.steps import Launch
 
@@ -25,6 +26,7 @@ def test_constants_are_py_eccs_and_follow_from_the_seed(curve):
     bn = 36 * x**4 + 36 * x**3 + 18 * x**2 + 6 * x + 1
     assert curve.r == (bn if curve.family == "BN" else x**4 - x**2 + 1)
     assert pow(curve.root_of_unity(1 << 28), 1 << 27, curve.r) == curve.r - 1
+    assert 5 * curve.q < 1 << 64 * curve.base_words  # A sum of four products needs this room.
     assert pickle.loads(pickle.dumps(curve)) is curve
 
 
@@ -41,6 +43,19 @@ def test_products_and_differences_at_the_carry_edges(backend, curve, rng):
     backend.run([Launch("product_minus", curve, len(a), result, *operands)])
     expected = [(x * y - (z << 256)) % r for x, y, z in zip(a, b, c, strict=True)]
     assert to_ints(backend.download(result)) == expected
+
+
+def test_inverses_of_values_that_agree_with_the_modulus_in_their_top_or_low_bits(curve, rng):
+    """Making a point affine divides its y by its zzz."""
+    q, words = curve.q, curve.base_words
+    powers = [1 << n for n in range(q.bit_length() - 1)]
+    values = [x for n in powers for x in (n, n + 1, q - n, q % (2 * n), q // (n + 1))]
+    values += [q - 2 * rng.randrange(1, n + 1) for n in powers]
+    values += [rng.randrange(1, q) for _ in range(300)]
+    for value in [0, *values]:
+        point = weighted_sum(curve.g1, to_words([1, 1, 1, value], words).reshape(1, -1))
+        expected = (pow(value, -1, q) << 64 * words) % q if value else 0
+        assert to_ints(point.words, words)[1] == expected, value
 
 
 def test_inner_product_and_horner_over_several_threads(curve, rng):
@@ -81,6 +96,16 @@ def test_the_pairing_is_bilinear_and_not_degenerate(curve, rng):
     assert pairing_product_is_one([(0 * p, q), (p, 0 * q)])
     assert not pairing_product_is_one([(p, q)])
     assert not pairing_product_is_one([(a * p, b * q), (-((a * b + 1) * p), q)])
+
+
+@pytest.mark.parametrize("count", [2, 3, 12])
+def test_a_product_of_many_pairings_is_one_only_if_their_exponents_cancel(curve, rng, count):
+    p, q = Point.generator(curve.g1), Point.generator(curve.g2)
+    factors = [1, -1, 2, curve.x, *(rng.randrange(curve.r) for _ in range(4))]
+    exponents = [(rng.choice(factors), rng.choice(factors)) for _ in range(count - 1)]
+    pairs, total = [(a * p, b * q) for a, b in exponents], sum(a * b for a, b in exponents)
+    assert pairing_product_is_one([*pairs, (-total * p, q)])
+    assert not pairing_product_is_one([*pairs, ((1 - total) * p, q)])
 
 
 def test_the_portable_multiplier_passes_the_same_tests():

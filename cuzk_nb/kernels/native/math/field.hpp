@@ -13,6 +13,7 @@
 
 template <class P>
 struct alignas(FIELD_ALIGNMENT) Fp {
+  using Parameters = P;
   static constexpr int N = P::BYTES / sizeof(Limb), BITS = P::BITS;
   Limb limb[N];
 
@@ -46,12 +47,12 @@ struct alignas(FIELD_ALIGNMENT) Fp {
   CUZK_FN bool is_reduced() const { return *this < modulus(); }
   CUZK_FN bool bit(int i) const { return limb[i / LIMB_BITS] >> i % LIMB_BITS & 1; }
 
-  CUZK_FN Fp operator+(const Fp& other) const {
+  CUZK_HOT Fp operator+(const Fp& other) const {
     Fp r;
     limbs::add<N>(r.limb, limb, other.limb);
     return r.reduced_once();
   }
-  CUZK_FN Fp operator-(const Fp& other) const {
+  CUZK_HOT Fp operator-(const Fp& other) const {
     Fp r;
     const Limb borrowed = limbs::subtract<N>(r.limb, limb, other.limb);
 #ifdef CUZK_GPU
@@ -77,6 +78,16 @@ struct alignas(FIELD_ALIGNMENT) Fp {
     limbs::montgomery_sum<P, N>(r.limb, a.limb, b.limb, c.limb, d.limb);
     return r.reduced_once();
   }
+
+#ifndef CUZK_GPU
+  // Σ a[k]·b[k], with one reduction.
+  static CUZK_PRODUCT Fp sum_of_four_products(const Limb* const (&a)[4],
+                                              const Limb* const (&b)[4]) {
+    Fp r;
+    limbs::montgomery_sum<P, N>(r.limb, a, b);
+    return r.reduced_once();
+  }
+#endif
 
   // Zero gives zero.
   CUZK_FN Fp inverse() const { return inverse_of(*this); }
@@ -108,7 +119,7 @@ struct alignas(FIELD_ALIGNMENT) Fp {
   }
 
   // From [0, 2p) to [0, p).
-  CUZK_FN Fp reduced_once() const {
+  CUZK_HOT Fp reduced_once() const {
     Fp r;
     const Limb below = limbs::subtract<N>(r.limb, limb, P::modulus());
 #ifdef CUZK_GPU

@@ -35,7 +35,15 @@ struct Fp2 {
   CUZK_FN Fp2 squared() const { return {(c0 + c1) * (c0 - c1), (c0 * c1).doubled()}; }
 
   static CUZK_FN Fp2 sum_of_products(const Fp2& a, const Fp2& b, const Fp2& c, const Fp2& d) {
+#ifdef CUZK_GPU
     return a * b + c * d;
+#else
+    const F minus_a1 = -a.c1, minus_c1 = -c.c1;
+    return {F::sum_of_four_products({a.c0.limb, minus_a1.limb, c.c0.limb, minus_c1.limb},
+                                    {b.c0.limb, b.c1.limb, d.c0.limb, d.c1.limb}),
+            F::sum_of_four_products({a.c0.limb, a.c1.limb, c.c0.limb, c.c1.limb},
+                                    {b.c1.limb, b.c0.limb, d.c1.limb, d.c0.limb})};
+#endif
   }
 
   CUZK_FN Fp2 inverse() const { return conjugate() * (c0.squared() + c1.squared()).inverse(); }

@@ -9,8 +9,6 @@ using u128 = unsigned __int128;
 
 extern bool use_adx;
 
-#define CUZK_HOT inline __attribute__((always_inline))
-
 #ifdef __x86_64__
 
 // Compilers break carry chains up and pass the limbs through memory, so each chain is one
@@ -156,25 +154,26 @@ CUZK_HOT void add_product(u64* t, const u64* a, u64 b) {
   t[N] += carry;
 }
 
-// r = (a·b + c·d) / R mod p, or without c·d if SUM is false.
-template <class P, int N, bool ADX, bool SUM = false>
-CUZK_HOT void montgomery_with(u64* r, const u64* a, const u64* b, const u64* c = nullptr,
-                              const u64* d = nullptr) {
+// r = Σ a[k]·b[k] / R mod p, over K products.
+template <class P, int N, bool ADX, int K>
+CUZK_HOT void montgomery_with(u64* r, const u64* const (&a)[K], const u64* const (&b)[K]) {
   u64 t[2 * N] = {};
   CUZK_UNROLL
   for (int i = 0; i < N; ++i) {
-    add_product<N, ADX>(t + i, a, b[i]);
-    if constexpr (SUM) add_product<N, ADX>(t + i, c, d[i]);
+    CUZK_UNROLL
+    for (int k = 0; k < K; ++k) add_product<N, ADX>(t + i, a[k], b[k][i]);
     add_product<N, ADX>(t + i, P::modulus(), t[i] * P::minus_inverse()[0]);
   }
   copy<N>(r, t + N);
 }
 
-// r = a·b / R mod p, below 2p. Operand scanning with the reduction interleaved (Koç, Acar,
-// Kaliski 1996: CIOS); the modulus's spare bit keeps every row within N + 1 limbs.
-template <class P, int N>
-CUZK_HOT void montgomery(u64* r, const u64* a, const u64* b) {
-  static_assert(P::BITS < 64 * N);
+// r = Σ a[k]·b[k] / R mod p, below 2p. Operand scanning with the reduction interleaved (Koç, Acar,
+// Kaliski 1996: CIOS), and one reduction for all the products (Longa, ePrint 2022/367).
+template <class P, int N, int K>
+CUZK_HOT void montgomery_sum(u64* r, const u64* const (&a)[K], const u64* const (&b)[K]) {
+  // A row stays below (K + 1)·p·2^64, which must fit N + 1 limbs. Two spare bits ensure that
+  // for K up to 3. For 4, tests/test_arithmetic.py checks it of each curve's q.
+  static_assert(K <= 4 && P::BITS + (K > 1 ? 2 : 1) <= 64 * N);
   if (use_adx) {
     montgomery_with<P, N, true>(r, a, b);
   } else {
@@ -183,21 +182,18 @@ CUZK_HOT void montgomery(u64* r, const u64* a, const u64* b) {
 }
 
 template <class P, int N>
+CUZK_HOT void montgomery(u64* r, const u64* a, const u64* b) {
+  montgomery_sum<P, N>(r, {a}, {b});
+}
+
+template <class P, int N>
 CUZK_HOT void montgomery_square(u64* r, const u64* a) {
   montgomery<P, N>(r, a, a);
 }
 
-// r = (a·b + c·d) / R mod p, below 2p. The rows need a second spare bit.
 template <class P, int N>
 CUZK_HOT void montgomery_sum(u64* r, const u64* a, const u64* b, const u64* c, const u64* d) {
-  static_assert(P::BITS + 1 < 64 * N);
-  if (use_adx) {
-    montgomery_with<P, N, true, true>(r, a, b, c, d);
-  } else {
-    montgomery_with<P, N, false, true>(r, a, b, c, d);
-  }
+  montgomery_sum<P, N>(r, {a, c}, {b, d});
 }
-
-#undef CUZK_HOT
 
 }  // namespace limbs

@@ -11,6 +11,7 @@ using u64 = unsigned long long;
 using Limb = u32;
 #define CUZK_LIMBS(word) u32(word), u32((word) >> 32)
 #define CUZK_FN __device__ __forceinline__
+#define CUZK_HOT CUZK_FN
 #define CUZK_OUTLINE __device__ __noinline__
 #define CUZK_UNROLL _Pragma("unroll")
 #define CUZK_ROLLED _Pragma("unroll 1")
@@ -34,6 +35,7 @@ CUZK_FN void atomic_min(u64* target, u64 value) { atomicMin(target, value); }
 using Limb = u64;
 #define CUZK_LIMBS(word) word
 #define CUZK_FN inline
+#define CUZK_HOT inline __attribute__((always_inline))
 #define CUZK_OUTLINE __attribute__((noinline))
 #define CUZK_UNROLL _Pragma("GCC unroll 16")
 #define CUZK_ROLLED
