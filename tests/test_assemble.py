@@ -52,6 +52,23 @@ def test_the_blinded_proof(curve, rng, lengths):
         assert (proof.curve, proof.public) == (curve.name, [5])
 
 
+def test_randomness_at_the_edges_of_its_split_into_short_parts(curve, rng):
+    """The parts are largest near r/2, and most of them are 0 for a power of an eigenvalue."""
+    r, x, g1, g2 = curve.r, curve.x, Point.generator(curve.g1), Point.generator(curve.g2)
+    in_g1 = -(36 * x**3 + 18 * x**2 + 6 * x + 2) if curve.family == "BN" else -x * x
+    powers = [pow(eigenvalue, n, r) for eigenvalue in (in_g1, curve.q) for n in (1, 2, 3)]
+    edges = [2, x, x * x, 2**64, 2**127, 2**128, r // 2, r // 3, *powers]
+    scalars = [(sign * k + step) % r for k in edges for sign in (1, -1) for step in (0, 1)]
+    scalars = [k for k in scalars if k] + [rng.randrange(1, r) for _ in range(60)]
+    vk, sums = key(curve), {name: partial_sums(curve.g1, [3], rng) for name in "alh"}
+    sums["b"] = partial_sums(curve.g2, [5], rng)
+    for u, v in zip(scalars, scalars[1:] + scalars[:1], strict=True):
+        proof = blind(vk, sums, [], (u, v))
+        assert proof.a == ((ALPHA + 3) * pow(u, -1, r) * g1).coordinates()
+        assert proof.b == (u * (BETA + 5 + v * DELTA) * g2).coordinates()
+        assert proof.c == ((6 + v * (ALPHA + 3)) * g1).coordinates()
+
+
 def test_an_a_at_infinity_is_refused(curve, rng):
     sums = {name: partial_sums(curve.g1, [-ALPHA], rng) for name in "alh"}
     with pytest.raises(ProofError, match="A is the point at infinity"):

@@ -50,21 +50,22 @@ struct Assemble {
  private:
   // A / r₁ and C + r₂·A.
   void in_g1() const {
-    using Times = Multiple<G1<Curve>>;
+    using Sum = Multiples<G1<Curve>>;
     P1 sum = weighted_sum({a});
     sum += given->alpha;
-    proof->a = plain(weighted_sum<P1>({Times(sum, plain(given->r1.to_montgomery().inverse()))}));
-    proof->c = plain(weighted_sum<P1>({l, h, Times(sum, given->r2)}));
+    const auto over_r1 = plain(given->r1.to_montgomery().inverse());
+    proof->a = plain(Sum().add_in_subgroup(sum, over_r1).total());
+    proof->c = plain(weighted_sum<P1>({l, h, Sum().add_in_subgroup(sum, given->r2)}));
   }
 
   // r₁·B + (r₁·r₂)·δ.
   void in_g2() const {
-    using Times = Multiple<G2<Curve>>;
     P2 sum = weighted_sum({b});
     sum += given->beta;
-    const auto both = given->r1.to_montgomery() * given->r2;
-    proof->b =
-        plain(weighted_sum<P2>({Times(sum, given->r1), Times(from_affine(given->delta), both)}));
+    Multiples<G2<Curve>> blinded;
+    blinded.add_in_subgroup(sum, given->r1);
+    blinded.add_in_subgroup(P2::from_affine(given->delta), given->r1.to_montgomery() * given->r2);
+    proof->b = plain(blinded.total());
   }
 };
 

@@ -10,70 +10,95 @@
 
 namespace {
 
-// One pair (P, Q) in Miller's loop, with T the multiple of Q reached so far. A step moves T and
-// returns the line it moved along, at P, up to a factor that the final exponentiation removes.
+// Miller's loop for several pairs (P, Q) at once, with T the multiple of Q reached so far. A step
+// moves each T, and multiplies f by the line that it moved along, at P. The points stay affine,
+// since all the slopes of a step share one inversion (Lauter, Montgomery and Naehrig, ePrint
+// 2010/363). No step divides by zero, because each Q has the order r.
 template <class Curve>
-struct MillerPair {
+class MillerLoop {
+  using F = typename G1<Curve>::Field;
   using F2 = typename G2<Curve>::Field;
-  using Line = typename Fp12<Curve>::Line;
-  AffineOf<G1<Curve>> p;
-  Affine<F2> q;
-  Xyzz<F2> t;
 
-  // The tangent's slope is 3x² / 2y = 3X²·ZZ / (2Y·ZZZ).
-  Line double_step() {
-    const F2 xx = t.x.squared(), three_xx = xx.doubled() + xx, two_y = t.y.doubled();
-    const Line l = line(three_xx * t.zz, two_y * t.zzz, three_xx * t.x - two_y * t.y);
-    t = Xyzz<F2>::twice(t);
-    return l;
+ public:
+  void add_pair(const Affine<F>& p, const Affine<F2>& q) {
+    if (p.is_infinity() || q.is_infinity()) return;
+    const F over_y = p.y.inverse();
+    pairs.push_back({over_y, -(p.x * over_y), q, q});
   }
 
-  Line add_step(const Affine<F2>& s) {
-    const F2 rise = (s.y * t.zzz - t.y) * t.zz, run = (s.x * t.zz - t.x) * t.zzz;
-    t += s;
-    return line(rise, run, rise * s.x - run * s.y);
+  // The loop runs over 6x + 2 on a BN curve, with two more lines after it, and over |x| on BLS12.
+  Fp12<Curve> run() {
+    const limbs::u128 length = Curve::IS_BN ? limbs::u128(Curve::ABS_X) * 6 + 2 : Curve::ABS_X;
+    std::vector<int> digits;
+    for_each_naf_digit<2>(ScalarField<Curve>{{u64(length), u64(length >> 64)}}, [&](int i, int d) {
+      digits.resize(i);
+      digits.push_back(d);
+    });
+    for (u64 i = digits.size() - 1; i--;) {
+      f = f.squared();
+      double_step();
+      if (digits[i]) add_step(digits[i] < 0);
+    }
+    if constexpr (Curve::IS_BN) {
+      static_assert(!Curve::X_IS_NEGATIVE && !Curve::M_TWIST);
+      for (const bool is_negative : {false, true}) {  // ψ(Q), and then -ψ²(Q)
+        for (Pair& pair : pairs) {
+          const auto image = Endomorphism<G2<Curve>>::of(Xyzz<F2>::from_affine(pair.q));
+          pair.q = {image.x, image.y};  // On a D twist, the denominators stay 1.
+        }
+        add_step(is_negative);
+      }
+    }
+    return f;
   }
 
  private:
-  // run·y - rise·x + offset, carried from the twist by (x, y) → (x·w², y·w³), or by the inverse
-  // powers for an M twist.
-  Line line(const F2& rise, const F2& run, const F2& offset) const {
-    return {run * p.y, -(rise * p.x), offset};
+  struct Pair {
+    F over_y, minus_x_over_y;  // of P
+    Affine<F2> q, t;
+    F2 rise{}, run{}, other_x{};  // the line's slope, and its second point's first coordinate
+    F norm{}, norms_before{};     // the run's norm, and the product of those of the earlier pairs
+  };
+
+  void double_step() {
+    for (Pair& pair : pairs) {
+      const F2 xx = pair.t.x.squared();
+      pair.rise = xx.doubled() + xx, pair.run = pair.t.y.doubled(), pair.other_x = pair.t.x;
+    }
+    follow_lines();
   }
-};
 
-// The Frobenius map, on a D twist.
-template <class Curve, class F2>
-Affine<F2> frobenius(const Affine<F2>& q) {
-  return {q.x.conjugate() * Fp12<Curve>::frobenius_factor(2),
-          q.y.conjugate() * Fp12<Curve>::frobenius_factor(3)};
-}
+  void add_step(bool is_negative) {
+    for (Pair& pair : pairs) {
+      const auto [x, y] = pair.q.negated_if(is_negative);
+      pair.rise = y - pair.t.y, pair.run = x - pair.t.x, pair.other_x = x;
+    }
+    follow_lines();
+  }
 
-// The loop runs over 6x + 2 on a BN curve, with two more lines after it, and over |x| on BLS12.
-template <class Curve>
-Fp12<Curve> miller_loop(std::vector<MillerPair<Curve>>& pairs) {
-  const limbs::u128 length = Curve::IS_BN ? limbs::u128(Curve::ABS_X) * 6 + 2 : Curve::ABS_X;
-  int top = 127;
-  while (!(length >> top)) --top;
+  // The line is y - slope·x + offset, carried from the twist by (x, y) → (x·w², y·w³), or by the
+  // inverse powers for an M twist. The final exponentiation removes its factor 1/y.
+  void follow_lines() {
+    F product = F::one();
+    for (Pair& pair : pairs) {
+      pair.norm = F::sum_of_products(pair.run.c0, pair.run.c0, pair.run.c1, pair.run.c1);
+      pair.norms_before = product;
+      product = product * pair.norm;
+    }
+    F inverse = product.inverse();
+    for (auto pair = pairs.rbegin(); pair != pairs.rend(); ++pair) {
+      const F2 slope = pair->rise * (pair->run.conjugate() * (inverse * pair->norms_before));
+      inverse = inverse * pair->norm;
+      const F2 offset = slope * pair->t.x - pair->t.y;
+      const F2 x = slope.squared() - pair->t.x - pair->other_x;
+      pair->t = {x, offset - slope * x};
+      f = f * typename Fp12<Curve>::Line{slope * pair->minus_x_over_y, offset * pair->over_y};
+    }
+  }
 
+  std::vector<Pair> pairs;
   Fp12<Curve> f = Fp12<Curve>::one();
-  for (int i = top - 1; i >= 0; --i) {
-    f = f.squared();
-    for (auto& pair : pairs) {
-      f = f * pair.double_step();
-      if (length >> i & 1) f = f * pair.add_step(pair.q);
-    }
-  }
-  if constexpr (Curve::IS_BN) {
-    static_assert(!Curve::X_IS_NEGATIVE && !Curve::M_TWIST);
-    for (auto& pair : pairs) {
-      const auto image = frobenius<Curve>(pair.q);
-      f = f * pair.add_step(image);
-      f = f * pair.add_step(frobenius<Curve>(image).negated_if(true));
-    }
-  }
-  return f;
-}
+};
 
 // f^((q¹² - 1) / r), or its cube on BLS12.
 template <class Curve>
@@ -106,13 +131,9 @@ Fp12<Curve> final_exponentiation(Fp12<Curve> f) {
 // Whether Π e(p[i], q[i]) = 1. The points must be in their subgroups.
 template <class Curve>
 bool product_is_one(const AffineOf<G1<Curve>>* p, const AffineOf<G2<Curve>>* q, u64 count) {
-  std::vector<MillerPair<Curve>> pairs;
-  for (u64 i = 0; i < count; ++i) {
-    if (p[i].is_infinity() || q[i].is_infinity()) continue;
-    pairs.push_back({p[i], q[i], {}});
-    pairs.back().t += q[i];
-  }
-  return final_exponentiation(miller_loop(pairs)) == Fp12<Curve>::one();
+  MillerLoop<Curve> loop;
+  for (u64 i = 0; i < count; ++i) loop.add_pair(p[i], q[i]);
+  return final_exponentiation(loop.run()) == Fp12<Curve>::one();
 }
 
 template <class Curve>
@@ -163,17 +184,15 @@ struct VerifyTogether {
   const XyzzOf<G1<Curve>>* inputs;  // Σ w_j·I_j
 
   void operator()(u64 count, unsigned threads) const {
-    std::vector<P1> p(count);
+    std::vector<P1> p(count), c(count);
     std::vector<P2> q(count);
-    std::vector<XyzzOf<G1<Curve>>> weighted_c(count);
     std::atomic<bool> has_bad_point{false};
     parallel_for(count, 1, threads, [&](u64 j, u64) {
       const WeightedProof& proof = proofs[j];
-      P1 a, c;
+      P1 a;
       if (import_checked<G1<Curve>>(a, proof.a) && import_checked<G2<Curve>>(q[j], proof.b) &&
-          import_checked<G1<Curve>>(c, proof.c)) {
+          import_checked<G1<Curve>>(c[j], proof.c)) {
         p[j] = times<G1<Curve>>(a, proof.weight).affine().negated_if(true);
-        weighted_c[j] = times<G1<Curve>>(c, proof.weight);
       } else {
         has_bad_point = true;
       }
@@ -182,13 +201,13 @@ struct VerifyTogether {
     if (has_bad_point) return;
 
     auto total_weight = ScalarField<Curve>::zero();
-    auto total_c = XyzzOf<G1<Curve>>::infinity();
+    Multiples<G1<Curve>> weighted_c;
     for (u64 j = 0; j < count; ++j) {
       total_weight = total_weight + proofs[j].weight;
-      total_c += weighted_c[j];
+      weighted_c.add(XyzzOf<G1<Curve>>::from_affine(c[j]), proofs[j].weight);
     }
     const P1 alpha = times<G1<Curve>>(key->alpha, total_weight).affine();
-    p.insert(p.end(), {alpha, inputs->affine(), total_c.affine()});
+    p.insert(p.end(), {alpha, inputs->affine(), weighted_c.total().affine()});
     q.insert(q.end(), {key->beta, key->gamma, key->delta});
     *all_valid = product_is_one<Curve>(p.data(), q.data(), p.size());
   }

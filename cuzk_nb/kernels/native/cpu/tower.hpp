@@ -4,7 +4,7 @@
 #pragma once
 #include <utility>
 
-#include "math/curve.hpp"
+#include "cpu/endomorphisms.hpp"
 
 template <class Curve>
 struct Fp6 {
@@ -31,12 +31,10 @@ struct Fp6 {
             (c0 + c2) * (o.c0 + o.c2) - v0 - v2 + v1};
   }
 
-  Fp6 operator*(const F2& k) const { return {c0 * k, c1 * k, c2 * k}; }
-
   // The product with a + b·v.
   CUZK_OUTLINE Fp6 times(const F2& a, const F2& b) const {
-    const F2 v0 = c0 * a, v1 = c1 * b;
-    return {v0 + times_xi(c2 * b), (c0 + c1) * (a + b) - v0 - v1, c2 * a + v1};
+    return {F2::sum_of_products(c0, a, c2, times_xi(b)), F2::sum_of_products(c1, a, c0, b),
+            F2::sum_of_products(c2, a, c1, b)};
   }
 
   // The adjugate over the norm.
@@ -56,29 +54,24 @@ struct Fp12 {
 
   static Fp12 one() { return {{F2::one(), {}, {}}, {}}; }
 
-  // ξ^(k·(q-1)/6): raising to the power q multiplies w^k by it.
-  static F2 frobenius_factor(int k) {
-    return F2::from_limbs(Curve::frobenius() + k * sizeof(F2) / sizeof(Limb));
-  }
-
   bool operator==(const Fp12& o) const { return even == o.even && odd == o.odd; }
 
   Fp12 operator*(const Fp12& o) const {
-    return karatsuba(even * o.even, odd * o.odd, (even + odd) * (o.even + o.odd));
+    const F6 low = even * o.even, high = odd * o.odd;
+    return {low + high.times_v(), (even + odd) * (o.even + o.odd) - low - high};
   }
 
-  // The value of a line, y + x·w + offset·w³, or offset + x·w² + y·w³ on an M twist.
+  // The value of a line, 1 + x·w + offset·w³, or offset + x·w² + w³ on an M twist.
   struct Line {
-    F2 y, x, offset;
+    F2 x, offset;
   };
 
   Fp12 operator*(const Line& l) const {
-    const F6 both = even + odd;
     if (Curve::M_TWIST) {
-      return karatsuba(even.times(l.offset, l.x), (odd * l.y).times_v(),
-                       both.times(l.offset, l.x + l.y));
+      return {even.times(l.offset, l.x) + odd.times_v().times_v(),
+              odd.times(l.offset, l.x) + even.times_v()};
     }
-    return karatsuba(even * l.y, odd.times(l.x, l.offset), both.times(l.y + l.x, l.offset));
+    return {even + odd.times(l.x, l.offset).times_v(), odd + even.times(l.x, l.offset)};
   }
 
   Fp12 squared() const {
@@ -96,7 +89,7 @@ struct Fp12 {
 
   // The power q.
   Fp12 frobenius() const {
-    const auto map = [](const F2& c, int k) { return c.conjugate() * frobenius_factor(k); };
+    const auto map = [](const F2& c, int k) { return c.conjugate() * frobenius_factor<Curve>(k); };
     return {{even.c0.conjugate(), map(even.c1, 2), map(even.c2, 4)},
             {map(odd.c0, 1), map(odd.c1, 3), map(odd.c2, 5)}};
   }
@@ -112,10 +105,6 @@ struct Fp12 {
   }
 
  private:
-  static Fp12 karatsuba(const F6& low, const F6& high, const F6& of_sums) {
-    return {low + high.times_v(), of_sums - low - high};
-  }
-
   // Over Fp4 = Fp2[s] with s = w³, (a + b·w + c·w²)² = 3a² - 2a' + (3s·c² + 2b')·w + (3b² -
   // 2c')·w², where ' negates s (Granger and Scott, ePrint 2009/565).
   Fp12 cyclotomic_square() const {
