@@ -21,6 +21,7 @@ ROUNDS = int(os.environ.get("CUZK_NB_FUZZ_ROUNDS", "1"))
 WASM, INPUT = (example.KEY.with_name(name) for name in ("circuit.wasm", "input.json"))
 OPERATORS = {BN254: "operators_bn128.wasm", BLS12_381: "operators_bls12381.wasm"}
 CONTROL_FLOW = TESTS / "fixtures" / "control_flow_bn128.wasm"
+CONSTANTS = TESTS / "fixtures" / "constants_bn128.wasm"
 CALM = {"mode": 0, "x": 5, "place": 1, "pick": 2, "values": [12, 18, 3, 4]}
 
 
@@ -174,6 +175,33 @@ def test_whole_arrays_are_compiled_even_with_unassigned_signals_in_them():
     for place in range(4):
         wrong = [value + (i == place) for i, value in enumerate(expected)]
         assert not agrees(circuit, {"x": [2, -3], "expected": wrong})
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_what_components_compute_from_constants_is_folded_if_there_is_room(
+    has_room, rng, monkeypatch
+):
+    if not has_room:
+        monkeypatch.setattr(compiled, "MOST_NODES_OF_TEMPLATE", 200)
+    circuit, r, base = cz.load_wasm(CONSTANTS), BN254.r, 1 << 100
+    for _ in range(3):
+        base = (base + 1) * pow(base, -1, r) % r
+    routines = circuit.generator.compiled._program.routines().tobytes()
+    assert (base.to_bytes(32, "little") in routines) == has_room
+    inputs = {"start": 0, "overrun_from": 5}
+    assert all(agrees(circuit, inputs | {"x": rng.randrange(r)}) for _ in range(5 * ROUNDS))
+    # Each of these makes one of the components divide by zero.
+    assert not any(agrees(circuit, inputs | {"x": x}) for x in (0, -1, -2, -5))
+
+
+def test_loops_that_fill_an_array_from_any_place():
+    circuit = cz.load_wasm(CONSTANTS)
+    for start in range(8):
+        assert agrees(circuit, {"x": 1, "start": start, "overrun_from": 5})
+    # These loops start below the array, or overwrite their own counter.
+    for start, overrun_from in [(-1, 5), (0, 0), (0, 3)]:
+        assert by_program(circuit, {"x": 1, "start": start, "overrun_from": overrun_from}) is None
+    assert agrees(circuit, {"x": 1, "start": 0, "overrun_from": 4})
 
 
 def test_an_early_module_raises_a_value_to_itself_in_its_own_way():

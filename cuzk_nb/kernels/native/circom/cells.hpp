@@ -15,7 +15,7 @@ using witness::Word;
 // here, such as a cell outside the frame. Only wasmtime can tell what the module would do then.
 struct Stuck {};
 
-inline void need(bool condition) {
+__attribute__((always_inline)) inline void need(bool condition) {
   if (!condition) throw Stuck();
 }
 

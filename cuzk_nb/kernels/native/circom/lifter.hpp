@@ -32,6 +32,9 @@ class Lifter {
 
  private:
   static constexpr u64 MOST_STEPS = 1 << 22, MOST_LOCALS = 1 << 8, MOST_OPERANDS = 1 << 12;
+  static constexpr int LONGEST_FILLING_LOOP = 1 << 12;
+
+  using Word = witness::Word;
 
   struct Operand {
     Sum sum;
@@ -294,6 +297,7 @@ class Lifter {
     expect(blocks.empty() ? block.exits.empty() : operands.size() == block.operand_count);
     if (block.opcode == LOOP && !shorten_copying_loop(block.first_step)) body->loops = true;
     if (block.jump_to_else != NONE) land(block.jump_to_else);
+    if (block.opcode == LOOP) shorten_filling_loop(block.first_step);
     for (const u32 jump : block.exits) land(jump);
   }
 
@@ -330,6 +334,41 @@ class Lifter {
     loop[3] = {Step::SET, false, from.base, {}, 0, {}, {from.base, count.base, CELL_BYTES, 0}};
     loop[4] = {Step::SET, false, count.base};
     return true;
+  }
+
+  // Circuits for long integers spend much of their time in "for (; i < n; i++) array[i] = x", for
+  // constants n and x. This makes the first round of such a loop fill everything, and leave i as
+  // the last round would. The step gets i in b, the loop's temporary cell in c, and n in `number`.
+  void shorten_filling_loop(u32 first) {
+    const std::vector<u32>& exits = blocks.back().exits;
+    if (body->steps.size() - first != 7 || exits.empty() || exits.back() != first + 1) return;
+    Step* const loop = &body->steps[first];
+    const Step &test = loop[0], &leave = loop[1], &index = loop[2], &add = loop[4], &keep = loop[5];
+    Step& fill = loop[3];
+    const Sum i = test.a, temporary = test.target, once = Sum::of(1);
+    const Word n = constant_word(test.b);
+    const bool tests = test.kind == Step::COMPUTE && test.op == Op::LESS && witness::is_small(n) &&
+                       0 < n && n <= witness::word_of(LONGEST_FILLING_LOOP) &&
+                       leave.kind == Step::JUMP_ON_CELL && leave.if_zero && leave.a == temporary;
+    const bool fills = index.kind == Step::TO_INTEGER && index.a == i && fill.kind == Step::FILL &&
+                       fill.b == once && fill.target.index == index.result &&
+                       fill.target.scale == CELL_BYTES && fill.target.base != index.result &&
+                       !i.mentions(index.result) && !temporary.mentions(index.result);
+    const bool counts = add.kind == Step::COMPUTE && add.op == Op::MULTIPLY_ADD && add.a == i &&
+                        constant_word(add.b) == witness::word_of(1) &&
+                        constant_word(add.c) == witness::word_of(1) && add.target == temporary &&
+                        keep.kind == Step::COPY && keep.target == i && keep.a == temporary &&
+                        keep.b == once && loop[6].kind == Step::JUMP && loop[6].number == first;
+    if (!tests || !fills || !counts) return;
+    fill.kind = Step::FILL_REST;
+    fill.number = n >> 1, fill.b = i, fill.c = temporary;
+  }
+
+  // Returns INVALID unless a field operation's operand is a constant.
+  Word constant_word(const Sum& operand) const {
+    if (!operand.is_number() || region_of(operand.offset) != Region::CONSTANTS)
+      return witness::INVALID;
+    return code.constants[offset_of(operand.offset) / CELL_BYTES].word;
   }
 
   // Calls and memory.

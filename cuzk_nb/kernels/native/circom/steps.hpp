@@ -68,6 +68,7 @@ struct Step {
     COPY,             // b cells from a to `target`
     FILL,             // b copies of cell a to `target`
     TO_INTEGER,       // register `result` = cell a
+    FILL_REST,        // the remaining rounds of a loop; see Lifter::shorten_filling_loop
     SET,              // register `result` = a
     INTEGER,          // register `result` = a and b under the wasm opcode `number`
     LOAD,             // register `result` = word a

@@ -3,8 +3,12 @@
 //
 // A loop, a long branch or an index that depends on an input gets the walk stuck. The innermost
 // function around it is then left to the interpreter, or the template itself if there is none.
+//
+// A component that is given a wide constant, such as a fixed point of a curve, has its routine
+// copied into its parent's. Whatever it computes from constants alone then folds away too.
 #pragma once
 #include <map>
+#include <numeric>
 #include <tuple>
 
 #include "circom/layout.hpp"
@@ -28,10 +32,14 @@ class Tracer : Walker<Fr> {
   using typename Base::Cell;
 
  public:
-  using InterpretedRoutines = std::map<std::tuple<u32, u32, u32>, u32>;
+  // What the tracers of one module share.
+  struct Shared {
+    std::map<std::tuple<u32, u32, u32>, u32> interpreted;  // the routines that have no code
+    u64 room_for_copies;  // When this has been used up, every component is called.
+  };
 
-  Tracer(const Circuit<Fr>& circuit, Budget& budget, InterpretedRoutines& interpreted)
-      : Base(circuit), budget(budget), interpreted(interpreted) {
+  Tracer(const Circuit<Fr>& circuit, Budget& budget, Shared& shared)
+      : Base(circuit), budget(budget), shared(shared) {
     cells.clear();
   }
 
@@ -201,8 +209,8 @@ class Tracer : Walker<Fr> {
   void pay(u64 steps) override {
     stop_if_cancelled();
     const witness::Graph<Fr>& graph = builder.graph;
-    const u64 size = graph.nodes.size() + graph.operands.size() + cells.assigned_signals.size() +
-                     CONSTANT_WEIGHT * graph.constants.size();
+    const u64 size = graph.nodes.size() + graph.operands.size() + graph.assignments.size() +
+                     cells.assigned_signals.size() + CONSTANT_WEIGHT * graph.constants.size();
     const u64 growth = size - std::exchange(paid_size, size);
     budget.steps -= std::min(budget.steps, steps);
     budget.nodes -= std::min(budget.nodes, growth);
@@ -262,17 +270,79 @@ class Tracer : Walker<Fr> {
       const u64 address = start_of(Region::SIGNALS) + (first_signal + signal) * CELL_BYTES;
       arguments.push_back(id_of(this->source(address)));
     }
-    Id result = builder.call(index, first_signal, arguments, callee.result_count);
-    for (const u32 signal : callee.result_signals) {
-      cells.new_signal(first_signal + signal) = unknown(result++);
+    const std::vector<Id> results = call_or_copy(index, first_signal, arguments, 0);
+    for (u32 i = 0; i < callee.result_count; ++i) {
+      cells.new_signal(first_signal + callee.result_signals[i]) = cell_of(results[i]);
     }
-    this->count(arguments.size() + callee.result_count);
     return true;
   }
 
+  // Returns the routine's results. `depth` counts the copies that are being made around this one.
+  std::vector<Id> call_or_copy(u32 index, u64 first_signal, const std::vector<Id>& arguments,
+                               u32 depth) {
+    const Routine<Fr>& callee = circuit.routines[index];
+    const auto is_wide_constant = [this](Id id) {
+      return witness::is_constant(id) && builder.value_of(id).word == WIDE;
+    };
+    const u64 size = callee.slot_count + callee.code.size() + callee.calls.size() +
+                     callee.operands.size() + callee.assignments.size();
+    this->count(arguments.size() + callee.result_count);
+    // Calls that may not end run in order, so copying their callers would leave threads idle.
+    if (!callee.is_interpreted && !callee.may_not_end && depth < MOST_NESTED_COPIES &&
+        size <= shared.room_for_copies &&
+        std::any_of(arguments.begin(), arguments.end(), is_wide_constant)) {
+      shared.room_for_copies -= size;
+      return copy_routine(callee, first_signal, arguments, depth);
+    }
+    std::vector<Id> results(callee.result_count);
+    std::iota(results.begin(), results.end(),
+              builder.call(index, first_signal, arguments, callee.result_count));
+    return results;
+  }
+
+  // Goes through the routine's code as the runner would, with an Id in each slot.
+  std::vector<Id> copy_routine(const Routine<Fr>& routine, u64 first_signal,
+                               const std::vector<Id>& arguments, u32 depth) {
+    const auto signal = [first_signal](u32 offset) {
+      need(first_signal + offset < NONE);
+      return first_signal + offset;
+    };
+    std::vector<Id> slots;
+    for (u32 i = 0; i < routine.constant_words.size(); ++i) {
+      slots.push_back(builder.constant({routine.constant_words[i], routine.constant_elements[i]}));
+    }
+    slots.insert(slots.end(), arguments.begin(), arguments.end());
+    slots.resize(routine.slot_count);
+    for (const witness::Instruction& step : routine.code) {
+      this->count(
+          step.op() == Op::INVERSE || step.op() == Op::POWER ? Base::STEPS_OF_INVERSE_OR_POWER : 1);
+      if (step.op() < Op::CALL) {
+        slots[step.target()] =
+            builder.compute(step.op(), slots[step.a], slots[step.b], slots[step.c]);
+        continue;
+      }
+      for (u32 i = 0; i < (step.op() == Op::CALL ? 1 : step.b); ++i) {
+        const witness::Call& call = routine.calls[step.a + i];
+        const u32* operand = routine.operands.data() + call.first_operand;
+        std::vector<Id> passed(circuit.routines[call.routine].argument_count);
+        for (Id& id : passed) id = slots[*operand++];
+        for (const Id id :
+             call_or_copy(call.routine, signal(call.first_signal), passed, depth + 1)) {
+          slots[*operand++] = id;
+        }
+      }
+    }
+    for (const auto [offset, slot] : routine.assignments) {
+      builder.graph.assignments.emplace_back(signal(offset), slots[slot]);
+    }
+    std::vector<Id> results;
+    for (const u32 slot : routine.results) results.push_back(slots[slot]);
+    return results;
+  }
+
   u32 interpreted_routine(u32 function, u32 argument_count, u32 result_count) {
-    const auto [found, is_new] =
-        interpreted.try_emplace({function, argument_count, result_count}, circuit.routines.size());
+    const auto [found, is_new] = shared.interpreted.try_emplace(
+        {function, argument_count, result_count}, circuit.routines.size());
     if (!is_new) return found->second;
     const Body& body = code.bodies[function];
     Routine<Fr>& routine = circuit.routines.emplace_back();
@@ -318,10 +388,10 @@ class Tracer : Walker<Fr> {
 
   static constexpr u64 STEPS_OF_EXCEPTION = 1 << 10, CONSTANT_WEIGHT = 4, GUESSED_ROUNDS = 8;
 
-  static constexpr int LONGEST_MERGED_BRANCH = 32;
+  static constexpr int LONGEST_MERGED_BRANCH = 32, MOST_NESTED_COPIES = 16;
 
   Budget& budget;
-  InterpretedRoutines& interpreted;
+  Shared& shared;
   witness::Builder<Fr> builder;
   std::vector<u32> argument_signals;
   std::vector<Entry> entries;

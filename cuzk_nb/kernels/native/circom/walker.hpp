@@ -35,6 +35,8 @@ class Walker {
   static constexpr Word UNKNOWN = 5, TAG_BITS = 3;
   static bool is_unknown(Word word) { return word % (1 << TAG_BITS) == UNKNOWN; }
 
+  static constexpr u64 STEPS_OF_INVERSE_OR_POWER = 1 << 8;
+
   explicit Walker(const Circuit<Fr>& circuit)
       : circuit(circuit), code(circuit.code), cells(circuit.code) {}
 
@@ -91,13 +93,13 @@ class Walker {
   std::vector<Activation> activations;
 
  private:
-  static constexpr u64 STEPS_BETWEEN_PAYMENTS = 1 << 12, STEPS_OF_INVERSE_OR_POWER = 1 << 8;
+  static constexpr u64 STEPS_BETWEEN_PAYMENTS = 1 << 12;
   static constexpr u64 MOST_ACTIVATIONS = 1 << 10;
   static constexpr Word LARGEST_INDEX = 1 << 26;  // Times any size, it stays within its region.
 
   static void copy(Cell& target, const Cell& source) {
     target.word = source.word;
-    if (source.word == WIDE) target.wide = source.wide;
+    if (source.word == WIDE) witness::integers::copy(target.wide, source.wide);
   }
 
   __attribute__((noinline)) const Cell& source_elsewhere(u64 address) {
@@ -146,6 +148,9 @@ class Walker {
           break;
         case Step::TO_INTEGER:
           to_integer(r[step.result], source(a));
+          break;
+        case Step::FILL_REST:
+          fill_rest(step, r);
           break;
         case Step::SET:
           r[step.result] = a;
@@ -198,16 +203,23 @@ class Walker {
     Cell& target = cells.target(to);
     const Cell &a = source(x), &b = source(y), &c = source(z);
     Word result;
-    if (!Math::apply_to_words(op, a.word, b.word, c.word, result)) {
+    if (Math::apply_to_words(op, a.word, b.word, c.word, result)) {
+      target.word = result;
+    } else {
       // The module converts the operands of a power in place, and errs if they are the same cell.
       need(op != Op::POWER || x != y);
-      if (is_unknown(a.word) || is_unknown(b.word) || is_unknown(c.word)) {
-        return compute_unknown(op, target, a, b, c);
-      }
-      if (op == Op::INVERSE || op == Op::POWER) unpaid += STEPS_OF_INVERSE_OR_POWER;
-      result = Math::apply(op, a, b, c, &target.wide);
-      need(result != INVALID);
+      compute_in_field(op, target, a, b, c);
     }
+  }
+
+  __attribute__((noinline, flatten)) void compute_in_field(Op op, Cell& target, const Cell& a,
+                                                           const Cell& b, const Cell& c) {
+    if (is_unknown(a.word) || is_unknown(b.word) || is_unknown(c.word)) {
+      return compute_unknown(op, target, a, b, c);
+    }
+    if (op == Op::INVERSE || op == Op::POWER) unpaid += STEPS_OF_INVERSE_OR_POWER;
+    const Word result = Math::apply(op, a, b, c, &target.wide);
+    need(result != INVALID);
     target.word = result;
   }
 
@@ -224,7 +236,11 @@ class Walker {
     const u64 last = from + advances * (length - 1) * CELL_BYTES;
     if (in_stack && length && cells.at_hand(from) && cells.at_hand(last)) {
       const Cell* const first = cells.at_hand(from);
-      for (u64 i = 0; i < length; ++i) copy(in_stack[i], first[advances * i]);
+      if (const Word word = first->word; !advances && word != WIDE) {
+        for (u64 i = 0; i < length; ++i) in_stack[i].word = word;
+      } else {
+        for (u64 i = 0; i < length; ++i) copy(in_stack[i], first[advances * i]);
+      }
       return count(length);
     }
     for (u64 i = 0; i < length; ++i, from += advances * CELL_BYTES) {
@@ -236,6 +252,21 @@ class Walker {
       }
     }
     count(length);
+  }
+
+  // The loop would go differently if it wrote over its own counter.
+  __attribute__((noinline)) void fill_rest(const Step& step, u64* r) {
+    u64& index = r[step.target.index];
+    const u64 to = step.target.value(r), counter = step.b.value(r), temporary = step.c.value(r);
+    const auto cell_number = [](u64 address) {
+      return (address - start_of(Region::STACK)) / CELL_BYTES;
+    };
+    need(index < step.number && region_of(counter) == Region::STACK &&
+         cell_number(counter) != cell_number(temporary) &&
+         cell_number(counter) - cell_number(to) >= step.number - index);
+    copy_many(to, step.a.value(r), step.number - index, false);
+    index = step.number - 1;
+    cells.target(counter).word = witness::word_of(index);
   }
 
   u32 callee(const Step& step, u64 entry) const {

@@ -114,16 +114,17 @@ struct TraceModule {
   void operator()(u64, unsigned) const {
     Program<Fr>& program = Program<Fr>::at(handle);
     circom::Circuit<Fr>& circuit = *program.circuit;
-    typename circom::Tracer<Fr>::InterpretedRoutines interpreted;
+    // Copies get a small share of the nodes, so that they do not crowd out the templates.
+    typename circom::Tracer<Fr>::Shared shared{
+        {}, std::min(budget.nodes, budget.nodes_of_template) / 16};
     circom::Budget left = budget;
     for (u32 i = 0; i < circuit.code.bodies.size() && left.steps && left.nodes; ++i) {
       if (circuit.code.bodies[i].kind != circom::Body::TEMPLATE) continue;
-      circuit.routine_of_template[i] =
-          circom::Tracer<Fr>(circuit, left, interpreted).trace_template(i);
+      circuit.routine_of_template[i] = circom::Tracer<Fr>(circuit, left, shared).trace_template(i);
     }
     circom::Budget unbounded{~u64(0), ~u64(0), program.layout.signal_count};
     giving_reason(reason, [&] {
-      circom::Tracer<Fr>(circuit, unbounded, interpreted).trace_root(program.layout, first_input);
+      circom::Tracer<Fr>(circuit, unbounded, shared).trace_root(program.layout, first_input);
     });
   }
 };

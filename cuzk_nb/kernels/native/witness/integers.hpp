@@ -1,7 +1,5 @@
 // A field element's four limbs, read as an unsigned integer.
 #pragma once
-#include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "math/limbs_cpu.hpp"
@@ -28,17 +26,21 @@ int bit_length(const N& x) {
   return 0;
 }
 
-// The 64 bits of x from bit `first` up. Bits outside x are zeros.
+// A plain assignment would use wide loads, which stall just after stores of single limbs.
 template <class N>
-u64 bits_from(const N& x, int first) {
-  const auto limb = [&x](int i) { return 0 <= i && i < 4 ? x.limb[i] : 0; };
-  return u64((u128(limb((first >> 6) + 1)) << 64 | limb(first >> 6)) >> (first & 63));
+CUZK_HOT void copy(N& target, const N& source) {
+  limbs::copy<4>(target.limb, source.limb);
 }
 
+// For a distance from -256 to 255. Bits that leave the four limbs are lost.
 template <class N>
 N shifted_right(const N& x, int bits) {
+  const u64 padded[12] = {0, 0, 0, 0, x.limb[0], x.limb[1], x.limb[2], x.limb[3]};
+  const u64* const from = padded + 4 + (bits >> 6);
   N result;
-  for (int i = 0; i < 4; ++i) result.limb[i] = bits_from(x, 64 * i + bits);
+  for (int i = 0; i < 4; ++i) {
+    result.limb[i] = u64((u128(from[i + 1]) << 64 | from[i]) >> (bits & 63));
+  }
   return result;
 }
 
@@ -63,17 +65,12 @@ N product_of_halves(const N& x, const N& y) {
 
 // The quotient and the remainder, for a divisor other than 0 (Knuth, TAOCP 4.3.1, Algorithm D).
 template <class N>
-std::pair<N, N> divide(const N& dividend, const N& divisor) {
+__attribute__((noinline)) std::pair<N, N> long_division(const N& dividend, const N& divisor) {
   const int length = bit_length(divisor), n = (length + 63) / 64, scale = 64 * n - length;
   const N v = shifted_left(divisor, scale);
-  if (v.limb[n - 1] == u64(1) << 63 && std::all_of(v.limb, v.limb + n - 1, std::logical_not())) {
-    N remainder = dividend;  // Circuits for long integers mostly divide by a power of two.
-    remainder.limb[n - 1] &= divisor.limb[n - 1] - 1;
-    std::fill(remainder.limb + n, remainder.limb + 4, 0);
-    return {shifted_right(dividend, length - 1), remainder};
-  }
   u64 u[5];
-  for (int i = 0; i < 5; ++i) u[i] = bits_from(dividend, 64 * i - scale);
+  limbs::copy<4>(u, shifted_left(dividend, scale).limb);
+  u[4] = scale ? dividend.limb[3] >> (64 - scale) : 0;
   N quotient{};
   for (int j = 4 - n; j >= 0; --j) {
     // With the divisor's top bit set, this estimate is at most 2 too high.
@@ -94,6 +91,24 @@ std::pair<N, N> divide(const N& dividend, const N& divisor) {
     quotient.limb[j] = digit;
   }
   return {quotient, shifted_right(N{{u[0], u[1], u[2], u[3]}}, scale)};
+}
+
+// The quotient, or else the remainder. Circuits for long integers mostly divide by a power of two.
+template <class N>
+N divide(const N& dividend, const N& divisor, bool wants_quotient) {
+  N below, result;
+  limbs::subtract<4>(below.limb, divisor.limb, N::plain(1).limb);
+  u64 shared_bits = 0;
+  for (int i = 0; i < 4; ++i) shared_bits |= below.limb[i] & divisor.limb[i];
+  if (shared_bits) {
+    const auto [quotient, remainder] = long_division(dividend, divisor);
+    copy(result, wants_quotient ? quotient : remainder);
+  } else if (wants_quotient) {
+    result = shifted_right(dividend, bit_length(below));
+  } else {
+    for (int i = 0; i < 4; ++i) result.limb[i] = dividend.limb[i] & below.limb[i];
+  }
+  return result;
 }
 
 }  // namespace witness::integers

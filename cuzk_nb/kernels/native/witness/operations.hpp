@@ -85,15 +85,17 @@ class Arithmetic {
   }
 
   // Returns the word of the result. A wide result goes to *wide, which may be an operand's.
-  // `montgomery_b` is b in Montgomery form if that is at hand, which saves a product.
-  __attribute__((noinline)) static Word apply(Op op, Operand a, Operand b, Operand c, Fr* wide,
-                                              const Fr* montgomery_b = nullptr) {
+  // `montgomery_b` is b in Montgomery form if that is at hand, which saves a product. The hot
+  // callers have the attribute `flatten`, since the compiler would otherwise inline too little.
+  static Word apply(Op op, Operand a, Operand b, Operand c, Fr* wide,
+                    const Fr* montgomery_b = nullptr) {
     if (a.word == INVALID || b.word == INVALID || c.word == INVALID) return INVALID;
     switch (op) {
       case Op::MULTIPLY_ADD:
-        return narrow(multiply_add(a, b, c, montgomery_b), wide);
-      case Op::CHECK:
-        return multiply_add(a, b, c, montgomery_b).is_zero() ? 0 : INVALID;
+      case Op::CHECK: {
+        const Fr sum = multiply_add(a, b, c, montgomery_b);
+        return op == Op::MULTIPLY_ADD ? narrow(sum, wide) : sum.is_zero() ? 0 : INVALID;
+      }
       case Op::BIT:
         return word_of(element(a).bit(b.word >> 1));
       case Op::EQUAL:
@@ -105,11 +107,9 @@ class Arithmetic {
       case Op::POWER:
         return narrow(power(element(a), element(b)), wide);
       case Op::QUOTIENT:
-      case Op::REMAINDER: {
+      case Op::REMAINDER:
         if (b.word == 0) return INVALID;
-        const auto [quotient, remainder] = integers::divide(element(a), element(b));
-        return narrow(op == Op::QUOTIENT ? quotient : remainder, wide);
-      }
+        return narrow(integers::divide(element(a), element(b), op == Op::QUOTIENT), wide);
       case Op::SHIFT_LEFT:
       case Op::SHIFT_RIGHT:
         return narrow(shifted(element(a), b.word, op == Op::SHIFT_LEFT), wide);
@@ -119,7 +119,7 @@ class Arithmetic {
   }
 
   __attribute__((always_inline)) static Fr element(Operand x) {
-    if (x.word == WIDE) return *x.wide;
+    if (x.word == WIDE) return Fr::from_limbs(x.wide->limb);
     return x.word >= 0 ? Fr{{u64(x.word >> 1)}} : -Fr{{u64(-(x.word >> 1))}};
   }
 
@@ -132,7 +132,7 @@ class Arithmetic {
         return word_of(-Word(size.limb[0]));
       }
     }
-    *wide = x;
+    integers::copy(*wide, x);
     return WIDE;
   }
 
@@ -147,8 +147,7 @@ class Arithmetic {
   static constexpr u64 SMALL_LIMIT = u64(1) << 62;
   static constexpr Word TABULATED_INVERSES = 1 << 12;
 
-  __attribute__((always_inline)) static Fr multiply_add(Operand a, Operand b, Operand c,
-                                                        const Fr* montgomery_b) {
+  static Fr multiply_add(Operand a, Operand b, Operand c, const Fr* montgomery_b) {
     if (a.word == 0 || b.word == 0) return element(c);
     if (b.word == word_of(1)) return element(c) + element(a);
     if (a.word == word_of(1)) return element(c) + element(b);
@@ -168,16 +167,19 @@ class Arithmetic {
   }
 
   static bool is_less(const Fr& x, const Fr& y) {
+    if (integers::fits_half(x) && integers::fits_half(y)) return x < y;
     const Fr half = integers::shifted_right(Fr::modulus(), 1);
     const bool x_is_negative = half < x, y_is_negative = half < y;
     return x_is_negative != y_is_negative ? x_is_negative : x < y;
   }
 
   // A test for zero inverts its argument, which is mostly a difference of bytes or of indices.
-  static Fr inverse(Operand x) {
+  __attribute__((noinline)) static Fr inverse(Operand x) {
     const Word n = x.word >> 1;
     if (!is_small(x.word) || n <= -TABULATED_INVERSES || n >= TABULATED_INVERSES) {
-      return element(x).to_montgomery().inverse().from_montgomery();
+      Fr result;
+      divsteps::divide<typename Fr::Parameters>(result.limb, Fr::plain(1).limb, element(x).limb);
+      return result;
     }
     return n >= 0 ? small_inverses()[n] : -small_inverses()[-n];
   }
@@ -208,7 +210,7 @@ class Arithmetic {
     return inverses;
   }
 
-  static Fr power(const Fr& x, const Fr& exponent) {
+  __attribute__((noinline)) static Fr power(const Fr& x, const Fr& exponent) {
     const Fr base = x.to_montgomery();
     Fr result = Fr::one();
     for (int i = integers::bit_length(exponent); i-- > 0;) {
@@ -222,8 +224,7 @@ class Arithmetic {
     const Word n = distance >> 1;
     if (!is_small(distance) || n <= -Fr::BITS || n >= Fr::BITS) return Fr::zero();
     const int bits = n < 0 ? -n : n;
-    return left == (n >= 0) ? truncated(integers::shifted_left(x, bits))
-                            : integers::shifted_right(x, bits);
+    return truncated(integers::shifted_right(x, left == (n >= 0) ? -bits : bits));
   }
 
   static Fr bitwise(Op op, Fr x, const Fr& y) {

@@ -59,7 +59,7 @@ struct Frame {
 
   void set(u32 slot, Word word, const Fr& wide) {
     words[slot] = word;
-    if (word == WIDE) wides[slot] = wide;
+    if (word == WIDE) integers::copy(wides[slot], wide);
   }
 };
 
@@ -171,7 +171,7 @@ class Runner {
     frame.routine = &routine;
   }
 
-  void compute(Frame<Fr>& frame, u64 first_signal) {
+  __attribute__((noinline)) void compute(Frame<Fr>& frame, u64 first_signal) {
     const std::vector<Instruction>& code = frame.routine->code;
     Word* const words = frame.words.get();
     for (const Instruction *next = code.data(), *last = next + code.size(); next < last;) {
@@ -208,7 +208,8 @@ class Runner {
     return next;
   }
 
-  __attribute__((noinline)) void compute_in_field(Frame<Fr>& frame, const Instruction& step) {
+  __attribute__((noinline, flatten)) void compute_in_field(Frame<Fr>& frame,
+                                                           const Instruction& step) {
     const auto operand = [&frame](u32 slot) {
       return typename Math::Operand(frame.words[slot], &frame.wides[slot]);
     };
@@ -220,7 +221,7 @@ class Runner {
     if (result == INVALID) run.failed = true;
   }
 
-  void assign_signals(const Frame<Fr>& frame, u64 first_signal) {
+  __attribute__((noinline, flatten)) void assign_signals(const Frame<Fr>& frame, u64 first_signal) {
     const std::vector<Assignment>& assignments = frame.routine->assignments;
     const Output<Fr> output = run.output;
     const Word* const words = frame.words.get();
