@@ -38,13 +38,8 @@ def objection(vk: VerifyingKey, proof: Proof) -> str | None:
         proof = with_integers(proof)
     except NotWhole as error:
         return str(error)
-    if find_curve(proof.curve) != curve:
-        return f"the key is for {curve}, but the proof is for {proof.curve}"
-    if len(proof.public) != vk.public_count:
-        return f"expected {vk.public_count} public signals, got {len(proof.public)}"
-    for i, value in enumerate(proof.public):
-        if not 0 <= value < curve.r:
-            return f"public signal {i} is outside the field of {curve}, 0 to r - 1"
+    if (reason := _statement_objection(vk, proof)) is not None:
+        return reason
 
     points = []
     groups = (curve.g1, curve.g2, curve.g1)
@@ -60,6 +55,19 @@ def objection(vk: VerifyingKey, proof: Proof) -> str | None:
     inputs = linear_combination(curve.g1, vk.ic, to_words([1, *proof.public]))
     pairs = [(-a, b), (vk.alpha_g1, vk.beta_g2), (inputs, vk.gamma_g2), (c, vk.delta_g2)]
     return None if pairing_product_is_one(pairs) else "the pairing equation does not hold"
+
+
+def _statement_objection(vk: VerifyingKey, proof: Proof) -> str | None:
+    """Why the proof's curve or public signals do not suit the key, or None if they do."""
+    curve = vk.curve
+    if find_curve(proof.curve) != curve:
+        return f"the key is for {curve}, but the proof is for {proof.curve}"
+    if len(proof.public) != vk.public_count:
+        return f"expected {vk.public_count} public signals, got {len(proof.public)}"
+    for i, value in enumerate(proof.public):
+        if not 0 <= value < curve.r:
+            return f"public signal {i} is outside the field of {curve}, 0 to r - 1"
+    return None
 
 
 def which_are_valid(vk: VerifyingKey, proofs: Sequence[Proof]) -> list[bool]:
@@ -89,7 +97,7 @@ def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[
 
     `VerifyTogether` in `native/cpu/pairing.cpp` gives the formula, and checks the points.
     """
-    if not all(_is_in_range(vk, proof) for proof in proofs):
+    if any(_statement_objection(vk, x) or not _can_be_encoded(vk, x) for x in proofs):
         return False
     curve, g1, encoded = vk.curve, vk.curve.g1, []
     size = 8 * curve.base_words
@@ -109,13 +117,8 @@ def _hold_together(vk: VerifyingKey, proofs: Sequence[Proof], weights: Sequence[
     return bool(all_valid[0])
 
 
-def _is_in_range(vk: VerifyingKey, proof: Proof) -> bool:
-    """Whether the proof is on the key's curve, and has the right number of reduced values."""
-    curve, coordinates = vk.curve, (*proof.a, *proof.b, *proof.c)
-    lengths = (len(proof.a), len(proof.b), len(proof.c), len(proof.public))
-    return (
-        find_curve(proof.curve) is curve
-        and lengths == (2, 4, 2, vk.public_count)
-        and 0 <= min(coordinates) <= max(coordinates) < curve.q
-        and all(0 <= value < curve.r for value in proof.public)
-    )
+def _can_be_encoded(vk: VerifyingKey, proof: Proof) -> bool:
+    """Whether each point has the right number of coordinates, all of them in the field."""
+    coordinates = (*proof.a, *proof.b, *proof.c)
+    lengths = (len(proof.a), len(proof.b), len(proof.c))
+    return lengths == (2, 4, 2) and 0 <= min(coordinates) <= max(coordinates) < vk.curve.q
