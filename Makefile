@@ -23,8 +23,9 @@ install = $(BIN)/python -m pip install --disable-pip-version-check --quiet --edi
 demo: $(VENV)/.demo
 	$(BIN)/cuzk-nb demo
 
+# A file stays in one process, because its tests share fixtures and a notebook's cells a kernel.
 test: lint tests/node_modules/.snarkjs
-	$(BIN)/pytest --nbval
+	$(BIN)/pytest --nbval --numprocesses=auto --dist=loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

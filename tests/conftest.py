@@ -9,20 +9,30 @@ from cuzk_nb.cli.main import main
 from cuzk_nb.curves import CURVES
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.kernels.cuda.advice import gpus_are_hidden
+from cuzk_nb.machine import usable_cpus
 from cuzk_nb.timeline.nvml import find_driver
 
 # A shell starts background jobs with SIGINT ignored, and the tests of Ctrl-C would then hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+MOST_PROCESSES = 4
+
+
+def sees_a_gpu():
+    driver = find_driver()
+    return driver is not None and bool(driver.gpus) and not gpus_are_hidden()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests on a GPU measure its free memory, so they cannot share it with another process."""
+    return 0 if sees_a_gpu() else min(usable_cpus(), MOST_PROCESSES)
 
 
 def pytest_runtest_setup(item):
     # With a GPU in sight, a backend that cannot start is a failure, not a skip.
-    if not item.get_closest_marker("gpu"):
-        return
-    driver = find_driver()
-    if driver is None or not driver.gpus or gpus_are_hidden():
+    if item.get_closest_marker("gpu") and not sees_a_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 

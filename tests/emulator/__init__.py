@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.cuda import modules
@@ -20,6 +21,7 @@ from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 from emulator.streams import StreamScript
 
 HERE = Path(__file__).parent
+FLAGS = "-std=c++17 -O1 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -x c++"
 POISON = 0xDEADBEEFDEADBEEF
 CHIP = Chip(multiprocessors=1, bytes_per_limb_product=2, log_bins=4)
 """Tiny, so that small inputs meet three levels of the sort and runs of many entries."""
@@ -43,7 +45,6 @@ class EmulatedGpu(CpuBackend):
         self.device, self.build_folder, self.memory = "an emulated GPU", build_folder, memory
         self.used = self.peak = 0
         self._status = Buffer.of(np.zeros(1, np.uint64))
-        (build_folder / "constants.hpp").write_text(modules.sources()["constants.hpp"])
 
     def free_bytes(self):
         return self.memory - self.used
@@ -113,11 +114,14 @@ class EmulatedGpu(CpuBackend):
         defines = [d for d in module.defines() if d != "-DCUZK_INLINE_PRODUCTS"]
         own = [path.read_text() for path in sorted(HERE.rglob("*.[ch][pu][ph]"))]
         inputs = repr((module.source, defines, modules.sources(), own))
-        library = self.build_folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.so"
-        if not library.exists():
-            flags = "-std=c++17 -O1 -shared -fPIC -fvisibility=hidden -fno-strict-aliasing -x c++"
-            includes = [f"-I{folder}" for folder in (HERE, modules.NATIVE, self.build_folder)]
-            source = modules.NATIVE / "gpu" / module.source
-            command = ["c++", *flags.split(), *defines, *includes, "-include", HERE / "cuda.hpp"]
-            subprocess.run([*command, source, "-o", library], check=True)
+        folder = self.build_folder / hashlib.sha256(inputs.encode()).hexdigest()
+        folder.mkdir(exist_ok=True)
+        library = folder / "module.so"
+        with FileLock(folder / "lock"):  # Other processes of the same test run share the folder.
+            if not library.exists():
+                (folder / "constants.hpp").write_text(modules.sources()["constants.hpp"])
+                includes = [f"-I{each}" for each in (HERE, modules.NATIVE, folder)]
+                command = ["c++", *FLAGS.split(), *defines, "-include", HERE / "cuda.hpp"]
+                source = modules.NATIVE / "gpu" / module.source
+                subprocess.run([*command, *includes, source, "-o", library], check=True)
         return ctypes.CDLL(library)
