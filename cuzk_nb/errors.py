@@ -1,9 +1,11 @@
 """The errors that we raise on purpose. Each message stands alone, without its traceback."""
 
+import linecache
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 
@@ -51,17 +53,27 @@ def shown_briefly(interrupt: KeyboardInterrupt) -> None:
     vars(interrupt)["_render_traceback_"] = lambda: _users_line_and_message(interrupt)
 
 
-def _users_line_and_message(error: BaseException) -> list[str]:
-    """The user's line is the innermost that is in neither this package nor an installed one."""
+def line_text(code: CodeType, number: int) -> str:
+    text = linecache.getline(code.co_filename, number).strip()
+    place = f"in {code.co_name}, line {number}"
+    return f"{place}: {text}" if text else place
+
+
+def users_line(error: BaseException) -> str | None:
+    """Returns the traceback's innermost line outside this package and the installed ones."""
     import sysconfig
 
     folders = (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
     others = tuple(f"{folder}/" for folder in folders)
-    frames = [
-        x for x in traceback.extract_tb(error.__traceback__) if not x.filename.startswith(others)
-    ]
-    place = [f"in {x.name}, line {x.lineno}: {x.line}" for x in frames[-1:]]
-    return [*place, f"{type(error).__name__}: {error}".removesuffix(": ")]
+    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if not frame.f_code.co_filename.startswith(others):
+            return line_text(frame.f_code, number)
+    return None
+
+
+def _users_line_and_message(error: BaseException) -> list[str]:
+    message = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return [line, message] if (line := users_line(error)) else [message]
 
 
 def without_locals(error: BaseException) -> BaseException:

@@ -118,7 +118,7 @@ class PythonCircuit(Circuit):
 
     def __getstate__(self) -> dict[str, Any]:
         """The program is native, so another process makes its own."""
-        return {name: value for name, value in vars(self).items() if name != "program"}
+        return {name: value for name, value in vars(self).copy().items() if name != "program"}
 
     def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each argument's value, of the right shape, in the order of the wires."""

@@ -1,7 +1,6 @@
 """Records constraints and witness instructions while a circuit's Python code runs."""
 
 import contextlib
-import linecache
 import sys
 import warnings
 from array import array
@@ -9,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -17,12 +16,12 @@ import numpy as np
 from cuzk_nb.circuits.sums import Sum
 from cuzk_nb.circuits.template import Call, Rows, Template, Uses
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
-from cuzk_nb.errors import CircuitError
+from cuzk_nb.errors import CircuitError, line_text
 from cuzk_nb.kernels.constants import MINUS_ONE_INDEX, PLUS_ONE_INDEX, Operation
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
 
-LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", contextlib.__file__)
+_LIBRARIES = (f"{Path(__file__).parents[1]}/", f"{Path(np.__file__).parent}/", contextlib.__file__)
 """A file whose path starts with one of these is never the user's own code."""
 
 MAX_NESTING = 200
@@ -57,12 +56,6 @@ class _RowsBuilder:
 
     def finished(self) -> Rows:
         return np.array(self._starts, np.uint32), np.array(self._terms, np.uint32).reshape(-1, 2)
-
-
-def line_text(code: CodeType, number: int) -> str:
-    text = linecache.getline(code.co_filename, number).strip()
-    place = f"in {code.co_name}, line {number}"
-    return f"{place}: {text}" if text else place
 
 
 class Tracer:
@@ -215,7 +208,7 @@ class Tracer:
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and frame is not self._boundary:
             code = frame.f_code
-            if not code.co_filename.startswith(LIBRARIES):
+            if not code.co_filename.startswith(_LIBRARIES):
                 return (line_text(code, frame.f_lineno),)
             frame = frame.f_back
         return ()

@@ -73,12 +73,7 @@ def parcel_of(value: ProvingKey | Part) -> Parcel:
     arrays, sent = list[memoryview](), value
     if isinstance(value, ProvingKey):  # The client keeps the circuit, to explain failures.
         sent = replace(value, circuit=None, unused=None, paths=())
-    # A Dask worker runs the traced program, and makes its own native copy of it.
-    reducers: dict[type, Callable[[Any], Any]] = {
-        PythonCircuit: lambda circuit: _reduced_without(
-            circuit, "_function", "_signature", "program"
-        ),
-    }
+    reducers: dict[type, Callable[[Any], Any]] = {PythonCircuit: _reduced_to_trace}
     header = _pickled(sent, reducers, buffer_callback=lambda array: arrays.append(array.raw()))
     described = _description(value) if isinstance(value, ProvingKey) else header
     state = hashlib.sha256(described + repr([array.nbytes for array in arrays]).encode())
@@ -112,9 +107,11 @@ def _description(key: ProvingKey) -> bytes:
     return repr((key.curve.name, key.qap.g, key.qap.h_is_monomial, lengths, *points)).encode()
 
 
-def _reduced_without(value: object, *left_out: str) -> tuple[Any, ...]:
-    state = {name: x for name, x in vars(value).copy().items() if name not in left_out}
-    return object.__new__, (type(value),), state
+def _reduced_to_trace(circuit: PythonCircuit) -> tuple[Any, ...]:
+    """Leaves the user's function out of a circuit's pickle. A Dask worker runs only its trace."""
+    state = circuit.__getstate__()
+    del state["_function"], state["_signature"]
+    return object.__new__, (PythonCircuit,), state
 
 
 def _pickled(value: object, reducers: Mapping[type, Callable[[Any], Any]], **options: Any) -> bytes:
