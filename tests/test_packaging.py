@@ -68,3 +68,8 @@ def test_native_windows_gets_one_clear_message(step, tmp_path):
     assert done.returncode != 0
     last_line = (done.stdout + done.stderr).splitlines()[-1]
     assert "does not run on native Windows. Use Linux, for example in WSL2." in last_line
+
+
+def test_the_readme_says_which_systems_work():
+    text = " ".join((ROOT / "README.md").read_text(encoding="utf-8").split())
+    assert "tested on Linux" in text and "Native Windows does not work" in text

@@ -1,7 +1,9 @@
 """A driver that refuses to pin memory, as WSL2's often does, costs speed and nothing else."""
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support import reference_point
@@ -11,6 +13,7 @@ from test_knobs import workload
 import cuzk_nb as cz
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels.backend import PIN_REFUSED
+from cuzk_nb.kernels.pages import pages
 
 
 @pytest.fixture
@@ -85,6 +88,25 @@ def test_each_refusal_is_noted_and_tried_once(gpu, work, refuse_pins, number, co
             pageable = {span.name for span in spans_of(run, "copy") if not span.pinned}
             assert run.verified and pageable == {copy} - {None}
             assert run.notes == ((PIN_REFUSED,) if refused else ())
+
+
+@pytest.mark.parametrize("is_refused", [False, True])
+def test_the_cuda_backend_turns_a_refusal_into_a_pageable_buffer(monkeypatch, is_refused):
+    """The emulator has a `pin` of its own, so this checks the real one, without a GPU."""
+    runtime = pytest.importorskip("cupy").cuda.runtime
+    from cuzk_nb.kernels.cuda.backend import CudaBackend
+
+    def register(*_):
+        if is_refused:
+            raise runtime.CUDARuntimeError(2)  # cudaErrorMemoryAllocation
+
+    monkeypatch.setattr(runtime, "hostRegister", register)
+    monkeypatch.setattr(runtime, "hostUnregister", lambda _: None)
+    array = pages((512,), "u8")
+    buffer = CudaBackend.pin(SimpleNamespace(active=nullcontext), array)
+    facts = (buffer.address, buffer.nbytes, buffer.is_pageable)
+    del buffer  # It is unpinned now, while CUDA's functions are still replaced.
+    assert facts == (array.ctypes.data, 4096, is_refused)
 
 
 def test_kernels_on_arrays_go_on_and_warn_once(gpu, refuse_pins):
