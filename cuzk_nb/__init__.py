@@ -4,26 +4,36 @@ The names in `__all__` are the public interface. The submodules are not. `__init
 names, and each is imported on first use, so that a command loads only what it runs.
 """
 
+import functools
 import sys
-
-import lazy_loader
 
 if sys.platform == "win32":
     raise ImportError("cuzk-nb does not run on native Windows. Use Linux, for example in WSL2.")
 
 __version__ = "0.1.0"
 
-_import_public_name, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+@functools.cache
+def _read_stub():
+    """Parsing the stub takes longer than the rest of this import, so it waits for the first use."""
+    import lazy_loader
+
+    import_public_name, _, public_names = lazy_loader.attach_stub(__name__, __file__)
+    return import_public_name, public_names
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:  # These are Python's usual words, which lazy_loader's are not.
+    import_public_name, public_names = _read_stub()
+    if name == "__all__":
+        return public_names
+    if name not in public_names:  # These are Python's usual words, which lazy_loader's are not.
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _import_public_name(name)
+    return import_public_name(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    _, public_names = _read_stub()
+    return sorted({*globals(), "__all__", *public_names})
 
 
 def load_ipython_extension(shell) -> None:

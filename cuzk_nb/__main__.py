@@ -11,6 +11,9 @@ from cuzk_nb.cli.exit_status import exit_status_of
 _IMPORT_BYTES = 96 << 20
 """The address space that importing NumPy takes."""
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+"""More objects than the imports for a proof make."""
+
 
 def main() -> int:
     return exit_status_of(_start)
@@ -23,13 +26,13 @@ def _start() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Without this much room BLAS would call exit(1) as it loads, which nothing can catch.
     mmap.mmap(-1, _IMPORT_BYTES, flags=mmap.MAP_PRIVATE).close()
-    # Imported objects live until exit, so the garbage collector is kept from ever scanning them.
-    gc.disable()
+    # Imported objects live until exit, so scanning them for garbage would be wasted work.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from cuzk_nb.cli.main import main as run_command
 
-    gc.freeze()
-    gc.enable()
-    return run_command()
+    status = run_command()
+    gc.freeze()  # Otherwise Python scans them all as it exits.
+    return status
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Choosing a backend, and what importing the package costs."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -81,7 +82,26 @@ def three_gpus(monkeypatch):
         "nvmlDeviceGetPciInfo": pci_info,
     }.items():
         monkeypatch.setattr(pynvml, name, function)
+    monkeypatch.setattr(nvml, "_is_installed", lambda: True)
     return forbidden
+
+
+def test_we_look_for_the_same_library_as_pynvml(monkeypatch):
+    """Under another name, every GPU would be missed and the tests that need one would skip."""
+    names = []
+
+    def load(name):
+        names.append(name)
+        raise OSError
+
+    monkeypatch.setattr(ctypes, "CDLL", load)
+    monkeypatch.setattr(pynvml, "CDLL", load)
+    monkeypatch.setattr(pynvml, "nvmlLib", None)
+    assert nvml.find_driver() is None
+    with pytest.raises(pynvml.NVMLError):
+        pynvml.nvmlInit()
+    ours, theirs = names
+    assert ours == theirs
 
 
 def test_a_gpu_that_nvml_may_not_open_hides_no_other(three_gpus, machine, monkeypatch):

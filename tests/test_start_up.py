@@ -58,3 +58,23 @@ def test_the_prove_command_loads_only_what_it_runs(tmp_path):
         "cuzk_nb.formats.sym",
     }
     assert not loaded & {"cachetools", "filelock", "humanfriendly", "msgspec", "psutil"}
+    assert not loaded & {"html", "cuzk_nb.groth16.setup"}
+
+
+def modules_after(code):
+    command = [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"]
+    return set(subprocess.check_output(command, text=True).split())
+
+
+def test_importing_the_package_loads_none_of_its_parts():
+    loaded = modules_after("import cuzk_nb")
+    assert {name for name in loaded if name.startswith(("cuzk_nb", "lazy_loader"))} == {"cuzk_nb"}
+
+
+def test_the_command_loads_the_pipeline_only_to_prove():
+    assert "cuzk_nb.pipeline" not in modules_after("import cuzk_nb.cli.main")
+
+
+def test_the_extension_loads_only_what_every_proof_needs():
+    parts = ("tuner", "timeline.load", "views.export", "circuits.circom", "circuits.tracer")
+    assert not modules_after("import cuzk_nb.magics.extension") & {f"cuzk_nb.{x}" for x in parts}

@@ -19,7 +19,6 @@ from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.storage import as_path, check_outputs, replacing
-from cuzk_nb.views.card import Card
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,6 +33,8 @@ def _run(arguments: Sequence[str] | None) -> int:
 
 
 def _prove(options: argparse.Namespace) -> None:
+    from cuzk_nb.views.card import Card  # It needs the pipeline, which `verify` does not.
+
     outputs = [(options.proof, FileKind.OTHER), (options.public, FileKind.PUBLIC_SIGNALS)]
     check_outputs(outputs, [options.key, options.witness, options.wasm, options.r1cs])
     key = cz.load_key(options.key, r1cs=options.r1cs)

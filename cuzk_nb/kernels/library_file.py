@@ -1,6 +1,5 @@
 """Finds the file of the compiled CPU library, in an installed package or for a checkout."""
 
-import shlex
 import sys
 from pathlib import Path
 
@@ -25,6 +24,8 @@ def _borrow_installed_library() -> Path:
     An installed copy of the package has one, beside the sources that it was built from. That
     library serves if those sources are the same as the checkout's.
     """
+    import shlex
+
     package = Path(__file__).resolve().parents[1]
     install = shlex.join([sys.executable, "-m", "pip", "install", "-e", str(package.parent)])
     for folder in sys.path:

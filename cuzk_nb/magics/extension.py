@@ -1,10 +1,12 @@
-"""`%%prove` and `%gpu_timeline`."""
+"""`%%prove` and `%gpu_timeline`.
+
+What a plain `%%prove` does not need is imported where it is used, to keep `%load_ext` quick.
+"""
 
 import argparse
 import shlex
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +33,8 @@ from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning, flag
 from cuzk_nb.prover import Prover
 from cuzk_nb.storage import check_outputs, check_writable
-from cuzk_nb.timeline.compare import as_timeline
-from cuzk_nb.timeline.load import load_timeline
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.tuner import TuneResult, tune_or_keep
 from cuzk_nb.views.card import Card
-from cuzk_nb.views.export import default_format, save_timeline
 
 
 @magics_class
@@ -121,13 +119,19 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 elif options.tune is None:
                     self._prove(prover, jobs * options.jobs, tuning, options)
                 else:
-                    keep = partial(self._show_tuning, options)
-                    keep(tune_or_keep(prover, jobs * options.jobs, tuning, options.tune, keep))
+                    self._tune(prover, jobs * options.jobs, tuning, options)
 
-    def _show_tuning(self, options: argparse.Namespace, result: TuneResult) -> None:
-        self._last_run = result.run
-        self._bind(options, result)
-        display(result)
+    def _tune(
+        self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
+    ) -> None:
+        from cuzk_nb.tuner import TuneResult, tune_or_keep
+
+        def keep(result: TuneResult) -> None:
+            self._last_run = result.run
+            self._bind(options, result)
+            display(result)
+
+        keep(tune_or_keep(prover, jobs, tuning, options.tune, keep))
 
     def _prove(
         self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
@@ -204,6 +208,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline --live           the GPUs now, until Stop is pressed
         """
         from cuzk_nb.magics.timeline_output import monitor, show
+        from cuzk_nb.views.export import default_format, save_timeline
 
         def keep(timeline: Timeline) -> None:
             self._bind(options, timeline)
@@ -234,6 +239,10 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         show(self.shell, timelines)
 
     def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
+        from cuzk_nb.timeline.compare import as_timeline
+        from cuzk_nb.timeline.load import load_timeline
+        from cuzk_nb.tuner import TuneResult
+
         value = self.shell.user_ns.get(name)
         value = value.run if isinstance(value, TuneResult) else value
         if isinstance(value, Run | Timeline):

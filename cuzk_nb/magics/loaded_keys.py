@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cachetools import LRUCache
 
@@ -10,12 +10,13 @@ from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.formats.key_files import load_key
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs
-from cuzk_nb.formats.wasm_file import WasmFile, load_wasm
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
 from cuzk_nb.machine import available_memory
-from cuzk_nb.pipeline.setup_cache import cached_setup
 from cuzk_nb.prover import Prover
 from cuzk_nb.storage import StrPath, as_path
+
+if TYPE_CHECKING:
+    from cuzk_nb.formats.wasm_file import WasmFile
 
 T = TypeVar("T")
 
@@ -38,7 +39,9 @@ class LoadedKeys:
     def r1cs(self, path: StrPath) -> Circuit:
         return _get_or_load(self._circuits, path, load_r1cs)
 
-    def wasm(self, path: StrPath) -> WasmFile:
+    def wasm(self, path: StrPath) -> "WasmFile":
+        from cuzk_nb.formats.wasm_file import load_wasm
+
         return _get_or_load(self._generators, path, load_wasm)
 
     def key(self, path: StrPath, circuit: Circuit | None) -> ProvingKey:
@@ -53,6 +56,8 @@ class LoadedKeys:
         return _get_or_make(self._keys, (key, circuit), lambda: with_circuit(key, circuit))
 
     def set_up(self, circuit: Circuit, backend: str) -> ProvingKey:
+        from cuzk_nb.pipeline.setup_cache import cached_setup
+
         def make() -> ProvingKey:
             self._make_room(_SETUP_BYTES_PER_ROW * circuit.shape.domain_size)
             return cached_setup(circuit, backend)

@@ -1,5 +1,6 @@
 """What the NVIDIA driver says of this machine, asked without CuPy."""
 
+import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,8 +19,19 @@ class Driver:
     """A sentence for each other GPU, such as one that a scheduler gave to another job."""
 
 
+def _is_installed() -> bool:
+    """Looks for the library that pynvml loads, in much less time than importing pynvml takes."""
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return False
+    return True
+
+
 def find_driver() -> Driver | None:
     """The driver, if there is one and it has a GPU."""
+    if not _is_installed():
+        return None
     import pynvml
 
     try:

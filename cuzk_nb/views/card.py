@@ -1,8 +1,5 @@
 """A run's verdict, public signals and time per stage, as text and as HTML."""
 
-from html import escape
-
-from cuzk_nb.groth16.setup import NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES
@@ -32,6 +29,8 @@ class Card:
         if run.notes:
             self._facts["note"] = "; ".join(run.notes)
         if key.is_single_party:
+            from cuzk_nb.groth16.setup import NOTICE  # Other keys never need the setup's code.
+
             self._facts["caution"] = NOTICE
         if count > 1:
             self._facts["speed"] = f"{count / run.seconds:,.2f} proofs/s; {timeline.utilisations}"
@@ -57,12 +56,16 @@ class Card:
         return "\n".join([self._headline, *(f"{name}: {text}" for name, text in facts.items())])
 
     def _repr_html_(self) -> str:
+        from html import escape  # Its table of entities would slow the command's start.
+
         mark, colour = ("✓", "#009e73") if self._run.verified else ("!", "#e69f00")
         signals = "<br>".join(self._signals())
         facts = {_TIME: self._bar()} if self._parts else {}
         facts |= {name: escape(text) for name, text in self._facts.items()} | {
             self._public_label: f'<span style="font-family:monospace">{signals}</span>',
-            self._stages_label: table([self._stage_row(*item) for item in self._stages.items()]),
+            self._stages_label: table(
+                [[escape(name), *self._stage_cells(name, ms)] for name, ms in self._stages.items()]
+            ),
         }
         rows = [[f'<span style="opacity:.7">{name}</span>', html] for name, html in facts.items()]
         return (
@@ -92,10 +95,9 @@ class Card:
             shown.append(f"and {len(public) - _SIGNALS_SHOWN:,} more")
         return shown or ["none"]
 
-    def _stage_row(self, name: str, ms: float) -> list[str]:
+    def _stage_cells(self, name: str, ms: float) -> list[str]:
         width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))
         return [
-            escape(name),
             f'<div style="text-align:right">{_milliseconds(ms)}</div>',
             f'<div style="width:{width}px;height:10px;background:{self._colours[name]}"></div>',
             f'<span style="opacity:.7">{STAGES.get(name, "")}</span>',
