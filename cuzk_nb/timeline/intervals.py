@@ -11,8 +11,10 @@ from cuzk_nb.timeline.spans import Span
 Floats = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Intervals:
+    """Interval i runs from `starts[i]` to `ends[i]`, in seconds."""
+
     starts: Floats
     ends: Floats
 

@@ -3,12 +3,11 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(NamedTuple):
     version: str
     cuda_major: int
     gpus: tuple[str, ...]

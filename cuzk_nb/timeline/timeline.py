@@ -28,6 +28,8 @@ class SourceFile(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Timeline(Record):
+    """The spans and samples of a run or a log, with their analysis and diagnosis."""
+
     source_file: SourceFile | None = None
     """The file that it was loaded from, which saving it must not destroy."""
 
