@@ -17,7 +17,7 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.script import Gate, Script
 from cuzk_nb.kernels.steps import Launch
-from cuzk_nb.pipeline import threads
+from cuzk_nb.pipeline import tenant, threads
 from cuzk_nb.pipeline.window import Window
 
 PATIENCE = 60
@@ -76,7 +76,13 @@ def until(condition):
         time.sleep(0.002)
 
 
+def share_no_windows(monkeypatch):
+    """Treats every key as a large one. test_side_by_side.py has the tests of shared windows."""
+    monkeypatch.setattr(tenant, "seats_for", lambda *_: 1)
+
+
 def before_proving(monkeypatch, hook):
+    share_no_windows(monkeypatch)
     run = Window.run
     monkeypatch.setattr(Window, "run", lambda self, then: hook(self._task) or run(self, then))
 
@@ -213,7 +219,7 @@ def test_cancelling_stops_native_synthesis_and_frees_a_lock():
 @pytest.mark.parametrize("preset", ["fast", "phase7", "phase10", "phase12"])
 def test_no_device_memory_outlives_a_failure(key, emulated_gpu, monkeypatch, failure, preset):
     gpu, calls, run = EmulatedGpu(emulated_gpu.build_folder), [], Script.run
-    gpu.filling_rows = key.domain_size  # Each partition then has a window of its own.
+    share_no_windows(monkeypatch)
 
     def failing(script):
         if any(name == "upload" or kind == "host" for name, kind, *_ in script._spans):

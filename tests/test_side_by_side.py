@@ -19,7 +19,7 @@ from cuzk_nb.pipeline.placement import COMPUTE_LOCK
 from cuzk_nb.pipeline.state import Phase
 from cuzk_nb.pipeline.window import Window
 
-ONE_WORKER = cz.Tuning(gpu_workers=1, concurrency=1)
+ONE_WORKER = cz.Tuning(gpu_workers=1, concurrency=1, queue_depth=16)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_each_proof_of_a_shared_window_is_of_its_own_statement(prover, windows):
 
 
 def test_a_window_has_one_priority_and_one_placement(prover, windows):
-    coarse = cz.Tuning(gpu_workers=1, lock="coarse")
+    coarse = cz.Tuning(gpu_workers=1, lock="coarse", queue_depth=16)
     terms = [(0, ONE_WORKER), (0, coarse), (-1, ONE_WORKER), (0, ONE_WORKER), (0, coarse)]
     with worker_held_up(prover, until_queued=len(terms)):
         futures = [prover.submit(Hooked(2 + i), p, tuning=t) for i, (p, t) in enumerate(terms)]

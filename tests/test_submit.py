@@ -12,7 +12,16 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 
 import pytest
 from simulator import replay
-from test_engine import PATIENCE, Hooked, before_proving, no_thread_is_left, spans_of, square, until
+from test_engine import (
+    PATIENCE,
+    Hooked,
+    before_proving,
+    no_thread_is_left,
+    share_no_windows,
+    spans_of,
+    square,
+    until,
+)
 
 import cuzk_nb as cz
 from cuzk_nb import example
@@ -256,7 +265,8 @@ def test_a_long_run_keeps_few_futures_and_its_last_spans(prover, monkeypatch):
     assert "job 61 (x60)" not in {window.job for window in windows}
 
 
-def test_a_run_can_be_replayed_from_its_trace(prover, tmp_path):
+def test_a_run_can_be_replayed_from_its_trace(prover, tmp_path, monkeypatch):
+    share_no_windows(monkeypatch)
     jobs = [cz.Job(Hooked(x), name=str(x), priority=x % 3 - 1) for x in range(9)]
     run = prover.run(jobs, ONE_AT_A_TIME)
     cz.save_timeline(run, tmp_path / "trace.json")

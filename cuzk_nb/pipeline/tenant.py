@@ -170,9 +170,9 @@ class Tenant:
             in_windows *= 2
         return Limits(
             concurrency=concurrency,
-            queue_depth=seats * tuning.queue_depth,
+            queue_depth=tuning.queue_depth,
             workers=tuning.gpu_workers,
-            buffers=concurrency + seats * (tuning.queue_depth + in_windows),
+            buffers=concurrency + tuning.queue_depth + seats * in_windows,
             key_bytes=budget,
             host_bytes=max(budget, automatic),
         )
