@@ -13,6 +13,7 @@ from cuzk_nb import example
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.pipeline import memory
 from cuzk_nb.timeline.spans import WORK
 
 CIRCUITS = """all_public_bn128 bits_bls12381 linear_only_bn128 log_assert_bn128 many_public_bn128
@@ -127,9 +128,11 @@ def test_threads_share_provers_and_the_device(backend_name):
     assert all(cz.verify(job[0].key, proof) for job, proof in zip(jobs, proofs, strict=True))
 
 
-def test_the_timeline_has_every_stage_in_order(prover, case):
-    prover.prove(case / "witness.wtns")
-    spans = prover.run(case / "witness.wtns").timeline.spans
+def test_the_timeline_has_every_stage_in_order(prover, case, monkeypatch):
+    monkeypatch.setattr(memory, "_OVERLAPPING_FILLS", 0)  # as for a key that fills the device
+    with cz.Prover(prover.key, prover.backend) as alone:
+        alone.prove(case / "witness.wtns")
+        spans = alone.run(case / "witness.wtns").timeline.spans
     on_device = ["upload", "evaluate", "ntt", "msm_h", "msm_a", "msm_b", "msm_l", "download"]
     work = [span for span in spans if span.kind in WORK]
     assert [span.name for span in work] == ["synthesize", *on_device, "blind", "verify"]

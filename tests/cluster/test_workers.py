@@ -110,6 +110,7 @@ def test_a_worker_that_cannot_take_part_is_named(client, chain, change, message)
 
     def undo(dask_worker):
         package = sys.modules["cuzk_nb"] = dask_worker.saved[0]
+        from cuzk_nb.cluster import service, shipping  # As globals they could not be unpickled.
 
         _, package.__version__, service._PAUSES_AT, service.pages = dask_worker.saved
         shipping.build.cache_clear()
