@@ -13,7 +13,7 @@ from pathlib import Path
 import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.pipeline.tuning import KNOBS
+from cuzk_nb.scheduling.tuning import KNOBS
 
 OTHER_VALUES = {
     "concurrency": (1, 3),

@@ -28,8 +28,8 @@ from .kernels.arrays import batch_add, msm, ntt
 from .kernels.choice import best_backend
 from .pipeline.jobs import Job
 from .pipeline.setup_cache import setup
-from .pipeline.tuning import Tuning
 from .prover import Prover
+from .scheduling.tuning import Tuning
 from .timeline.compare import compare
 from .timeline.load import load_timeline
 from .tuner import tune

@@ -20,7 +20,7 @@ from cuzk_nb.kernels.choice import choose_backends
 from cuzk_nb.pipeline.jobs import Job, Jobs, Partition, split
 from cuzk_nb.pipeline.run import TICK_SECONDS, Collector, Run
 from cuzk_nb.pipeline.tenant import Tenant
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted
 

@@ -12,8 +12,8 @@ from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.jobs import as_list_of_work, split
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tuning import KNOBS, Tuning
 from cuzk_nb.prover import Prover, run_jobs
+from cuzk_nb.scheduling.tuning import KNOBS, Tuning
 
 _LEAST_REPEATS, _MOST_REPEATS = 3, 8
 _STANDARD_ERRORS = 3

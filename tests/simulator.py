@@ -4,8 +4,8 @@ import heapq
 import itertools
 from dataclasses import dataclass, field
 
-from cuzk_nb.pipeline.policy import decide
-from cuzk_nb.pipeline.state import Limits, Line, Needs, Phase, Place, State, Step, Ticket
+from cuzk_nb.scheduling.policy import decide
+from cuzk_nb.scheduling.state import Limits, Line, Needs, Phase, Place, State, Step, Ticket
 
 PLENTY = 1 << 60
 

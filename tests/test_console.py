@@ -8,7 +8,7 @@ from test_engine import Hooked, our_threads, square, until
 
 import cuzk_nb as cz
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tuning import KNOBS
+from cuzk_nb.scheduling.tuning import KNOBS
 from cuzk_nb.views.console import Console
 
 

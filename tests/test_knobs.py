@@ -12,8 +12,8 @@ import cuzk_nb as cz
 from cuzk_nb.kernels.backend import Table
 from cuzk_nb.pipeline.jobs import split
 from cuzk_nb.pipeline.memory import choose_layout
-from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, PRESETS
 from cuzk_nb.prover import run_jobs
+from cuzk_nb.scheduling.tuning import HOST_STAGES, KNOBS, PRESETS
 from cuzk_nb.tuner import Trial, judge
 
 

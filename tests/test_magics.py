@@ -18,7 +18,7 @@ from cuzk_nb import example
 from cuzk_nb.curves import BN254
 from cuzk_nb.magics import loaded_keys
 from cuzk_nb.pipeline import setup_cache as setup
-from cuzk_nb.pipeline.tuning import KNOBS, flag
+from cuzk_nb.scheduling.tuning import KNOBS, flag
 
 CASE = FIXTURES[BN254]
 CUBE = """@cz.circuit(curve="bls12-381")

@@ -7,8 +7,8 @@ import random
 import pytest
 from simulator import Card, Key, Simulation, is_proving_at, limits, work
 
-from cuzk_nb.pipeline.policy import MOST_TOGETHER, MOST_UNFINISHED, decide
-from cuzk_nb.pipeline.state import Phase
+from cuzk_nb.scheduling.policy import MOST_TOGETHER, MOST_UNFINISHED, decide
+from cuzk_nb.scheduling.state import Phase
 
 SEEDS = range(150)
 

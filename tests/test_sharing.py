@@ -13,7 +13,7 @@ from cuzk_nb.groth16 import host_stages
 from cuzk_nb.pipeline import device, tenant
 from cuzk_nb.pipeline.memory import choose_layout
 from cuzk_nb.pipeline.scheduler import the_scheduler
-from cuzk_nb.pipeline.state import Phase
+from cuzk_nb.scheduling.state import Phase
 
 ONE_WORKER = cz.Tuning(gpu_workers=1)
 

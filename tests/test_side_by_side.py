@@ -15,9 +15,9 @@ from cuzk_nb.errors import BackendError
 from cuzk_nb.kernels.script import Script
 from cuzk_nb.kernels.steps import Buffer, Launch
 from cuzk_nb.pipeline.memory import choose_layout, seats_for
-from cuzk_nb.pipeline.placement import COMPUTE_LOCK
-from cuzk_nb.pipeline.state import Phase
 from cuzk_nb.pipeline.window import Window
+from cuzk_nb.scheduling.placement import COMPUTE_LOCK
+from cuzk_nb.scheduling.state import Phase
 
 ONE_WORKER = cz.Tuning(gpu_workers=1, concurrency=1, queue_depth=16)
 

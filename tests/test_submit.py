@@ -29,8 +29,8 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.script import Gate
 from cuzk_nb.pipeline import run as run_module
 from cuzk_nb.pipeline.scheduler import Scheduler
-from cuzk_nb.pipeline.state import Phase
 from cuzk_nb.pipeline.task import Task
+from cuzk_nb.scheduling.state import Phase
 from cuzk_nb.timeline import recorder
 
 __all__ = ["no_thread_is_left"]

@@ -17,9 +17,9 @@ from cuzk_nb.groth16 import verify as verify_module
 from cuzk_nb.groth16.verify import which_are_valid
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.pipeline import task as task_module
-from cuzk_nb.pipeline.policy import MOST_TOGETHER
 from cuzk_nb.pipeline.scheduler import the_scheduler
-from cuzk_nb.pipeline.state import Phase
+from cuzk_nb.scheduling.policy import MOST_TOGETHER
+from cuzk_nb.scheduling.state import Phase
 
 __all__ = ["no_thread_is_left"]
 

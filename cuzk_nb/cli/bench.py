@@ -18,7 +18,7 @@ from cuzk_nb.errors import InputError, ProofError, naming
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.machine import available_memory, peak_memory, usable_cpus
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
 _SYNTAX = (

@@ -21,8 +21,8 @@ from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import verify
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.pipeline.jobs import Job
-from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.prover import Prover
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.witness.values import Witness
 
 _STREAM_SECONDS = 1.0

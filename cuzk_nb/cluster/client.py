@@ -28,7 +28,7 @@ from cuzk_nb.kernels.choice import check_backend_name
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.tenant import automatic_on
 from cuzk_nb.pipeline.threads import Threads
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.words import hardware_text
 
 NO_WORKER_SECONDS = 120.0

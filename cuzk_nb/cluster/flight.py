@@ -24,7 +24,7 @@ from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.pipeline.jobs import Partition
-from cuzk_nb.pipeline.tuning import plain_values
+from cuzk_nb.scheduling.tuning import plain_values
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import counted
 

@@ -30,8 +30,8 @@ from cuzk_nb.magics.status import empty_output, has_widgets, status_line
 from cuzk_nb.magics.usage_errors import as_usage_error
 from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tuning import Tuning, flag
 from cuzk_nb.prover import Prover
+from cuzk_nb.scheduling.tuning import Tuning, flag
 from cuzk_nb.storage import check_outputs, check_writable
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card

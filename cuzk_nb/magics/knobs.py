@@ -8,7 +8,7 @@ from IPython.core.magic import Magics
 from IPython.core.magic_arguments import argument
 from traitlets import Any as AnyTrait
 
-from cuzk_nb.pipeline.tuning import KNOBS, Tuning, flag
+from cuzk_nb.scheduling.tuning import KNOBS, Tuning, flag
 
 _TRAITS = {name: AnyTrait(None, help=knob.help).tag(config=True) for name, knob in KNOBS.items()}
 KnobDefaults: Any = type("KnobDefaults", (Magics,), _TRAITS | {"__module__": __name__})

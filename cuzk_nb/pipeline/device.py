@@ -15,9 +15,9 @@ from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.script import Gate
 from cuzk_nb.pipeline.memory import Demand, choose_layout, with_tables
-from cuzk_nb.pipeline.placement import COMPUTE_LOCK, MEMORY_LOCK
-from cuzk_nb.pipeline.state import Needs, Place
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.placement import COMPUTE_LOCK, MEMORY_LOCK
+from cuzk_nb.scheduling.state import Needs, Place
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.spans import Span
 
 _LEFT_FREE = 0.03

@@ -8,8 +8,8 @@ from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.backend import Backend, MsmLimits
-from cuzk_nb.pipeline.policy import MOST_TOGETHER
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.policy import MOST_TOGETHER
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.words import size_text
 
 _STREAMED_SLICES = 4

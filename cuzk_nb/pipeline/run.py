@@ -11,7 +11,7 @@ from queue import Empty, Queue
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.pipeline.jobs import JobResult, Jobs, Partition
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted
 

@@ -29,11 +29,11 @@ from cuzk_nb.kernels.library import Cancellation, Stopped
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.buffers import SpareBuffers
 from cuzk_nb.pipeline.device import Device, Residence
-from cuzk_nb.pipeline.policy import buffer_bytes, decide
-from cuzk_nb.pipeline.state import Line, Phase, State, Step
 from cuzk_nb.pipeline.task import Task
 from cuzk_nb.pipeline.threads import Threads
 from cuzk_nb.pipeline.window import Window
+from cuzk_nb.scheduling.policy import buffer_bytes, decide
+from cuzk_nb.scheduling.state import Line, Phase, State, Step
 from cuzk_nb.timeline.spans import Span
 
 _ON_A_THREAD = (

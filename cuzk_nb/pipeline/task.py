@@ -21,9 +21,9 @@ from cuzk_nb.kernels.steps import Words
 from cuzk_nb.pipeline.buffers import HostBuffer, SpareBuffers
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand
-from cuzk_nb.pipeline.placement import Placement
-from cuzk_nb.pipeline.state import Limits, Line, Needs, Ticket
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.placement import Placement
+from cuzk_nb.scheduling.state import Limits, Line, Needs, Ticket
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span, timing
 from cuzk_nb.witness.values import Witness

@@ -15,11 +15,11 @@ from cuzk_nb.machine import available_memory, usable_cpus
 from cuzk_nb.pipeline.device import Residence
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand, seats_for
-from cuzk_nb.pipeline.placement import Placement
 from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
-from cuzk_nb.pipeline.state import Limits, Needs
 from cuzk_nb.pipeline.task import Order, Task
-from cuzk_nb.pipeline.tuning import Tuning, on_cpu, plain_values
+from cuzk_nb.scheduling.placement import Placement
+from cuzk_nb.scheduling.state import Limits, Needs
+from cuzk_nb.scheduling.tuning import Tuning, on_cpu, plain_values
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import size_text
 

@@ -1,7 +1,7 @@
 """A run's verdict, public signals and time per stage, as text and as HTML."""
 
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES
 from cuzk_nb.views.markup import NO_MATHS, table
 

@@ -11,8 +11,8 @@ import ipywidgets as w
 from cuzk_nb.errors import CuzkError
 from cuzk_nb.pipeline.jobs import split
 from cuzk_nb.pipeline.run import Run
-from cuzk_nb.pipeline.tuning import Tuning
 from cuzk_nb.prover import Prover, automatic_counts, run_jobs
+from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import percent
 from cuzk_nb.views.card import Card

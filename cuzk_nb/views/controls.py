@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 
 from cuzk_nb.machine import usable_cpus
-from cuzk_nb.pipeline.tuning import HOST_STAGES, KNOBS, Tuning
+from cuzk_nb.scheduling.tuning import HOST_STAGES, KNOBS, Tuning
 
 _IN_VIEW = ("concurrency", "gpu_workers", "preset", "prestage", "lock")
 _NO_EFFECT = "no effect on the CPU backend, which has no transfers and no memory of its own"

@@ -7,7 +7,7 @@ ticket without end.
 
 from collections.abc import Hashable
 
-from cuzk_nb.pipeline.state import Line, Needs, Phase, Place, State, Step, Ticket, by_rank
+from cuzk_nb.scheduling.state import Line, Needs, Phase, Place, State, Step, Ticket, by_rank
 
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""

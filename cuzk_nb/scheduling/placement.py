@@ -8,7 +8,7 @@ the host, and in whether the worker blinds. `window.py` carries out any placemen
 import functools
 from dataclasses import dataclass
 
-from cuzk_nb.pipeline.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning
 
 COMPUTE_LOCK, MEMORY_LOCK = "compute lock", "memory lock"
 
