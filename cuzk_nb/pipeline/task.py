@@ -22,14 +22,12 @@ from cuzk_nb.pipeline.buffers import HostBuffer, SpareBuffers
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand
 from cuzk_nb.scheduling.placement import Placement
+from cuzk_nb.scheduling.policy import RECORDED_WAITS
 from cuzk_nb.scheduling.state import Limits, Line, Needs, Ticket
 from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.spans import Span, timing
 from cuzk_nb.witness.values import Witness
-
-_RECORDED_WAITS = ("host memory", "finalizer backlog", "full queue")
-"""The waits that get a span of their own. The others are only named in `Span.waited_for`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +179,7 @@ class Task(Ticket):
         if reason == self.waits_for:
             return
         now = time.perf_counter()
-        if self.waits_for in _RECORDED_WAITS:
+        if self.waits_for in RECORDED_WAITS:
             self.record([Span(self.waits_for, "wait", self._waiting_since, now)])
         self.waits_for, self._waiting_since = reason, now
         if reason is not None:

@@ -17,6 +17,7 @@ from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand, seats_for
 from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
 from cuzk_nb.pipeline.task import Order, Task
+from cuzk_nb.scheduling.limits import limits_for
 from cuzk_nb.scheduling.placement import Placement
 from cuzk_nb.scheduling.state import Limits, Needs
 from cuzk_nb.scheduling.tuning import Tuning, on_cpu, plain_values
@@ -164,15 +165,11 @@ class Tenant:
             limit = "host_memory is" if tuning.host_memory else "the host has"
             needed = size_text(nbytes)
             raise BackendError(f"one partition needs {needed}, but {limit} {size_text(budget)}")
-        concurrency = tuning.concurrency or self.automatic()["concurrency"]
-        in_windows = len(self._backends) * tuning.gpu_workers
-        if "g2" in tuning.host_stages:  # A worker moves on while the G2 MSM reads its last witness.
-            in_windows *= 2
-        return Limits(
-            concurrency=concurrency,
-            queue_depth=tuning.queue_depth,
-            workers=tuning.gpu_workers,
-            buffers=concurrency + tuning.queue_depth + seats * in_windows,
+        return limits_for(
+            tuning,
+            concurrency=tuning.concurrency or self.automatic()["concurrency"],
+            devices=len(self._backends),
+            seats=seats,
             key_bytes=budget,
             host_bytes=max(budget, automatic),
         )

@@ -12,6 +12,9 @@ from cuzk_nb.scheduling.state import Line, Needs, Phase, Place, State, Step, Tic
 Waits = dict[Ticket, str]
 """What each ticket at the front of a queue is waiting for."""
 
+RECORDED_WAITS = ("host memory", "finalizer backlog", "full queue")
+"""The waits that get a span of their own. The others are only named in `Span.waited_for`."""
+
 MOST_UNFINISHED = 64
 """A key admits nothing while this many of its proofs have a finalizer, or are waiting for one."""
 
