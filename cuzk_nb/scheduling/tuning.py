@@ -35,13 +35,13 @@ PRESETS: dict[str, dict[str, Any]] = {
     "phase12": _FAST | _PHASE_9 | {"finalizer": "background"},
 }
 
-_MOST = 1024
+MOST_COUNT = 1024
 
 
 def _count(value: Any) -> int:
     text = str(value)
-    if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= _MOST):
-        raise InputError(f"expected a whole number from 1 to {_MOST}, got {value!r}")
+    if not (text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= MOST_COUNT):
+        raise InputError(f"expected a whole number from 1 to {MOST_COUNT}, got {value!r}")
     return int(text)
 
 

@@ -4,7 +4,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+if TYPE_CHECKING:
+    from cuzk_nb.timeline.prediction import Prediction
 
 Kind = Literal[
     "synthesis",  # making a partition's inputs
@@ -78,6 +81,8 @@ class Record:
     """The knobs that the run had, with the automatic ones worked out. Empty if they are unknown."""
     priorities: Mapping[str, int] = field(default_factory=dict)
     """The priority of each job whose priority was not 0."""
+    prediction: "Prediction | None" = None
+    """What was changed and assumed, if the spans were predicted. It is None if they happened."""
 
     @property
     def on_cpu(self) -> bool:

@@ -1,0 +1,1 @@
+"""Predicts a timeline by replaying a recorded one through the policy, with other settings."""
