@@ -227,7 +227,7 @@ def test_chrome_gets_waits_tuning_and_priorities_unless_they_are_empty(tmp_path)
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "expected trace version 1 or 2, got 3: it may need a newer cuzk-nb"),
+        ({"version": 4}, "expected trace version 1 or 2 or 3, got 4: it may need a newer cuzk-nb"),
         ({"version": 2}, "damaged"),  # Its spans do not say what they waited for.
         ({"format": "other"}, "other JSON"),
         ({"spans": [["a", "kernel", 0, 1]]}, "damaged"),

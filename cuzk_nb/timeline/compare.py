@@ -52,7 +52,11 @@ def compare_named(runs: Mapping[str, Any]) -> Comparison:
     rows |= {key: [s[key] for s in summaries] for key in ("held", "busy", "nvml", "bottleneck")}
     for stage in dict.fromkeys(name for s in summaries for name in s["stages_ms"]):
         rows[f"{stage}_ms"] = [s["stages_ms"].get(stage) for s in summaries]
-    return Comparison(list(runs), rows, _contention(dict(zip(runs, timelines, strict=True))))
+    names = [
+        name if timeline.prediction is None or "predicted" in name else f"{name} (predicted)"
+        for name, timeline in zip(runs, timelines, strict=True)
+    ]
+    return Comparison(names, rows, _contention(dict(zip(names, timelines, strict=True))))
 
 
 def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:

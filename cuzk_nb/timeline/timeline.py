@@ -1,8 +1,8 @@
 """`Timeline`: a record of what happened, and what can be said of it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,9 +12,10 @@ from cuzk_nb.timeline.breakdown import breakdown
 from cuzk_nb.timeline.spans import WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
-if TYPE_CHECKING:  # A single proof needs neither, so they are imported on first use.
+if TYPE_CHECKING:  # A single proof needs none of these, so they are imported on first use.
     from cuzk_nb.timeline.analysis import Analysis
     from cuzk_nb.timeline.diagnosis import Diagnosis
+    from cuzk_nb.timeline.what_if.predictor import Predictor
 
 
 class SourceFile(NamedTuple):
@@ -78,6 +79,31 @@ class Timeline(Record):
             for index, name in enumerate(self.workers)
         }
 
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        from cuzk_nb.timeline.what_if.predictor import Predictor
+
+        return Predictor(self.analysis)
+
+    def what_if(self, *, faster: Mapping[str, float] | None = None, **knobs: Any) -> "Timeline":
+        """Predicts the timeline of the same work with other knobs, or with stages made faster.
+
+        `knobs` are those of `Tuning` that decide when work runs, such as `concurrency=8`, and
+        `faster={"synthesize": 2}` halves a stage. The result's `prediction` says what was assumed.
+        """
+        spans, tuning, prediction = self._predictor.predict(knobs, faster)
+        source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
+        unknown: dict[str, Any] = {"samples": (), "restarts": (), "timings": {}, "counts": {}}
+        return replace(
+            self,
+            spans=spans,
+            tuning=tuning,
+            prediction=prediction,
+            source_file=source_file,
+            workers=(),
+            **unknown,
+        )
+
     def summary(self) -> dict[str, Any]:
         """The figures that `docs/timeline.md` defines, with None where the source cannot tell."""
         analysis = self.analysis
@@ -87,6 +113,7 @@ class Timeline(Record):
             "version": 1,
             "devices": list(self.devices),
             "estimated": self.estimated,
+            "predicted": self.prediction is not None,
             "partitions": len(analysis.rows("window")) or len(self.timings.get("gpu_total", ())),
             "wall_s": wall,
             "breakdown_s": dict(self.breakdown) if wall else None,
@@ -127,6 +154,8 @@ class Timeline(Record):
         frame["seconds"] = frame["end"] - frame["start"]
         frame["bytes_per_s"] = frame["nbytes"].astype(float) / frame["seconds"]
         frame.attrs = {"tuning": dict(self.tuning), "priorities": dict(self.priorities)}
+        if self.prediction is not None:
+            frame["predicted"], frame.attrs["prediction"] = True, str(self.prediction)
         return frame
 
     @property
@@ -135,6 +164,9 @@ class Timeline(Record):
 
     @property
     def title(self) -> str:
+        if self.prediction is not None:
+            source = self.origin or "a run"
+            return f"Predicted for {self.prediction.question}, from {source} on {self.hardware}"
         if self.estimated:
             return f"From the log {self.origin}; the kernels' times are estimated"
         recorded = f"Recorded ({self.origin}) on" if self.origin else "On"
@@ -157,6 +189,8 @@ class Timeline(Record):
         if not self.spans and not self.timings:
             return self._sample_report()
         summary, lines = self.summary(), []
+        if self.prediction is not None:
+            lines.append(str(self.prediction))
         partitions = counted(summary["partitions"], "partition")
         if summary["span_s"] is None:
             lines.append(f"{partitions}, with no clock for the device")
@@ -198,7 +232,8 @@ class Timeline(Record):
         return id(span) if self.estimated or not span.job else (span.job, span.partition)
 
     def __repr__(self) -> str:
-        return f"<Timeline of {counted(len(self.spans), 'span')}: {self.utilisations}>"
+        what = "Timeline" if self.prediction is None else "Predicted timeline"
+        return f"<{what} of {counted(len(self.spans), 'span')}: {self.utilisations}>"
 
 
 class _OneWorker(Timeline):

@@ -3,14 +3,19 @@
 import json
 import re
 from collections import defaultdict
+from dataclasses import asdict
 from typing import Any
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.intervals import Intervals
+from cuzk_nb.timeline.prediction import Prediction
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 
 FORMAT, VERSION = "cuzk-nb trace", 2
+
+PREDICTED_VERSION = 3
+"""Only a prediction has this version, so that no older reader can show one as a measurement."""
 
 MAX_DEVICES = 1024
 
@@ -36,6 +41,8 @@ def trace_text(timeline: Timeline) -> str:
         "spans": list(map(rounded, timeline.spans)),
         "samples": list(map(rounded, timeline.samples)),
     }
+    if timeline.prediction is not None:
+        document |= {"version": PREDICTED_VERSION, "prediction": asdict(timeline.prediction)}
     return json.dumps(document, separators=(",", ":")) + "\n"
 
 
@@ -54,6 +61,8 @@ def read_trace(document: Any, name: str) -> Timeline:
     parts = trace_schema.validated(document, schema)
     spans = [Span(*row) for row in parts.pop("spans")]
     samples = [Sample(*row) for row in parts.pop("samples")]
+    if "prediction" in parts:
+        parts["prediction"] = Prediction(**parts["prediction"])
     restarts = sorted(parts.pop("restarts"))
     timeline = Timeline(spans, samples, restarts=restarts, origin=name, **parts)
     if timeline.workers and len(timeline.workers) != len(timeline.devices):
@@ -97,7 +106,10 @@ def chrome_text(timeline: Timeline) -> str:
     def named(what: str, name: str, **ids: int) -> dict[str, Any]:
         return {"ph": "M", "name": f"{what}_name", **ids, "args": {"name": name}}
 
-    events = [named("process", name, pid=i) for i, name in enumerate(["host", *timeline.devices])]
+    names = ["host", *timeline.devices]
+    if timeline.prediction is not None:
+        names = [f"{name} (predicted)" for name in names]
+    events = [named("process", name, pid=i) for i, name in enumerate(names)]
     threads: dict[tuple[int, str, int], int] = {}
     for (pid, track), spans in tracks.items():
         spans.sort(key=lambda span: span.start)
@@ -116,6 +128,7 @@ def chrome_text(timeline: Timeline) -> str:
         events.append(counter | {"args": {"value": value}})
     about_the_run = {
         "source": timeline.title,
+        "prediction": timeline.prediction and str(timeline.prediction),
         "tuning": dict(timeline.tuning),
         "priorities": dict(timeline.priorities),
     }
@@ -133,6 +146,8 @@ def log_text(timeline: Timeline) -> str:
     A window's kernels become one `gpu_total_ms`. `file_kinds.py` tells these lines from a daemon's
     own by their exact form.
     """
+    if timeline.prediction is not None:
+        raise InputError("a log cannot say that it is a prediction; save it as a trace or as html")
     kernels: dict[object, list[Span]] = defaultdict(list)
     for span in timeline.spans:
         if span.kind == "kernel":

@@ -43,7 +43,25 @@ class Trace(msgspec.Struct, Generic[SpanRow]):
     priorities: dict[str, int] = {}
 
 
-BY_VERSION: dict[str, type[Trace[Any]]] = {"1": Trace[SpanRow1], "2": Trace[SpanRow2]}
+class PredictionPart(msgspec.Struct):
+    changes: dict[str, str | int]
+    faster: dict[str, Number]
+    measured_s: Number
+    replayed_s: Number
+    assumptions: list[str]
+
+
+class PredictedTrace(Trace[SpanRow2], kw_only=True):
+    """Version 3 is version 2 with the mark of a prediction."""
+
+    prediction: PredictionPart
+
+
+BY_VERSION: dict[str, type[Trace[Any]]] = {
+    "1": Trace[SpanRow1],
+    "2": Trace[SpanRow2],
+    "3": PredictedTrace,
+}
 
 
 def validated(document: dict[str, Any], schema: type[Trace[Any]]) -> dict[str, Any]:
@@ -67,6 +85,8 @@ def _cleaned(value: Any) -> Any:
         return value if abs(value) > 1e-12 else 0.0
     if isinstance(value, str):  # A file's name can bring lone surrogates, which do not print.
         return value.encode(errors="replace").decode()
+    if isinstance(value, PredictionPart):
+        value = msgspec.structs.asdict(value)
     if isinstance(value, dict):
         return {_cleaned(name): _cleaned(item) for name, item in value.items()}
     return type(value)(map(_cleaned, value))  # a list or a tuple
