@@ -11,6 +11,7 @@ from cuzk_nb.timeline import signatures
 from cuzk_nb.timeline.analysis import CAUSES, Analysis
 from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.signatures import Finding
+from cuzk_nb.timeline.what_if.advice import with_predictions
 from cuzk_nb.timeline.words import duration, percent, size_text
 
 _GPU_BOUND = 0.85
@@ -94,7 +95,7 @@ def diagnose(analysis: Analysis) -> Diagnosis:
     for finding in findings:
         named.setdefault(finding.name, finding)
     leading_first = sorted(named.values(), key=lambda finding: finding.bottleneck != bottleneck)
-    return Diagnosis(bottleneck, leading_first)
+    return Diagnosis(bottleneck, with_predictions(analysis, leading_first))
 
 
 def diagnose_cluster(analysis: Analysis, workers: Mapping[str, Diagnosis]) -> Diagnosis:
