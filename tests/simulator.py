@@ -1,11 +1,10 @@
-"""Runs the scheduler's own policy on a made-up clock, with made-up keys, devices and durations."""
+"""Made-up keys, devices and durations for the scheduler's simulation."""
 
-import heapq
-import itertools
 from dataclasses import dataclass, field
+from functools import partial
 
-from cuzk_nb.scheduling.policy import decide
-from cuzk_nb.scheduling.state import Limits, Line, Needs, Phase, Place, State, Step, Ticket
+from cuzk_nb.scheduling.simulation import Simulation
+from cuzk_nb.scheduling.state import Limits, Line, Needs, Phase, Place, Ticket
 
 PLENTY = 1 << 60
 
@@ -52,24 +51,20 @@ def work(key, priority=0, *, within=None, settings="fast", nbytes=1, wants=(2, 0
     return Work(key, priority, within or limits(), needs, nbytes, **durations)
 
 
-class Simulation:
+class MadeUp(Simulation):
     def __init__(self, check=lambda state, step: None, on_done=lambda ticket: None):
         """`check` sees each step before it starts."""
-        self.state, self.now, self.loads = State(finalizers=2), 0.0, []
-        self._check, self._on_done = check, on_done
-        self._events, self._order = [], itertools.count()
-
-    def at(self, time, action, *arguments):
-        heapq.heappush(self._events, (time, next(self._order), action, arguments))
+        super().__init__(finalizers=2)
+        self.loads, self._check, self._on_done = [], check, on_done
 
     def submit(self, tickets, time=None):
-        def arrive():
-            for ticket in tickets:
-                ticket.times[Phase.WAITING] = self.now
-                self.state.add(ticket)
-
-        self.at(self.now if time is None else time, arrive)
+        self.at(self.now if time is None else time, partial(self.arrive, tickets))
         return list(tickets)  # What the caller adds to it must not arrive with them.
+
+    def arrive(self, tickets):
+        super().arrive(tickets)
+        for ticket in tickets:
+            ticket.times[Phase.WAITING] = self.now
 
     def cancel(self, ticket):
         if ticket.times and ticket.phase < Phase.PROVED:
@@ -78,43 +73,37 @@ class Simulation:
             if not in_window and ticket.phase is not Phase.SYNTHESIZING:
                 self._move(ticket, Phase.DONE)
 
-    def run(self, until=1e6):
-        while self._events and self._events[0][0] <= until:
-            self.now, _, action, arguments = heapq.heappop(self._events)
-            action(*arguments)
-            while isinstance(step := decide(self.state), Step):
-                self._check(self.state, step)
-                self.state.start(step)
-                self._begin(step)
-        return self
-
-    def _begin(self, step):
-        ticket, phase, place, _, companions = step
-        if phase is None:
+    def perform(self, step):
+        self._check(self.state, step)
+        self.state.start(step)
+        if step.phase is None:
             self._load(step)
-            return
-        ticket.times[phase] = self.now
+        else:
+            self.start(self._work(step))
+
+    def _work(self, step):
+        ticket, phase, place, _, companions = step
+        tickets = (ticket, *companions)
+        for each in tickets:
+            each.times[phase] = self.now
         if phase is Phase.SYNTHESIZING:
-            self.at(self.now + ticket.synthesis, self._move, ticket, Phase.HELD_BACK)
+            yield self.sleep(ticket.synthesis)
+            self._move(ticket, Phase.HELD_BACK)
         elif phase is Phase.PROVING:
             card = place.device
-            end = card.kernels_until = max(self.now, card.kernels_until) + ticket.kernels
-            g2 = ticket.g2 if place.seats == 1 else 0
-            if g2:
-                self.at(end, self.state.move, ticket, Phase.TRAILING)
-            for each in (ticket, *companions):
-                each.times[phase] = self.now
-            self.at(end + g2, self._move_all, (ticket, *companions), Phase.PROVED)
+            card.kernels_until = max(self.now, card.kernels_until) + ticket.kernels
+            yield partial(self.at, card.kernels_until)
+            if ticket.g2 and place.seats == 1:
+                self.state.move(ticket, Phase.TRAILING)
+                yield self.sleep(ticket.g2)
+            for each in tickets:
+                self._move(each, Phase.PROVED)
         elif phase is Phase.FINISHING:
-            for each in (ticket, *companions):
-                each.times[phase] = self.now
-            self.at(self.now + ticket.finishing, self._move_all, (ticket, *companions), Phase.DONE)
+            yield self.sleep(ticket.finishing)
+            for each in tickets:
+                self._move(each, Phase.DONE)
         elif phase is Phase.DONE:
             self._on_done(ticket)
-
-    def _move_all(self, tickets, phase):
-        for ticket in tickets:
-            self._move(ticket, phase)
 
     def _move(self, ticket, phase):
         phase = Phase.DONE if ticket.is_cancelled else phase
@@ -156,21 +145,3 @@ class Simulation:
 
 def is_proving_at(ticket, place):
     return ticket.phase in (Phase.PROVING, Phase.SEATED) and ticket.place is place
-
-
-def replay(timeline):
-    """Runs a trace of one device again, from its tuning, its priorities and its durations."""
-    tuning, key = timeline.tuning, Key.on([Card()], load_seconds=0)
-    within = limits(tuning["concurrency"], tuning["queue_depth"], tuning["gpu_workers"])
-    tickets = {}
-    for span in timeline.spans:
-        duration = {"synthesis": "synthesis", "kernel": "kernels", "finalize": "finishing"}
-        if name := duration.get(span.kind):
-            priority = timeline.priorities.get(span.job, 0)
-            new = work(key, priority, within=within, synthesis=0, kernels=0, finishing=0)
-            ticket = tickets.setdefault((span.job, span.partition), new)
-            setattr(ticket, name, getattr(ticket, name) + span.seconds)
-    simulation = Simulation()
-    simulation.submit([tickets[name] for name in sorted(tickets)])
-    simulation.run()
-    return tickets

@@ -3,9 +3,10 @@
 import io
 import pickle
 import random
+from functools import partial
 
 import pytest
-from simulator import Card, Key, Simulation, is_proving_at, limits, work
+from simulator import Card, Key, MadeUp, is_proving_at, limits, work
 
 from cuzk_nb.scheduling.policy import MOST_TOGETHER, MOST_UNFINISHED, decide
 from cuzk_nb.scheduling.state import Phase
@@ -109,12 +110,12 @@ def random_world(rng, priorities):
 
 
 def random_run(seed, check=lambda state, step: None):
-    rng, simulation = random.Random(seed), Simulation(check)
+    rng, simulation = random.Random(seed), MadeUp(check)
     make, tickets = random_world(rng, [0, 0, 0, -1, 9]), []
     for _ in range(12):
         tickets += simulation.submit([make() for _ in range(rng.randint(1, 6))], rng.uniform(0, 40))
     for ticket in rng.sample(tickets, 5):
-        simulation.at(rng.uniform(0, 50), simulation.cancel, ticket)
+        simulation.at(rng.uniform(0, 50), partial(simulation.cancel, ticket))
     return simulation.run(), tickets
 
 
@@ -150,7 +151,7 @@ def test_an_endless_stream_starves_nothing_of_its_own_priority():
             if len(tickets) < 300:  # noqa: B023
                 tickets.extend(simulation.submit([make()]))  # noqa: B023
 
-        simulation = Simulation(on_done=submit_another)
+        simulation = MadeUp(on_done=submit_another)
         for _ in range(12):
             submit_another()
         simulation.run()
@@ -179,7 +180,7 @@ def order_of_proving(tickets):
 
 
 def test_the_best_witness_goes_first_even_from_behind_a_full_queue():
-    key, simulation, within = Key.on([Card()]), Simulation(), limits(4, queue_depth=2, workers=1)
+    key, simulation, within = Key.on([Card()]), MadeUp(), limits(4, queue_depth=2, workers=1)
     tickets = simulation.submit([work(key, 20, within=within, kernels=100)])
     for time, priority in enumerate([3, 5, 1, 9], 5):
         tickets += simulation.submit([work(key, priority, within=within)], time)
@@ -191,7 +192,7 @@ def test_the_best_witness_goes_first_even_from_behind_a_full_queue():
 
 @pytest.mark.parametrize("same_key", [True, False])
 def test_urgent_work_waits_for_no_synthesis_and_no_worker(same_key):
-    card, simulation = Card(), Simulation()
+    card, simulation = Card(), MadeUp()
     key, other = Key.on([card], load_seconds=0), Key.on([card], load_seconds=0)
     simulation.submit([work(key, kernels=10) for _ in range(30)])
     [urgent] = simulation.submit([work(key if same_key else other, 9)], 55)
@@ -200,7 +201,7 @@ def test_urgent_work_waits_for_no_synthesis_and_no_worker(same_key):
 
 
 def test_a_cramped_key_is_planned_again_when_the_other_has_left():
-    card, simulation = Card(10), Simulation()
+    card, simulation = Card(10), MadeUp()
     first, second = (Key.on([card], best_bytes=7, least_bytes=2) for _ in range(2))
     simulation.submit([work(first) for _ in range(5)])
     simulation.submit([work(second) for _ in range(30)], 2)
@@ -209,7 +210,7 @@ def test_a_cramped_key_is_planned_again_when_the_other_has_left():
 
 def test_a_key_with_no_room_waits_its_turn_and_an_urgent_one_does_not():
     for priority, overtaken in [(0, 0), (9, 15)]:
-        card, simulation = Card(10), Simulation()
+        card, simulation = Card(10), MadeUp()
         first, second = (Key.on([card], best_bytes=7, least_bytes=7) for _ in range(2))
         stream = simulation.submit([work(first) for _ in range(20)])
         [late] = simulation.submit([work(second, priority)], 5.5)
@@ -219,7 +220,7 @@ def test_a_key_with_no_room_waits_its_turn_and_an_urgent_one_does_not():
 
 
 def test_a_slow_load_holds_up_no_loaded_key_and_no_other_device():
-    one, two, simulation = Card(), Card(), Simulation()
+    one, two, simulation = Card(), Card(), MadeUp()
     slow, beside, elsewhere = Key.on([one], load_seconds=1000), Key.on([one]), Key.on([two])
     simulation.submit([work(beside)])
     simulation.submit([work(slow)], 10)
@@ -231,14 +232,14 @@ def test_a_slow_load_holds_up_no_loaded_key_and_no_other_device():
 def test_a_single_proof_loads_one_device_and_a_stream_all_that_fit():
     cards = [Card(1), Card(10), Card(10), Card(10)]
     for count, used in [(1, cards[1:2]), (20, cards[1:])]:
-        key, simulation = Key.on(cards, best_bytes=5, least_bytes=5), Simulation()
+        key, simulation = Key.on(cards, best_bytes=5, least_bytes=5), MadeUp()
         tickets = simulation.submit([work(key, synthesis=0.1) for _ in range(count)])
         assert [card for _, card, _ in simulation.run().loads] == used
         assert {ticket.place.device for ticket in tickets} == set(used)
 
 
 def test_small_witnesses_do_not_keep_a_large_one_from_the_hosts_memory():
-    small, large, simulation = Key.on([Card()]), Key.on([Card()]), Simulation()
+    small, large, simulation = Key.on([Card()]), Key.on([Card()]), MadeUp()
     within = limits(concurrency=4, host_bytes=4)
     simulation.submit([work(small, within=within) for _ in range(4)])
     [waiting] = simulation.submit([work(large, within=within, nbytes=4)], 0.5)
@@ -248,7 +249,7 @@ def test_small_witnesses_do_not_keep_a_large_one_from_the_hosts_memory():
 
 
 def test_slow_finalizers_hold_admission_back():
-    key, simulation = Key.on([Card()]), Simulation()
+    key, simulation = Key.on([Card()]), MadeUp()
     simulation.submit([work(key, finishing=1e4) for _ in range(500)])
     simulation.run(until=1000)
     assert MOST_UNFINISHED <= len(key.admitted) <= MOST_UNFINISHED + limits().buffers
@@ -262,7 +263,7 @@ def test_a_lone_proof_waits_for_no_companion_and_a_backlog_is_taken_together():
         if step.phase is Phase.FINISHING:
             sizes.append(1 + len(step.companions))
 
-    simulation = Simulation(count)
+    simulation = MadeUp(count)
     first, *_ = simulation.submit([work(key, finishing=30) for _ in range(60)])
     simulation.run()
     assert first.times[Phase.FINISHING] == first.times[Phase.PROVED]
@@ -270,7 +271,7 @@ def test_a_lone_proof_waits_for_no_companion_and_a_backlog_is_taken_together():
 
 
 def test_nothing_later_gets_onto_a_device_that_is_being_taken_over():
-    card, simulation = Card(10), Simulation()
+    card, simulation = Card(10), MadeUp()
     busy, large = (Key.on([card], best_bytes=7, least_bytes=7) for _ in range(2))
     loaded, new = Key.on([card]), Key.on([card])
     simulation.submit([work(busy, kernels=20), work(loaded)])

@@ -11,7 +11,6 @@ import weakref
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 
 import pytest
-from simulator import replay
 from test_engine import (
     PATIENCE,
     Hooked,
@@ -275,10 +274,8 @@ def test_a_run_can_be_replayed_from_its_trace(prover, tmp_path, monkeypatch):
     first, *later = (span.waited_for for span in timeline.spans if span.name == "synthesize")
     assert first == ("load",) and all("concurrency" in waits for waits in later)
 
-    tickets = replay(timeline)
-    replayed = sorted(tickets, key=lambda name: tickets[name].times[Phase.PROVING])
-    assert replayed == [(span.job, span.partition) for span in spans_of(run, "window")]
-    assert 0 < max(ticket.times[Phase.DONE] for ticket in tickets.values()) <= run.seconds
+    replayed = [span.job for span in timeline.what_if().spans if span.kind == "window"]
+    assert replayed == [span.job for span in spans_of(run, "window")]
 
 
 def test_a_gate_serves_priorities_and_outlives_cancelled_waiters():
