@@ -192,6 +192,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     )
     @argument("--live", action="store_true", help="watch the GPUs now, whoever is using them")
     @argument("--seconds", type=float, metavar="N", help="with --live: block for this long")
+    @argument("--what-if", action="store_true", help="show sliders that predict other settings")
     @argument("--save", metavar="FILE", help="also write the first: .html, .log, or else a trace")
     @argument("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
     @argument("-o", dest="output", metavar="NAME", help="bind the first timeline to this variable")
@@ -206,6 +207,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline daemon.log       a cuzk log or a saved trace
             %gpu_timeline recorded:phase7  a run recorded on an H100
             %gpu_timeline --live           the GPUs now, until Stop is pressed
+            %gpu_timeline --what-if        sliders that predict what other knobs would gain
         """
         from cuzk_nb.magics.timeline_output import monitor, show
         from cuzk_nb.views.export import default_format, save_timeline
@@ -220,6 +222,10 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             if options.save:
                 default_format(options.save)  # It refuses a suffix such as .png.
                 check_writable(options.save)
+            if options.what_if and (options.live or len(options.sources) > 1):
+                raise InputError("--what-if takes one run or file, and does not go with --live")
+            if options.what_if and not has_widgets(self.shell):
+                raise InputError("--what-if needs a notebook; elsewhere, call timeline.what_if")
             if options.live:
                 if options.sources:
                     raise InputError("--live watches the GPUs now, so it takes no run or file")
@@ -236,6 +242,11 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 inputs = [other.source_file.path for other in others if other.source_file]
                 check_outputs([(options.save, FileKind.OTHER)], inputs)
             keep(first)
+            if options.what_if:
+                from cuzk_nb.magics.what_if_output import show_what_if
+
+                show_what_if(first)
+                return
         show(self.shell, timelines)
 
     def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:

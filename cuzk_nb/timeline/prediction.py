@@ -40,7 +40,7 @@ class Prediction:
             f"with nothing changed, the replay takes {duration(self.replayed_s)} "
             f"where the recording took {duration(self.measured_s)}"
         )
-        return f"As a check: {times}" if self.is_reliable else f"Do not rely on it: {times}"
+        return f"As a check, {times}" if self.is_reliable else f"Do not rely on it: {times}"
 
     def __str__(self) -> str:
         heading = f"This is a prediction for {self.question}. {self.check}."

@@ -80,7 +80,7 @@ class Timeline(Record):
         }
 
     @cached_property
-    def _predictor(self) -> "Predictor":
+    def predictor(self) -> "Predictor":
         from cuzk_nb.timeline.what_if.predictor import Predictor
 
         return Predictor(self.analysis)
@@ -91,7 +91,7 @@ class Timeline(Record):
         `knobs` are those of `Tuning` that decide when work runs, such as `concurrency=8`, and
         `faster={"synthesize": 2}` halves a stage. The result's `prediction` says what was assumed.
         """
-        spans, tuning, prediction = self._predictor.predict(knobs, faster)
+        spans, tuning, prediction = self.predictor.predict(knobs, faster)
         source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
         unknown: dict[str, Any] = {"samples": (), "restarts": (), "timings": {}, "counts": {}}
         return replace(

@@ -5,6 +5,8 @@ from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES
 from cuzk_nb.views.markup import NO_MATHS, table
 
+ERROR_COLOUR = "#d32f2f"
+
 _SIGNALS_SHOWN = 6
 _TIME = "time"
 

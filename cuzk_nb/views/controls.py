@@ -1,6 +1,7 @@
-"""A widget for each knob of `Tuning`."""
+"""A widget for each knob of `Tuning`, and the other controls that the panels share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from html import escape
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +9,7 @@ import ipywidgets as w
 
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.scheduling.tuning import HOST_STAGES, KNOBS, Tuning
+from cuzk_nb.views.card import ERROR_COLOUR
 
 _IN_VIEW = ("concurrency", "gpu_workers", "preset", "prestage", "lock")
 _NO_EFFECT = "no effect on the CPU backend, which has no transfers and no memory of its own"
@@ -21,51 +23,33 @@ class Controls:
     ) -> None:
         """`automatic` holds the value that a run would choose for each count that is not set."""
         self._automatic, self._changed, self._setting = automatic, changed, False
-        self.widgets = {name: self._widget(name, on_cpu) for name in KNOBS}
+        self.widgets = {
+            name: knob_widget(name, _NO_EFFECT if on_cpu and knob.gpu_only else None)
+            for name, knob in KNOBS.items()
+        }
         self._set(tuning)
         for widget in self.widgets.values():
             widget.observe(self._on_change, "value")
 
         def row(names: Any) -> w.Box:
-            return w.Box([self.widgets[x] for x in names], layout=w.Layout(flex_flow="row wrap"))
+            return row_of(self.widgets[name] for name in names)
 
         others = row(name for name in KNOBS if name not in _IN_VIEW)
         note = (
-            f"<small>Greyed-out knobs have {_NO_EFFECT}. Runs recorded on an H100 show them: "
-            "<code>%gpu_timeline recorded:pageable recorded:fast</code></small>"
+            f"<small>Greyed-out knobs have {_NO_EFFECT}. Try pre-staging on a run that was "
+            "recorded on an H100: "
+            "<code>%gpu_timeline recorded:pageable --what-if</code></small>"
         )
         folded = w.Accordion([others], selected_index=None)
         folded.set_title(0, "Other knobs")
         rows = [row(_IN_VIEW[:2]), row(_IN_VIEW[2:]), folded]
         if on_cpu:
-            rows.append(_text(note))
+            rows.append(w.HTML(f'<div style="line-height:1.4">{note}</div>'))
         self.box = w.VBox(rows)
 
     def tuning(self) -> Tuning:
         values = {name: widget.value for name, widget in self.widgets.items()}
         return Tuning(**{k: v for k, v in values.items() if v not in ("", self._automatic.get(k))})
-
-    def _widget(self, name: str, on_cpu: bool) -> Any:
-        knob = KNOBS[name]
-        disabled = on_cpu and knob.gpu_only
-        common = {
-            "description": name.replace("_", " "),
-            _TOOLTIP: _NO_EFFECT if disabled else knob.help,
-            "disabled": disabled,
-            "style": {"description_width": "115px"},
-            "layout": w.Layout(width="270px" if knob.choices else "340px"),
-        }
-        if knob.choices:
-            return w.Dropdown(options=knob.choices, **common)
-        if name == "host_stages":
-            subsets = (x for n in range(len(HOST_STAGES) + 1) for x in combinations(HOST_STAGES, n))
-            return w.Dropdown(options=[(", ".join(x) or "none", x) for x in subsets], **common)
-        if name.endswith("_memory"):
-            return w.Text(
-                placeholder="automatic, or as in 14GiB", continuous_update=False, **common
-            )
-        most = {"gpu_workers": 4, "queue_depth": 16}.get(name, max(4, usable_cpus()))
-        return w.IntSlider(min=1, max=most, continuous_update=False, **common)
 
     def _set(self, tuning: Tuning) -> None:
         self._setting = True
@@ -85,5 +69,42 @@ class Controls:
         self._changed()
 
 
-def _text(html: str) -> w.HTML:
-    return w.HTML(f'<div style="line-height:1.4">{html}</div>')
+def labelled(description: str, *, is_menu: bool = False) -> dict[str, Any]:
+    """Returns the arguments that give a widget its label, and a width that lines it up."""
+    return {
+        "description": description,
+        "style": {"description_width": "115px"},
+        "layout": w.Layout(width="270px" if is_menu else "340px"),
+    }
+
+
+def knob_widget(name: str, why_disabled: str | None) -> Any:
+    knob = KNOBS[name]
+    common = labelled(name.replace("_", " "), is_menu=bool(knob.choices))
+    common |= {_TOOLTIP: why_disabled or knob.help, "disabled": why_disabled is not None}
+    if knob.choices:
+        return w.Dropdown(options=knob.choices, **common)
+    if name == "host_stages":
+        subsets = (x for n in range(len(HOST_STAGES) + 1) for x in combinations(HOST_STAGES, n))
+        return w.Dropdown(options=[(", ".join(x) or "none", x) for x in subsets], **common)
+    if name.endswith("_memory"):
+        return w.Text(placeholder="automatic, or as in 14GiB", continuous_update=False, **common)
+    most = {"gpu_workers": 4, "queue_depth": 16}.get(name, max(4, usable_cpus()))
+    return w.IntSlider(min=1, max=most, continuous_update=False, **common)
+
+
+def row_of(widgets: Iterable[Any]) -> w.Box:
+    return w.Box(list(widgets), layout=w.Layout(flex_flow="row wrap"))
+
+
+def line_to_copy(line: str) -> str:
+    return f'<code title="Click, then copy" style="user-select:all">{escape(line)}</code>'
+
+
+def message_html(text: str, *, is_error: bool = False) -> str:
+    """Returns a line of status. An error has a red bar and a cross, and is announced as one."""
+    style = "white-space:pre-wrap;overflow-wrap:anywhere;line-height:1.4;padding:5px 8px"
+    if not is_error:
+        return f'<div style="{style}">{escape(text)}</div>'
+    style += f";border-left:4px solid {ERROR_COLOUR};background:{ERROR_COLOUR}22"
+    return f'<div role="alert" style="{style}"><b>✗</b> {escape(text)}</div>'

@@ -41,7 +41,10 @@ def with_predictions(analysis: Analysis, findings: list[Finding]) -> list[Findin
     The findings of a timeline that is itself a prediction get one more instead, which says so.
     """
     if (prediction := analysis.record.prediction) is not None:
-        evidence = f"these figures were not measured, but predicted for {prediction.question}"
+        evidence = (
+            f"these figures were not measured, but predicted for {prediction.question}. "
+            + prediction.check
+        )
         return [*findings, Finding("Prediction", None, evidence, "a real run, to confirm them")]
     if not any(finding.name in _ADVICE for finding in findings):
         return findings

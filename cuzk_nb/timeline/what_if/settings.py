@@ -28,8 +28,7 @@ def recorded_tuning(record: Record, partitions: Sequence[Partition]) -> Tuning:
 
 def _inferred_knobs(record: Record, partitions: Sequence[Partition]) -> dict[str, Any]:
     held_back = spans_of(partitions, "wait", "full queue")
-    seats = max(len(partition.company) for partition in partitions)
-    queued = -(-most_at_once(spans_of(partitions, "queue")) // seats)
+    queued = most_at_once(spans_of(partitions, "queue"))
     counts = {
         "concurrency": most_at_once([_time_in_synthesis(x) for x in partitions]),
         "gpu_workers": _workers(partitions),
