@@ -6,6 +6,7 @@ needs the GIL only before and after. This base class does each step at once on t
 
 import ctypes
 import functools
+import math
 import time
 from array import array
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ class Mark:
     """A moment in a script. After the run, `time` is on the clock of `time.perf_counter`."""
 
     time: float
+    """In a script that was stopped, it is infinite for a moment that never came."""
     name = ""
     """The name of the step that ends here."""
 
@@ -98,6 +100,7 @@ class Script:
         self._spans: list[tuple[str, Kind, Mark, Mark, dict[str, Any]]] = []
         self._releases: list[Launch] = []
         self._status = ctypes.c_uint64()
+        self._began = math.inf
 
     def kernels(
         self, name: str, compiled: Any, *, after: Sequence[Mark] = (), stream: int = 0
@@ -141,6 +144,7 @@ class Script:
 
     def run(self) -> list[Span]:
         """However it ends, the device is done with the script and no lock stays held."""
+        self._began = time.perf_counter()
         try:
             library.run(self._launches, self._threads)
         except BaseException:
@@ -157,6 +161,22 @@ class Script:
         self._read_device_clock()
         return [Span(n, kind, a.time, b.time, **facts) for n, kind, a, b, facts in self._spans]
 
+    def spans_until_stopped(self) -> list[Span]:
+        """Follows a `run` that raised `Stopped`. A step that was under way ends now."""
+        if not self._timed:
+            return []
+        offset, now = _clock_offset(), time.perf_counter()
+        for stamp in self._stamps:  # One that was not reached may hold an earlier script's time.
+            moment = stamp.raw.value + offset
+            stamp.time = moment if moment >= self._began else math.inf
+        self._read_device_clock_until_stopped()
+        spans = []
+        for name, kind, start, end, facts in self._spans:
+            if start.time < math.inf:
+                ended = end.time if end.time < math.inf else max(start.time, now)
+                spans.append(Span(name, kind, start.time, ended, **facts))
+        return spans
+
     def call(self, function: int, *arguments: Buffer | int) -> None:
         """Calls the C function at this address."""
         self._launches.append(call_launch(self._status, function, *arguments))
@@ -166,6 +186,9 @@ class Script:
 
     def _read_device_clock(self) -> None:
         """Gives the device's marks their times."""
+
+    def _read_device_clock_until_stopped(self) -> None:
+        """Does the same for a script that was stopped, once the stamps have their times."""
 
     def _stamp(self) -> Mark:
         if not self._timed:

@@ -15,6 +15,7 @@ import numpy as np
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.groth16.device_stages import Slot
 from cuzk_nb.kernels.backend import PIN_REFUSED
+from cuzk_nb.kernels.library import Stopped
 from cuzk_nb.kernels.scalars import joined_words
 from cuzk_nb.kernels.script import Gate, Mark, Script
 from cuzk_nb.kernels.steps import Launch
@@ -160,10 +161,10 @@ class Window:
         self._script, self._prep_barrier, self._uploads = None, None, []
         script.sync()
         if barrier is None:  # The script has no kernels.
-            self._spans.extend(script.run())
+            self._perform(script)
             return
         prep = self._start_host_stages(slot, barrier)
-        self._spans.extend(script.run())
+        self._perform(script)
         if prep:
             prep.result()
         for task, seat in zip(self._tasks, slot.seats, strict=False):
@@ -195,4 +196,12 @@ class Window:
         script = Script(self._order.tuning.threads, timed=self._order.recorder.is_on)
         script.on_host(name, launches)
         with self._task.cancellation.watching():
+            self._perform(script)
+
+    def _perform(self, script: Script) -> None:
+        """Runs a script and keeps its spans, also those that it had when it was cancelled."""
+        try:
             self._spans.extend(script.run())
+        except Stopped:
+            self._spans.extend(script.spans_until_stopped())
+            raise

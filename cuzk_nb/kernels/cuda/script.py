@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -11,6 +12,7 @@ import cupy
 import numpy as np
 from numpy.typing import NDArray
 
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.script import Mark, Script, Stamp, call_launch, names_of
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
 from cuzk_nb.timeline.spans import Kind, Span
@@ -85,6 +87,8 @@ class CudaLane:
 class _Event(Mark):
     def __init__(self, event: Any, stream: Any) -> None:
         self.event, self.stream = event, stream
+        self.next_stamp = 0
+        """The index of the script's next stamp. If that was reached, the event was recorded."""
 
 
 class _CudaScript(Script):
@@ -149,6 +153,7 @@ class _CudaScript(Script):
                 wait = self._lane.driver_call("cuStreamWaitEvent", stream.ptr, mark.event.ptr, 0)
                 self._launches.append(wait)
         start = self._record(stream) if self._timed else Mark()
+        self._stamp()  # If the script is stopped, this tells whether the step had begun.
         if call:
             self._launches.append(call)
         self._span(
@@ -158,6 +163,7 @@ class _CudaScript(Script):
 
     def _record(self, stream: Any) -> _Event:
         mark = self._unfinished[stream.ptr] = _Event(self._lane.event(len(self._events)), stream)
+        mark.next_stamp = len(self._stamps)
         self._events.append(mark)
         self._launches.append(self._lane.driver_call("cuEventRecord", mark.event.ptr, stream.ptr))
         return mark
@@ -181,3 +187,17 @@ class _CudaScript(Script):
         offset = min(stamp.time - mark.time for mark, stamp in self._sightings)
         for mark in self._events:
             mark.time += offset
+
+    def _read_device_clock_until_stopped(self) -> None:
+        """Reads only the events that this script recorded. The device has finished with them."""
+        reached = sum(stamp.time < math.inf for stamp in self._stamps)
+        count = sum(mark.next_stamp < reached for mark in self._events)
+        unrecorded, self._events = self._events[count:], self._events[:count]
+        self._sightings = [pair for pair in self._sightings if pair[1].time < math.inf]
+        for mark in self._events + unrecorded:
+            mark.time = math.inf
+        if self._sightings:
+            readings, self._elapsed_ms = self._lane.readings(count)
+            with self._lane.active():
+                library.run(readings, cancellable=False)
+            self._read_device_clock()
