@@ -183,7 +183,8 @@ def run_jobs(
     def keep_run() -> Run:
         seconds = (collector.ended or time.perf_counter()) - (recorder.began or start)
         facts = (tuning, site.backend, prover.key, seconds, verify, recorder.notes)
-        prover.last_run = run = Run(list(jobs), recorder.timeline(), *facts)
+        timeline = replace(recorder.timeline(), counts=collector.counts())
+        prover.last_run = run = Run(list(jobs), timeline, *facts)
         prover.backend, prover.device = site.backend, site.device
         return run
 

@@ -156,13 +156,13 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     page.get_by_role("button").filter(has_text=re.compile("^Run$")).click()
     page.expect(status).to_contain_text(": 3 of 12")
     page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
-    page.expect(status).to_contain_text("stopped: 3 proofs verified, 9 missing")
+    page.expect(status).to_contain_text("stopped: 3 proofs verified, 9 cancelled")
     still = page.locator("img[alt='The timeline']")
     page.expect(still).to_be_attached()
     page.expect(still).to_be_hidden()
 
     command(page, "docmanager:save")
-    until(lambda: "missing" in (tmp_path / "test.ipynb").read_text())
+    until(lambda: "9 cancelled" in (tmp_path / "test.ipynb").read_text())
     page.reload()
     bars_beyond(page, 0)
     page.expect(newest).to_contain_text("stopped")
@@ -175,7 +175,7 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
     page.reload()
     page.expect(still).to_be_visible()
-    page.expect(page.get_by_text("3 proofs verified, 9 missing in").first).to_be_visible()
+    page.expect(page.get_by_text("3 proofs verified, 9 cancelled in").first).to_be_visible()
 
 
 def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tmp_path):

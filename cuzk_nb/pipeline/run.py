@@ -56,7 +56,9 @@ class Run:
     @property
     def verdict(self) -> str:
         done = counted(len(self.proofs), "proof") + (" verified" if self.checked else ", unchecked")
-        return f"{done}, {self.unfinished:,} missing" if self.unfinished else done
+        cancelled = self.timeline.counts.get("cancelled", 0)
+        lost = {"cancelled": cancelled, "missing": self.unfinished - cancelled}
+        return ", ".join([done, *(f"{count:,} {how}" for how, count in lost.items() if count)])
 
     def __repr__(self) -> str:
         return f"<Run: {self.verdict}>"
@@ -68,7 +70,7 @@ class Collector:
     def __init__(
         self, jobs: Jobs, submit: Callable[[list[Partition]], list[Future[Proof]]]
     ) -> None:
-        self._submit = submit
+        self._jobs, self._submit = jobs, submit
         everything = ((job, partition) for job in jobs for partition in jobs[job])
         self._waiting = deque(sorted(everything, key=lambda pair: -pair[1].priority))
         self._outstanding: dict[Future[Proof], tuple[JobResult, int]] = {}
@@ -94,6 +96,13 @@ class Collector:
             self.ended = time.perf_counter()
         if self._fatal is not None:
             raise self._fatal
+
+    def counts(self) -> dict[str, int]:
+        """Returns how many proofs were kept and cancelled, if it was the user who ended the run."""
+        sound = [job for job in self._jobs if job.error is None]
+        kept = sum(len(job.finished) for job in sound)
+        cancelled = sum(job.partitions for job in sound) - kept
+        return {"kept": kept, "cancelled": cancelled} if cancelled and not self._fatal else {}
 
     def _collect(self, seconds: float) -> bool:
         """Goes on for this long. Returns False as soon as the run is over."""

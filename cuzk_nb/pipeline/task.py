@@ -26,7 +26,7 @@ from cuzk_nb.scheduling.policy import RECORDED_WAITS
 from cuzk_nb.scheduling.state import Limits, Line, Needs, Ticket
 from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.recorder import Recorder
-from cuzk_nb.timeline.spans import Span, timing
+from cuzk_nb.timeline.spans import CANCELLED, Span, timing
 from cuzk_nb.witness.values import Witness
 
 
@@ -77,6 +77,7 @@ class Task(Ticket):
         self.sums: dict[str, Words] = {}
         self.outcome: Proof | BaseException | None = None
         """The finished proof, or why there is none. It stays None if the task is cancelled."""
+        self._began_at: float | None = None
         self.queued_at: float | None = None
         self.claimed_at = 0.0
         self._job, self._index = partition.job, partition.index
@@ -90,6 +91,7 @@ class Task(Ticket):
     def synthesize(self, end_reading: Callable[[], None]) -> None:
         """Opens the source, calls `end_reading`, and then makes the witness in the buffer."""
         order, key, spans = self.order, self.order.key, list[Span]()
+        self._began_at = time.perf_counter()
         try:
             with order.backend.annotate("synthesize"), timing(spans, "synthesize", "synthesis"):
                 statement = self.statement = as_statement(self.source)
@@ -203,8 +205,18 @@ class Task(Ticket):
     def keep(self) -> bool:
         """Makes the future refuse cancellation from now on. Returns False if that is too late."""
         if self._is_kept is None:
+            if self.future.cancelled():  # The next line lets the run end and take its timeline.
+                self._record_cancellation()
             self._is_kept = self.future.set_running_or_notify_cancel()
         return self._is_kept
+
+    def _record_cancellation(self) -> None:
+        if (since := self.claimed_at or self.queued_at or self._began_at) is None:
+            return
+        spans = [Span(CANCELLED, "wait", since, time.perf_counter())]
+        if self.queued_at and not self.claimed_at:
+            spans.append(spans[0]._replace(name="queue", kind="queue"))
+        self.record_phase(spans)
 
     def settle(self) -> None:
         """Gives the future its outcome, and lets go of the user's secrets."""

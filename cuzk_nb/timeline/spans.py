@@ -26,6 +26,9 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 WORK: tuple[Kind, ...] = ("synthesis", "copy", "kernel", "host", "finalize", "load")
 """The kinds that are stages of work, and not waits or frames around other spans."""
 
+CANCELLED = "cancelled"
+"""A wait of this name covers the last phase of a partition that had begun and was cancelled."""
+
 
 class Span(NamedTuple):
     name: str
@@ -72,7 +75,8 @@ class Record:
     timings: Mapping[str, Sequence[float]] = field(default_factory=dict)
     """A log's durations in milliseconds, which have no place on the clock."""
     counts: Mapping[str, int] = field(default_factory=dict)
-    """Skipped lines, unpaired events and the like."""
+    """Skipped lines, unpaired events and the like. A run that was stopped has "kept" and
+    "cancelled", which count its partitions."""
     origin: str = ""
     """The file that it was loaded from. Empty if it was measured just now."""
     workers: Sequence[str] = ()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.breakdown import breakdown
-from cuzk_nb.timeline.spans import WORK, Record, Span
+from cuzk_nb.timeline.spans import CANCELLED, WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
 if TYPE_CHECKING:  # A single proof needs none of these, so they are imported on first use.
@@ -115,6 +115,7 @@ class Timeline(Record):
             "estimated": self.estimated,
             "predicted": self.prediction is not None,
             "partitions": len(analysis.rows("window")) or len(self.timings.get("gpu_total", ())),
+            "cancelled": self.counts.get("cancelled", 0),
             "wall_s": wall,
             "breakdown_s": dict(self.breakdown) if wall else None,
             "span_s": analysis.span and round(analysis.span, 9),
@@ -134,10 +135,16 @@ class Timeline(Record):
         }
 
     def stages_ms(self) -> dict[str, float]:
-        """Each stage's mean for a partition that went through it, in the order of first use."""
+        """Each stage's mean for a partition that went through it, in the order of first use.
+
+        A cancelled partition is left out, since it may have been through a stage only in part.
+        """
+        cancelled = {self._identity(span) for span in self.spans if span.name == CANCELLED}
         totals: dict[str, float] = {}
         partitions: dict[str, set[object]] = {}
         for span in self.spans:
+            if cancelled and span.kind != "load" and self._identity(span) in cancelled:
+                continue
             if span.kind in WORK and (span.kind == "synthesis" or not self.estimated):
                 totals[span.name] = totals.get(span.name, 0.0) + span.seconds
                 partitions.setdefault(span.name, set()).add(self._identity(span))
@@ -173,6 +180,9 @@ class Timeline(Record):
         title = f"{recorded} {self.hardware}, timed by {self.clock}"
         if self.on_cpu:
             title += ". No GPU was used: the plots show the CPU as the device"
+        if cancelled := self.counts.get("cancelled"):
+            kept = counted(self.counts.get("kept", 0), "proof")
+            title += f". Stopped early: {kept} kept, {cancelled:,} cancelled"
         return title
 
     @property

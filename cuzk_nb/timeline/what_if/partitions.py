@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cuzk_nb.timeline.intervals import Intervals
-from cuzk_nb.timeline.spans import Kind, Record, Span
+from cuzk_nb.timeline.spans import CANCELLED, Kind, Record, Span
 
 BARRIER = "prep barrier"
 _WAITS_AMONG_KERNELS = (BARRIER, "batch sync")
@@ -47,7 +47,7 @@ class Partition:
     @property
     def is_whole(self) -> bool:
         needed = (self.of("synthesis", "synthesize"), self.of("window"), self.of("kernel"))
-        return all(needed)
+        return all(needed) and not self.of("wait", CANCELLED)
 
 
 def partitions_of(record: Record) -> list[Partition]:
