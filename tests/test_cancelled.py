@@ -100,6 +100,7 @@ def test_a_stopped_run_keeps_the_kernels_in_flight_and_counts_what_it_cancelled(
     timeline = cz.load_timeline(tmp_path / "trace.json")
     assert timeline.title.endswith("Stopped early: 2 proofs kept, 7 cancelled")
     assert timeline.summary()["cancelled"] == 7
+    assert timeline.summary()["idle_by_cause"]["cancelled"] > 0
     whole_ntts = [span.seconds for span in timeline.spans if span.name == "ntt"][:2]
     assert timeline.stages_ms()["ntt"] == pytest.approx(1e3 * sum(whole_ntts) / 2)
     predicted = timeline.what_if()

@@ -34,6 +34,7 @@ CAUSES = {
     "dispatch": "host",
     "other_work": None,
     "no_work": None,
+    "cancelled": None,
     "unexplained": None,
 }
 """Each cause, and the bottleneck that it points to."""
@@ -208,6 +209,7 @@ class Analysis:
             ("synthesis", starved & ~window),
             ("dispatch", ~window & has_more & is_remote),
             ("no_work", ~window & (self.record.estimated or is_remote)),
+            ("cancelled", window & here("wait", "cancelled")),
         ]
         left = (self.extents.count_at(middles) > 0) & ~(
             window if self.busy is None else here("kernel")

@@ -271,6 +271,7 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
         "a higher priority",
     ),
     "no_work": ("No work", lambda _: "with nothing queued or in synthesis", "sending more jobs"),
+    "cancelled": ("Stopping", lambda _: "while cancelled work wound down", "a longer run"),
     "unexplained": (
         "Unexplained",
         lambda _: "with nothing recorded that explains it",
