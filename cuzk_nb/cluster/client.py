@@ -32,6 +32,8 @@ from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.words import hardware_text
 
 NO_WORKER_SECONDS = 120.0
+_STARTING_SECONDS = 2.0
+"""A local cluster that has been asked for a worker begins to start it within this time."""
 _ROLL_CALL_SECONDS = 0.5
 _LAST_SPANS_SECONDS = 2.0
 """A run that has ended waits this long at most for its Dask workers' last spans."""
@@ -163,7 +165,7 @@ class Cluster:
 
     def _watch(self) -> None:
         """Keeps the roster up to date for as long as there is work."""
-        staffed_at = time.monotonic()
+        staffed_at = hopeful_at = time.monotonic()
         try:
             while self._keeps_watching():
                 if time.monotonic() >= self._refreshed_at + _ROLL_CALL_SECONDS:
@@ -177,6 +179,13 @@ class Cluster:
                     staffed_at = time.monotonic()
                 elif (seconds := time.monotonic() - staffed_at) > NO_WORKER_SECONDS:
                     raise BackendError(f"the cluster had no worker for {seconds:.0f} s")
+                if self._roster.members or not self._roster.has_lost_local_workers():
+                    hopeful_at = time.monotonic()
+                elif time.monotonic() - hopeful_at > _STARTING_SECONDS:
+                    raise BackendError(
+                        "the local cluster's workers have ended, as they do if an interrupt comes "
+                        "before the first proof: close the client, and make a new one"
+                    )
                 self._news.wait(self._refreshed_at + _ROLL_CALL_SECONDS - time.monotonic())
         except Exception as error:
             self._end_all(error)

@@ -1,5 +1,7 @@
 """A prover's Dask workers: who they are, what they have been sent, and the calls to them."""
 
+import os
+import socket
 import threading
 import time
 import uuid
@@ -9,7 +11,9 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from cuzk_nb.cluster.service import Member, Service, answer, prove
+import distributed
+
+from cuzk_nb.cluster.service import Member, Service, answer, outlive_interrupts, prove
 from cuzk_nb.cluster.shipping import Part, build, messages, parcel_of
 from cuzk_nb.errors import BackendError, CuzkError
 from cuzk_nb.groth16.keys import ProvingKey
@@ -53,9 +57,17 @@ class Roster:
         for address in self.members.keys() - present:
             self.ready.pop(address, None)
         new = self.check_builds([address for address in present if address not in self.ready])
+        self._run(new, outlive_interrupts, socket.gethostname(), os.getpid())
         described = self.ask(new, Service.describe, self.backend, list(present))
         self.members = {x: known for x, known in self.members.items() if x in present} | described
         return list(described.values())
+
+    def has_lost_local_workers(self) -> bool:
+        """Whether a local cluster should have workers, but all have ended and none is starting."""
+        cluster = self.client.cluster
+        if not isinstance(cluster, distributed.LocalCluster) or not cluster.worker_spec:
+            return False
+        return all(x.status is distributed.Status.closed for x in list(cluster.workers.values()))
 
     def check_builds(self, addresses: list[str]) -> list[str]:
         """Refuses a Dask worker that has other code. Returns those that are alive."""

@@ -1,7 +1,10 @@
 """What a Dask worker does for its clients, and what it keeps between their calls."""
 
 import asyncio
+import multiprocessing
 import pickle
+import signal
+import socket
 import threading
 import time
 import uuid
@@ -259,6 +262,19 @@ async def answer(method: Callable[..., Any], *arguments: Any, dask_worker: Any) 
         return await asyncio.to_thread(method, _service(dask_worker), *arguments)
     except CuzkError as error:
         return error
+
+
+async def outlive_interrupts(client_host: str, client_pid: int) -> None:
+    """Has this Dask worker ignore Ctrl-C, if the client's own process started it.
+
+    A terminal and a kernel's stop button interrupt the whole group of processes, and Dask does not
+    restart a worker that ends so. The worker still ends when its cluster or its parent does. This
+    is a coroutine so that Dask runs it on the main thread, which alone may set a signal's handler.
+    """
+    parent = multiprocessing.parent_process()
+    is_ours = parent is not None and (socket.gethostname(), parent.pid) == (client_host, client_pid)
+    if is_ours and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def prove(*arguments: Any) -> Report:
