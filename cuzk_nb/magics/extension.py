@@ -24,7 +24,7 @@ from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.magics.arguments import parse
 from cuzk_nb.magics.cell import evaluate
 from cuzk_nb.magics.completion import flag_matcher
-from cuzk_nb.magics.knobs import KnobDefaults, knob_arguments, tuning_of
+from cuzk_nb.magics.knobs import KnobDefaults, flags_for, knob_arguments, tuning_of
 from cuzk_nb.magics.loaded_keys import LoadedKeys
 from cuzk_nb.magics.status import empty_output, has_widgets, status_line
 from cuzk_nb.magics.usage_errors import as_usage_error
@@ -153,18 +153,28 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         from cuzk_nb.views.console import Console
         from cuzk_nb.views.live import bundle
 
-        def finished(run: Run, still: dict[str, Any]) -> None:
-            self._last_run = run
-            self._bind(options, run)
+        def line_for(tuning: Tuning) -> str:
+            return f"{_command(options)} {flags_for(tuning, self)}"
+
+        def starting() -> None:
+            """Any panel may start a run at any time, and that run is then the one to stop."""
+            if self._stoppers.get("console") != console.stop:
+                self._stop("console")
+                self._stoppers["console"] = console.stop
+
+        def finished(run: Run | None, still: dict[str, Any]) -> None:
+            # A run that a later cell has stopped must not replace that cell's result.
+            if run is not None and self._stoppers.get("console") == console.stop:
+                self._last_run = run
+                self._bind(options, run)
             handle.update(still, raw=True)
 
         verify = not options.no_verify
-        console = Console(prover, jobs, tuning, _command(options), finished, verify=verify)
+        console = Console(prover, jobs, tuning, line_for, starting, finished, verify=verify)
         display(
             bundle(console.box, "(knobs and live plots, which need a running kernel)"), raw=True
         )
         handle = empty_output()
-        self._stoppers["console"] = console.stop
         console.start()
 
     def _bind(self, options: argparse.Namespace, value: object) -> None:

@@ -61,10 +61,11 @@ class Card:
         from html import escape  # Its table of entities would slow the command's start.
 
         mark, colour = ("✓", "#009e73") if self._run.verified else ("!", "#e69f00")
-        signals = "<br>".join(self._signals())
+        if any(job.error for job in self._run.jobs):
+            mark, colour = "✗", ERROR_COLOUR
         facts = {_TIME: self._bar()} if self._parts else {}
         facts |= {name: escape(text) for name, text in self._facts.items()} | {
-            self._public_label: f'<span style="font-family:monospace">{signals}</span>',
+            self._public_label: self._signals_html(),
             self._stages_label: table(
                 [[escape(name), *self._stage_cells(name, ms)] for name, ms in self._stages.items()]
             ),
@@ -76,6 +77,15 @@ class Card:
             f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
             f"{table(rows)}</div>"
         )
+
+    def public_html(self) -> str:
+        """Returns the card's row of public signals alone."""
+        label = f'<span style="opacity:.7;white-space:nowrap">{self._public_label}</span>'
+        return table([[label, self._signals_html()]])
+
+    def _signals_html(self) -> str:
+        style = "font-family:monospace;overflow-wrap:anywhere"
+        return f'<span style="{style}">{"<br>".join(self._signals())}</span>'
 
     def _bar(self) -> str:
         colours = {part: STYLES[PART_STYLES[part]][1] for part in self._parts}
@@ -95,7 +105,7 @@ class Card:
         shown = list(map(str, public[:_SIGNALS_SHOWN]))
         if len(public) > _SIGNALS_SHOWN:
             shown.append(f"and {len(public) - _SIGNALS_SHOWN:,} more")
-        return shown or ["none"]
+        return shown or ["none" if self._run.proofs else "no proof was made"]
 
     def _stage_cells(self, name: str, ms: float) -> list[str]:
         width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))

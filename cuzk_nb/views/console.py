@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -16,7 +17,7 @@ from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import percent
 from cuzk_nb.views.card import Card
-from cuzk_nb.views.controls import Controls
+from cuzk_nb.views.controls import Controls, line_to_copy, message_html, row_of
 from cuzk_nb.views.live import Plots
 from cuzk_nb.views.markup import NO_MATHS, table
 from cuzk_nb.views.timelines import TimelineView
@@ -31,13 +32,17 @@ class Console:
         prover: Prover,
         jobs: list[Any],
         tuning: Tuning,
-        command: str,
-        finished: Callable[[Run, dict[str, Any]], None],
+        line_for: Callable[[Tuning], str],
+        starting: Callable[[], None],
+        finished: Callable[[Run | None, dict[str, Any]], None],
         *,
         verify: bool = True,
     ) -> None:
-        """`command` is the magic's line without knobs. `finished` gets each run and its still."""
-        self._command, self._finished = command, finished
+        """`line_for` gives the magic's line for a tuning, and `starting` is called before each run.
+
+        `finished` gets each run with its still copy, or None with an error that left no run.
+        """
+        self._line_for, self._starting, self._finished = line_for, starting, finished
         self.history: deque[list[str]] = deque(maxlen=_HISTORY_ROWS)
         self._count = 0
         self.prover, self._jobs, self._verify = prover, jobs, verify
@@ -48,31 +53,32 @@ class Console:
             tuning, automatic_counts(prover), prover.backend == "cpu", self.start
         )
         self.plots, self.status, self._line, self._table = Plots(), w.HTML(), w.HTML(), w.HTML()
+        self.public = w.HTML()
         self.run_button = w.Button(description="Run", icon="play", button_style="primary")
         self.stop_button = w.Button(description="Stop", icon="stop", disabled=True)
         self.run_button.on_click(lambda _: self.start())
         self.stop_button.on_click(lambda _: self.stop())
         self.status.add_class("cuzk-status")
-        buttons = w.Box(
-            [self.run_button, self.stop_button, self.status], layout=w.Layout(flex_flow="row wrap")
-        )
-        self.box = w.VBox([self.controls.box, buttons, self._line, self.plots, self._table])
+        buttons = row_of([self.run_button, self.stop_button, self.status])
+        parts = [self.controls.box, buttons, self.public, self._line, self.plots, self._table]
+        self.box = w.VBox(parts)
         for name in NO_MATHS.split():
             self.box.add_class(name)
 
     def start(self) -> None:
         """Cancels the run in flight, and proves with the knobs as they stand."""
+        self._starting()
+        earlier, self._stopping = self._stopping, threading.Event()
+        earlier.set()
+        self.public.value = self._line.value = ""
         try:
             tuning = self.controls.tuning()
         except CuzkError as error:
-            self._say(str(error))
+            self._show(None, str(error), was_stopped=False)
             return
-        line = escape(f"{self._command} {tuning.flags()}")
-        self._line.value = f'<code title="Click, then copy" style="user-select:all">{line}</code>'
+        self._line.value = line_to_copy(self._line_for(tuning))
         self.stop_button.disabled = False
         self._say("starting")
-        earlier, self._stopping = self._stopping, threading.Event()
-        earlier.set()
         arguments = (tuning, self._stopping, self._thread)
         self._thread = threading.Thread(
             None, self._prove, "cuzk-nb widgets", arguments, daemon=True
@@ -96,7 +102,8 @@ class Console:
         run, message = None, ""
         try:
             if not stopping.is_set():
-                options: dict[str, Any] = {"on_tick": self._tick, "stop": stopping}
+                tick = partial(self._tick, stopping)
+                options: dict[str, Any] = {"on_tick": tick, "stop": stopping}
                 run = run_jobs(
                     self.prover, split(self._jobs), tuning, verify=self._verify, **options
                 )
@@ -107,27 +114,38 @@ class Console:
         was_stopped = stopping.is_set() and (run is None or run.unfinished > 0)
         is_newest = stopping is self._stopping
         if run is not None and (run.proofs or is_newest):
-            self._record(run, "stopped" if was_stopped else "failed" if message else run.verdict)
+            ending = "failed: " if message else "stopped: " if was_stopped else ""
+            self._record(run, ending + run.verdict)
         if is_newest:
             self._show(run, message, was_stopped)
 
-    def _say(self, text: str) -> None:
-        style = "white-space:pre-wrap;line-height:1.4;padding:5px 8px"
-        self.status.value = f'<div style="{style}">{escape(text)}</div>'
+    def _say(self, text: str, *, is_error: bool = False) -> None:
+        self.status.value = message_html(text, is_error=is_error)
 
-    def _tick(self, message: str, timeline: Callable[[], Timeline]) -> None:
-        self.stop_button.disabled = False
-        self._say(message)
-        self.plots.follow(timeline)
+    def _tick(
+        self, stopping: threading.Event, message: str, timeline: Callable[[], Timeline]
+    ) -> None:
+        if stopping is self._stopping:  # An earlier run must not overwrite a later message.
+            self.stop_button.disabled = False
+            self._say(message)
+            self.plots.follow(timeline)
 
     def _show(self, run: Run | None, error: str, was_stopped: bool) -> None:
+        error_html = message_html(error, is_error=True) if error else ""
         if run is not None:
-            view = TimelineView({"": run.timeline})
+            view, card = TimelineView({"": run.timeline}), Card(run)
             self.plots.frame = view.frame()
-            self._finished(run, view.still(self.plots.still, Card(run)._repr_html_()))
+            self.public.value = card.public_html() if run.proofs else ""
+            self._finished(run, view.still(self.plots.still, error_html + card._repr_html_()))
+        elif error:  # A saved notebook must not show an earlier success in its place.
+            html = f'<div class="{self.plots.still} {NO_MATHS}">{error_html}</div>'
+            self._finished(None, {"text/plain": error, "text/html": html})
+            if self.history:
+                error += "\nThe plots are those of an earlier run."
         self.stop_button.disabled = True
         verdict = run.verdict if run else "no proof was made"
-        self._say(error or (f"stopped: {verdict}" if was_stopped else verdict))
+        verdict = f"stopped: {verdict}" if was_stopped else verdict
+        self._say(error or verdict, is_error=bool(error))
 
     def _record(self, run: Run, result: str) -> None:
         self._count += 1

@@ -70,7 +70,8 @@ def test_a_workers_idle_time_is_explained_by_its_own_spans():
 
 def test_the_widgets_prove_again_on_the_cluster(client, chain, key):
     runs, prover = [], cz.Prover(key, "cpu", cluster=client)
-    console = Console(prover, [chain(1, 1)] * 3, cz.Tuning(), "", lambda run, _: runs.append(run))
+    callbacks = (cz.Tuning.flags, lambda: None, lambda run, _: runs.append(run))
+    console = Console(prover, [chain(1, 1)] * 3, cz.Tuning(), *callbacks)
     console.start()
     console.controls.widgets["lock"].value = "none"
     console.wait()
