@@ -121,6 +121,17 @@ def command(page, name):
     page.evaluate("name => jupyterapp.commands.execute(name).then(() => null)", name)
 
 
+def open_and_run(page, lab, tmp_path, *sources):
+    """Opens the notebook with these cells instead of CELLS, and runs them."""
+    notebook = nbformat.read(tmp_path / "test.ipynb", 4)
+    notebook.cells = list(map(nbformat.v4.new_code_cell, sources))
+    nbformat.write(notebook, tmp_path / "test.ipynb")
+    page.goto(lab)
+    session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
+    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
+    command(page, "notebook:run-all-cells")
+
+
 def bars_beyond(page, count):
     selector = "document.querySelector('.cuzk-panel')?.dataset.bars"
     return int(page.wait_for_function(f"{selector} > {count} && {selector}").json_value())

@@ -2,10 +2,9 @@
 
 import re
 
-import nbformat
 import pytest
 from IPython.core.error import UsageError
-from test_browser import command, lab, page
+from test_browser import lab, open_and_run, page
 from test_magics import shell
 from test_what_if import made_up
 
@@ -44,16 +43,6 @@ def test_a_knob_that_the_recording_cannot_predict_is_greyed_out():
 def test_what_cannot_have_sliders_is_refused(shell, line, message):
     with pytest.raises(UsageError, match=message):
         shell.run_line_magic("gpu_timeline", f"--what-if {line}")
-
-
-def open_and_run(page, lab, tmp_path, *sources):
-    notebook = nbformat.read(tmp_path / "test.ipynb", 4)
-    notebook.cells = list(map(nbformat.v4.new_code_cell, sources))
-    nbformat.write(notebook, tmp_path / "test.ipynb")
-    page.goto(lab)
-    session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
-    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
-    command(page, "notebook:run-all-cells")
 
 
 def test_the_sliders_redraw_the_prediction_in_a_page(page, lab, tmp_path):
