@@ -113,6 +113,14 @@ def test_syntheses_that_fill_the_host_gain_nothing_from_more_concurrency():
     assert wall(uneven.what_if(concurrency=1)) == pytest.approx(13 * 4 + 1.75, rel=0.02)
 
 
+@pytest.mark.parametrize(("threads", "seconds"), [(8, 4 + 2), (4, 4 + 1)])
+def test_on_the_cpu_two_windows_gain_only_if_one_leaves_cores_free(threads, seconds):
+    facts = {"devices": ["CPU, 8 cores"], "tuning": ONE_BY_ONE | {"threads": threads}}
+    recording = made_up(2, upload=0, blind=0, **facts)
+    predicted = recording.what_if(concurrency=2, gpu_workers=2, lock="none")
+    assert wall(predicted) == pytest.approx(seconds, rel=0.05)
+
+
 def test_small_proofs_share_windows_as_they_did():
     spans = []
     for index, (start, end) in enumerate([(1, 2)] + [(2, 4)] * 4):

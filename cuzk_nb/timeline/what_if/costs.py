@@ -64,10 +64,15 @@ def cores_of(record: Record) -> int | None:
     return int(named[1]) if named else None
 
 
-def costs_of(record: Record, partitions: Sequence[Partition]) -> tuple[list[Costs], float]:
+def costs_of(
+    record: Record, partitions: Sequence[Partition], threads: int | None
+) -> tuple[list[Costs], float]:
     """Returns each partition's costs, and the share of the host that a synthesis asks for."""
     one_core = 1 / cores if (cores := cores_of(record)) else 0
     costs = [_recorded_costs(record, partition, one_core) for partition in partitions]
+    if cores and threads:  # The CPU backend's kernels take no more cores than they have threads.
+        for each in costs:
+            each.device.share *= min(1, threads / cores)
     everything = [cost for each in costs for cost in each.each()]
     syntheses = [cost for cost in everything if cost.span.name == "synthesize"]
     others = [(x.span, x.share) for x in everything if x.pool == HOST and x.share]

@@ -52,7 +52,7 @@ class Predictor:
         self._left_out, self.is_partial = len(everything) - len(whole), len(partitions) < len(whole)
         self.tuning = recorded_tuning(record, whole)
         """The recording's knobs."""
-        self.costs, self.synthesis_share = costs_of(record, partitions)
+        self.costs, self.synthesis_share = costs_of(record, partitions, self.tuning.threads)
         began = partitions[0].began
         self._loads = [x for x in record.spans if x.name == "load" and x.end <= began]
         held = [x.value for x in record.samples if x.metric == "host_bytes" and x.value >= 1]
@@ -164,7 +164,7 @@ class Predictor:
             yield "It leaves out loads in mid-run, and waits for device memory or for other runs."
         yield self._contention()
         if record.on_cpu:
-            yield "Kernels are taken to use every core, so other work slows them."
+            yield "Kernels are taken to keep all their threads busy, on cores that others share."
         elif any(costs.beside_kernels for costs in self.costs):
             yield "Host stages are taken to use every core, so they slow each other and synthesis."
         if any(costs.after_kernels for costs in self.costs):
