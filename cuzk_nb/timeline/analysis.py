@@ -50,6 +50,16 @@ class Idle:
     intervals: Intervals
 
 
+@dataclass(frozen=True)
+class IdleGap:
+    """An unbroken time without a kernel on one device, which may have had several causes."""
+
+    device: int
+    start: float
+    seconds: float
+    main_cause: str
+
+
 class Analysis:
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -107,11 +117,14 @@ class Analysis:
         return sum(self.of(kind, device=d).covered for d in self.devices) / self.device_seconds
 
     @cached_property
-    def most_in_a_window(self) -> int:
-        """The most partitions that shared one window. Each has an equal span for it."""
+    def window_sizes(self) -> list[int]:
+        """How many partitions shared each window. Each of them has an equal span for it."""
         spans = (self.record.spans[row] for row in self.rows("window"))
-        counts = Counter((span.device, span.worker, span.start, span.end) for span in spans)
-        return max(counts.values(), default=1)
+        return list(Counter((x.device, x.worker, x.start, x.end) for x in spans).values())
+
+    @property
+    def most_in_a_window(self) -> int:
+        return max(self.window_sizes, default=1)
 
     @cached_property
     def held(self) -> float | None:
@@ -164,6 +177,20 @@ class Analysis:
         for idle in self.idle:
             totals[idle.cause] += float(idle.intervals.lengths.sum())
         return {cause: s for cause, s in totals.items() if s > 1e-9 or cause == "unexplained"}
+
+    @cached_property
+    def longest_idle(self) -> IdleGap | None:
+        """The longest time for which a device was idle, or None if none ever was."""
+        longest = []
+        for device in {idle.device for idle in self.idle}:
+            own = [idle for idle in self.idle if idle.device == device]
+            gaps = Intervals.joined([idle.intervals for idle in own]).merged()
+            start, end = (float(side[gaps.lengths.argmax()]) for side in (gaps.starts, gaps.ends))
+            shares: dict[str, float] = defaultdict(float)
+            for idle in own:
+                shares[idle.cause] += idle.intervals.shares_between(np.array([start, end]))[0]
+            longest.append(IdleGap(device, start, end - start, max(shares, key=shares.__getitem__)))
+        return max(longest, key=lambda gap: gap.seconds, default=None)
 
     def _explain(self, device: int) -> list[Idle]:
         """Gives each of a device's idle pieces its cause."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.timeline import tables
 from cuzk_nb.timeline.signatures import Finding, contention
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import percent
@@ -19,17 +20,26 @@ class Comparison:
     """For each figure and each stage, its value in every run; None where a run has none."""
     findings: list[Finding]
 
-    def __repr__(self) -> str:
+    def cells(self) -> list[list[str]]:
+        """The table as text: the runs' names, and then a labelled row for each figure."""
+
         def text(label: str, value: Any) -> str:
             if label in ("held", "busy", "nvml"):
                 return percent(value)
             return f"{value:,.2f}" if isinstance(value, float) else "-" if value is None else value
 
-        table = [["", *self.names]]
-        table += [[label, *(text(label, x) for x in values)] for label, values in self.rows.items()]
+        rows = ([label, *(text(label, x) for x in values)] for label, values in self.rows.items())
+        return [["", *self.names], *rows]
+
+    def __repr__(self) -> str:
+        table = self.cells()
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ("  ".join(x.rjust(w) for x, w in zip(row, widths, strict=True)) for row in table)
         return "\n".join([*lines, *map(str, self.findings)])
+
+    def _repr_html_(self) -> str:
+        table = tables.of_text(self.cells(), numbers_from=1)
+        return tables.block(table, tables.of_findings({"": self.findings}))
 
 
 def as_timeline(given: Any) -> Timeline:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cuzk_nb.timeline import signatures
+from cuzk_nb.timeline import signatures, tables
 from cuzk_nb.timeline.analysis import CAUSES, Analysis
 from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.signatures import Finding
@@ -68,6 +68,9 @@ class Diagnosis:
 
     def __repr__(self) -> str:
         return "\n".join([f"{self.headline}.", *(f"- {finding}" for finding in self.findings)])
+
+    def _repr_html_(self) -> str:
+        return tables.block(f"<b>{self.headline}.</b>", tables.of_findings({"": self.findings}))
 
 
 def diagnose(analysis: Analysis) -> Diagnosis:
@@ -162,11 +165,17 @@ def _mean(intervals: Intervals) -> str:
     return duration(float(intervals.lengths.mean()) if len(intervals) else 0)
 
 
+def _open_seconds(analysis: Analysis) -> float:
+    """The sum of the windows' lengths, in which a window that partitions shared counts once."""
+    spans = (analysis.record.spans[row] for row in analysis.rows("window"))
+    return sum({(x.device, x.worker, x.start, x.end): x.seconds for x in spans}.values())
+
+
 def _starved(analysis: Analysis) -> str:
     windows, synthesis = analysis.of("window"), analysis.of("synthesis")
     most = analysis.depth("synthesis")[1].max(initial=0)
     each = synthesis.lengths.sum() / max(1, len(analysis.rows("synthesis", "synthesize")))
-    in_use = analysis.busy * analysis.device_seconds if analysis.busy else windows.lengths.sum()
+    in_use = analysis.busy * analysis.device_seconds if analysis.busy else _open_seconds(analysis)
     service = in_use / len(windows)
     return (
         f"with the queue empty. A partition takes {duration(each)} to synthesise, at most {most} "
@@ -188,7 +197,7 @@ def _copying(pageable: bool) -> Callable[[Analysis], str]:
 
 
 def _syncing(analysis: Analysis) -> str:
-    each = len(analysis.rows("wait", "batch sync")) / len(analysis.rows("window"))
+    each = len(analysis.rows("wait", "batch sync")) / len(analysis.window_sizes)
     return f"because the host waited for each of {each:.0f} batches before copying the next"
 
 

@@ -23,6 +23,12 @@ class Intervals:
         starts, ends = [span.start for span in spans], [span.end for span in spans]
         return cls(np.array(starts, np.float64), np.array(ends, np.float64))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Intervals"]) -> "Intervals":
+        """All the intervals of one or more sets."""
+        starts, ends = [part.starts for part in parts], [part.ends for part in parts]
+        return cls(np.concatenate(starts), np.concatenate(ends))
+
     def __len__(self) -> int:
         return len(self.starts)
 

@@ -109,6 +109,7 @@ class Timeline(Record):
         analysis = self.analysis
         clocked, gaps = analysis.span is not None, 1e3 * analysis.gaps
         wall = round(sum(self.breakdown.values()), 9) or None
+        longest_idle = analysis.longest_idle.seconds if analysis.longest_idle else 0
         return {
             "version": 1,
             "devices": list(self.devices),
@@ -125,6 +126,7 @@ class Timeline(Record):
             "gaps": len(gaps) if clocked else None,
             "mean_gap_ms": round(float(gaps.sum()) / max(1, len(gaps)), 6) if clocked else None,
             "max_gap_ms": round(float(gaps.max(initial=0)), 6) if clocked else None,
+            "max_idle_ms": round(1e3 * longest_idle, 6) if clocked else None,
             "idle_by_cause": dict(analysis.idle_by_cause) if clocked else None,
             "bottleneck": self.diagnosis.bottleneck,
             "findings": [dict(vars(finding)) for finding in self.diagnosis.findings],
@@ -152,12 +154,24 @@ class Timeline(Record):
         return stages | {name: _mean(ms) for name, ms in self.timings.items() if ms}
 
     def to_dataframe(self) -> Any:
-        """A pandas DataFrame with a row for each span. Its `attrs` hold tuning and priorities."""
+        """A pandas DataFrame with a row for each span, and then for each idle interval.
+
+        An idle row has the kind "idle", and its cause as its name. The `attrs` hold the tuning and
+        the priorities.
+        """
         try:
             import pandas
         except ImportError:
             raise InputError("a DataFrame needs pandas: run `pip install pandas`") from None
-        frame = pandas.DataFrame(list(self.spans), columns=Span._fields)
+        idle_rows = sorted(
+            (start, end, idle.device, idle.cause)
+            for idle in self.analysis.idle
+            for start, end in zip(idle.intervals.starts, idle.intervals.ends, strict=True)
+        )
+        rows: list[tuple[Any, ...]] = list(self.spans)
+        for start, end, device, cause in idle_rows:
+            rows.append((cause, "idle", start, end, "", None, device, None, None, None, ()))
+        frame = pandas.DataFrame(rows, columns=Span._fields)
         frame["seconds"] = frame["end"] - frame["start"]
         frame["bytes_per_s"] = frame["nbytes"].astype(float) / frame["seconds"]
         frame.attrs = {"tuning": dict(self.tuning), "priorities": dict(self.priorities)}

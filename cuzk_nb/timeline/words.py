@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+NO_MATHS = "tex2jax_ignore mathjax_ignore"
+"""CSS classes that keep MathJax from reading dollar signs in names as formulas."""
+
 
 def counted(count: int, noun: str) -> str:
     """A count with its noun, as in "1 span" or "1,200 spans"."""

@@ -1,7 +1,6 @@
 """HTML that several views share."""
 
-NO_MATHS = "tex2jax_ignore mathjax_ignore"
-"""CSS classes that keep MathJax from reading dollar signs in names as formulas."""
+from cuzk_nb.timeline.words import NO_MATHS as NO_MATHS
 
 _CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
 
