@@ -14,9 +14,6 @@ import nbformat
 import pytest
 from support import ROOT, unavailable
 from test_engine import until
-from test_timeline import kernel, timeline, window
-
-import cuzk_nb as cz
 
 PATIENCE_MS = 120_000
 
@@ -198,26 +195,3 @@ def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tm
     image = page.locator("img[alt='The timeline']")
     page.expect(image).to_be_visible()
     assert base64.b64decode(image.get_attribute("src").partition(",")[2]).startswith(b"\x89PNG")
-
-
-def test_100_000_spans_are_joined_until_zoomed_into(page, tmp_path):
-    name = "<img src=x onerror=alert(1)>"
-    spans = (
-        s._replace(job=name) for i in range(50_000) for s in (window(i, i + 1), kernel(i, i + 0.5))
-    )
-    cz.save_timeline(timeline(*spans), tmp_path / "page.html")
-    page.goto((tmp_path / "page.html").as_uri())
-    panel = page.locator(".cuzk-panel")
-    page.expect(panel).to_have_attribute("data-bars", "150000")  # with the gaps
-    page.expect(panel).to_have_attribute("data-detail", "joined")
-
-    box = page.locator(".bk-events").first.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + 16
-    for _ in range(2):  # Each box is a fiftieth of the view.
-        page.mouse.move(x, y)
-        page.mouse.down()
-        page.mouse.move(x + 20, y + 10, steps=4)
-        page.mouse.up()
-    page.expect(panel).to_have_attribute("data-detail", "full")
-    page.mouse.move(x + 3, y)
-    page.expect(page.get_by_text(f"{name}, partition 0").first).to_be_visible()

@@ -47,6 +47,8 @@ class Page:
             paths = content["data"]["buffer_paths"]
             for [name], data in zip(paths, message["buffers"], strict=True):
                 state[name] = bytes(data)
+        elif kind == "comm_msg" and content["data"]["method"] == "custom":
+            self.widgets[content["comm_id"]]["message"] = content["data"]["content"]
 
     def shown(self, kind):
         return "\n".join(output.get(kind, "") for output in self.outputs)
@@ -130,11 +132,13 @@ def test_tuning_and_timed_live_plots_finish_within_their_cells(page):
 def test_live_plots_stop_at_a_click(page):
     assert page.run("%gpu_timeline --live") == "ok" and page.errors == []
     plots = page.widget("_model_module", "anywidget")
-    first_frame = plots["frame"]
-    page.wait_until(lambda: plots["frame"] != first_frame)
+    page.wait_until(lambda: plots.get("message", {}).get("update", 0) >= 3)
+    page.send(plots, method="custom", content={"update": None, "frame": []})
+    page.wait_until(lambda: plots["message"].get("has_more"))
     page.send(page.widget("description", "Stop"), method="custom", content={"event": "click"})
+    page.wait_until(lambda: page.widget("description", "Stop")["disabled"])
+    page.outputs.clear()
     page.wait_until(lambda: "Mean utilisation" in page.shown("text/plain"))
-    assert page.widget("description", "Stop")["disabled"]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from cuzk_nb.pipeline.memory import choose_layout, seats_for
 from cuzk_nb.pipeline.window import Window
 from cuzk_nb.scheduling.placement import COMPUTE_LOCK
 from cuzk_nb.scheduling.state import Phase
+from cuzk_nb.views.panel import panel
 
 ONE_WORKER = cz.Tuning(gpu_workers=1, concurrency=1, queue_depth=16)
 
@@ -132,6 +133,8 @@ def test_the_timeline_of_a_shared_window(prover, tmp_path):
     summary = run.timeline.summary()
     assert summary["partitions"] == 8 and 0 < summary["busy"] <= summary["held"] == 1
     assert not {"Pile-up", "Finalizer backlog"} & {x["name"] for x in summary["findings"]}
+    drawn = {group["legend"]: group["bars"] for group in panel(run.timeline)["groups"]}
+    assert [len(owners) for x in ("window", "ntt") for *_, owners, _ in drawn[x]] == [8, 8]
     cz.save_timeline(run, tmp_path / "run.log")
     logged = cz.load_timeline(tmp_path / "run.log")
     assert logged.summary()["partitions"] == 8

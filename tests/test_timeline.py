@@ -1,28 +1,21 @@
 """Analysis, diagnosis and export, on made-up timelines whose answers can be worked out by hand."""
 
-import base64
-import io
 import json
-import math
 import re
 import sys
 from types import SimpleNamespace
 
-import numpy as np
 import pynvml
 import pytest
-from PIL import Image
 from support import TESTS
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.timeline.analysis import IdleGap
 from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
-from cuzk_nb.views.counters import counters
-from cuzk_nb.views.panel import panel
-from cuzk_nb.views.timelines import TimelineView
 
 
 def timeline(*spans, samples=()):
@@ -206,7 +199,7 @@ def test_waits_tuning_and_priorities_come_back_from_a_trace(tmp_path):
         assert part.spans == SCHEDULED.spans
         assert {"tuning": part.tuning, "priorities": part.priorities} == about_the_run
     frame = loaded.to_dataframe()
-    assert frame.waited_for.tolist() == [(), ("ntt", "concurrency")]
+    assert frame.query("kind != 'idle'").waited_for.tolist() == [(), ("ntt", "concurrency")]
     assert frame.attrs == about_the_run
 
 
@@ -282,31 +275,34 @@ def test_a_dataframe(monkeypatch):
         made.to_dataframe()
 
 
-def test_a_panel_holds_the_spans_the_idle_causes_and_the_utilisations():
-    made = panel(timeline(window(0, 6), window(6, 7), kernel(0, 2), PAGEABLE, kernel(4, 7)))
-    bars = {g["lane"]: (g["start"], g["end"], g["what"]) for g in made["groups"]}
-    assert bars["kernels"][:2] == ([0, 4], [2, 7]) and bars["copies"][:2] == ([2], [4])
-    assert bars["idle, by cause"] == ([2], [4], "idle: pageable upload")
-    held, busy = (line["value"][:-1] for line in made["counters"]["Utilisation, %"])
-    assert (min(held), sum(busy) / len(busy)) == pytest.approx((100, 500 / 7))
-    assert list(made["counters"]) == ["Utilisation, %"]
+def test_the_longest_idle_gap_runs_across_causes_and_each_piece_is_a_row():
+    spans = [window(0, 10), kernel(0, 2), PAGEABLE, Span("g2", "host", 4, 5), kernel(5, 7.5)]
+    other_device = [span._replace(device=1) for span in (window(0, 10), kernel(0, 9))]
+    made = timeline(*spans, *other_device)
+    assert (made.summary()["max_idle_ms"], made.summary()["max_gap_ms"]) == (3000, 0)
+    assert made.analysis.longest_idle == IdleGap(0, 2, 3, "pageable_upload")
+    frame = made.to_dataframe()
+    assert frame.query("kind == 'idle'")[
+        ["name", "start", "seconds", "device"]
+    ].values.tolist() == [
+        ["pageable_upload", 2, 2, 0],
+        ["host_work", 4, 1, 0],
+        ["unexplained", 7.5, 2.5, 0],
+        ["unexplained", 9, 1, 1],
+    ]
+    assert timeline(window(0, 1), kernel(0, 1)).summary()["max_idle_ms"] == 0
+    assert timeline().summary()["max_idle_ms"] is None
 
 
-@pytest.mark.parametrize(("nbytes", "title"), [(3 << 20, "Memory, MiB"), (3 << 30, "Memory, GiB")])
-def test_the_memory_reserved_at_the_start_is_a_line_to_the_end(nbytes, title):
-    made = panel(Timeline([window(0, 6), window(6, 7)], [Sample("reserved_bytes", 0, nbytes)]))
-    [line] = made["counters"][title]
-    assert line["time"] == [0, 7] and line["value"] == pytest.approx([3, 3])
+def test_a_window_that_partitions_share_counts_once_in_the_evidence():
+    def shared(*spans):
+        return [span._replace(job=f"{span.start} {i}") for span in spans for i in range(4)]
 
-
-def test_the_still_copy_is_a_small_picture_and_escaped_text():
-    made = timeline(*(s for i in range(9000) for s in (window(i, i + 1), kernel(i, i + 0.5))))
-    still = TimelineView({"<b>": made, "b": made}).still("hidden")
-    assert len(json.dumps(still)) < 40_000 and "<b>" not in still["text/html"]
-    image = Image.open(io.BytesIO(base64.b64decode(still["image/png"]))).convert("RGB")
-    column = [image.getpixel((400, y)) for y in range(44, image.height // 2)]
-    half_blue = (127, 184, 216)  # kernels cover half of every pixel
-    assert sum(math.dist(pixel, half_blue) < 25 for pixel in column) >= 12
+    starved = timeline(*shared(window(0, 2), window(4, 6)), gap("synthesize", "synthesis"))
+    assert "and 500 ms on the device" in starved.diagnosis.findings[0].evidence
+    syncs = [Span("batch sync", "wait", 0, 1), Span("batch sync", "wait", 1, 2)]
+    synced = timeline(*shared(window(0, 6), kernel(0, 2), kernel(4, 6)), *syncs, PINNED)
+    assert "for each of 2 batches" in synced.diagnosis.findings[0].evidence
 
 
 def test_a_metric_that_nvml_cannot_give_is_absent(monkeypatch):
@@ -390,18 +386,3 @@ def test_too_little_gives_no_conclusion():
     calm = timeline(*crowded(1)[:3], window(30, 31))
     [finding] = cz.compare(busy=ended(1), calm=calm).findings
     assert finding.evidence.startswith("from calm to busy, synthesis takes")
-
-
-def test_a_thinned_line_keeps_its_peaks_its_mean_and_its_time_at_zero(rng):
-    waits = [(10 * i, 10 * i + rng.uniform(0, 0.7)) for i in range(2400)] + [(5001, 5001.01)] * 7
-    waits += [(start + 0.1, end) for start, end in waits[::3] if end > start + 0.1]
-    made_up = timeline(*(Span("queue", "queue", *wait) for wait in waits))
-    [line] = counters(made_up, 24_000)["Queue depth"]
-
-    def figures(times, depths):
-        lengths, depths = np.diff(times), np.array(depths[:-1])
-        return depths.max(), lengths @ depths, lengths[depths > 0].sum()
-
-    assert len(line["time"]) <= 1000 and line["time"] == sorted(line["time"])
-    true = figures(*made_up.analysis.depth("queue"))
-    assert figures(line["time"], line["value"]) == pytest.approx(true, rel=1e-5)

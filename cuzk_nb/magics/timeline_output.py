@@ -1,7 +1,5 @@
 """What `%gpu_timeline` shows."""
 
-import math
-import threading
 from collections.abc import Callable, Mapping
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -34,25 +32,29 @@ def monitor(
     shell: InteractiveShell, seconds: float | None, finished: Callable[[Timeline], None]
 ) -> Monitor:
     """Watches the GPUs. It blocks for `seconds`, or else runs in the background until stopped."""
-    live, handle = Monitor(), None
-    if has_widgets(shell):
-        display(bundle(live.box, "(live plots, which need a running kernel)"), raw=True)
-        handle = empty_output()
+    if not has_widgets(shell):
 
-    def done(timeline: Timeline) -> None:
-        view = TimelineView({"": timeline})
-        if handle is None:
-            display({"text/plain": view.text}, raw=True)
-        else:
-            live.plots.frame = view.frame()
-            handle.update(view.still(live.plots.still), raw=True)
+        def report(timeline: Timeline) -> None:
+            show(shell, {"": timeline})
+            finished(timeline)
+
+        live = Monitor(lambda _: None, report)
+        live.watch(seconds or _TERMINAL_SECONDS)
+        return live
+
+    def end(timeline: Timeline) -> None:
+        for event, listener in listeners.items():
+            shell.events.unregister(event, listener)
         finished(timeline)
 
-    if seconds is None and handle is not None:
-        arguments = (math.inf, done)
-        threading.Thread(
-            target=live.watch, args=arguments, name="cuzk-nb live", daemon=True
-        ).start()
+    live = Monitor(lambda still: handle.update(still, raw=True), end)
+    display(bundle(live.box, "(live plots, which need a running kernel)"), raw=True)
+    handle = empty_output()
+    listeners = {"pre_run_cell": live.cell_began, "post_run_cell": live.cell_ended}
+    for event, listener in listeners.items():
+        shell.events.register(event, listener)
+    if seconds is None:
+        live.start()
     else:
-        live.watch(seconds or _TERMINAL_SECONDS, done)
+        live.watch(seconds or _TERMINAL_SECONDS)
     return live

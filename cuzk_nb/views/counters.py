@@ -1,23 +1,25 @@
 """Shapes a timeline's samples and utilisations into the line plots under its bars."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from cuzk_nb.timeline.intervals import Floats
+from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.views.labels import LINE_COLOURS, on_worker
+from cuzk_nb.views.labels import LINE_COLOURS, STYLES, device_colour, device_name
 
 Line = dict[str, Any]
-"""A line has `legend`, `colour`, and lists `time` and `value`. A value lasts until the next."""
+"""A line has a `legend`, a `colour`, and all its `points`. The page thins them for what is in view.
+
+A point is `[time, value]`, and its value lasts until the next. A line that `is_on_off` jumps
+between 0 and 100, and is drawn as its mean where that happens too often to see.
+"""
 
 Points = list[tuple[float, float]]
 
-_MOST_POINTS = 1000
-_UTILISATION_STEPS = 60
+_ON_OFF_METRICS = ("held", "busy")
+_HOST_METRICS = ("cpu", "host_bytes")
 
 _PLOTS: dict[str, dict[str, tuple[str, float]]] = {
     "Utilisation, %": {
@@ -42,15 +44,22 @@ _PLOTS: dict[str, dict[str, tuple[str, float]]] = {
 
 
 def counters(timeline: Timeline, end: float) -> dict[str, list[Line]]:
-    """Returns each plot's lines by its title. A metric with no samples has no line."""
-    series = _series(timeline, end)
+    """Returns each plot's lines by its title. A metric with no samples has no line.
+
+    With several devices, each metric has a plot of its own, and a colour stands for a device.
+    """
+    series = {key: points for key, points in sorted(_series(timeline, end).items()) if points}
+    has_several_devices = any(device for _, device in series)
     plots: dict[str, list[Line]] = defaultdict(list)
     for title, lines in _PLOTS.items():
         for (label, (metric, scale)), colour in zip(lines.items(), LINE_COLOURS, strict=False):
-            for (name, device), points in series.items():
-                if name == metric and points:
-                    look = {"legend": _legend(timeline, label, metric, device), "colour": colour}
-                    plots[title].append(look | _thinned(points, scale))
+            for device in (device for name, device in series if name == metric):
+                line = _line(metric, series[metric, device], scale)
+                if has_several_devices and metric != "queue":
+                    own_title = title.replace(",", f" ({label}),") if len(lines) > 1 else title
+                    plots[own_title].append(line | _device_look(timeline, metric, device))
+                else:
+                    plots[title].append(line | {"legend": label, "colour": colour})
     return dict(_in_fitting_unit(*plot) for plot in plots.items())
 
 
@@ -58,60 +67,40 @@ def _series(timeline: Timeline, end: float) -> dict[tuple[str, int], Points]:
     """Collects the times and values to plot for each metric and device."""
     analysis = timeline.analysis
     series: dict[tuple[str, int], Points] = defaultdict(list)
-    for sample in timeline.samples:
+    for sample in sorted(timeline.samples, key=lambda sample: sample.time):
         series[sample.metric, sample.device].append((sample.time, sample.value))
     for (metric, _), points in series.items():
         if metric == "reserved_bytes":  # It is sampled once, and lasts for the run.
             points.append((end, points[-1][1]))
     series["queue", 0] = list(zip(*analysis.depth("queue"), strict=True))
     for device in analysis.devices if analysis.span else ():
-        extents = analysis.extents
-        edges = np.linspace(extents.starts[0], extents.ends[-1], _UTILISATION_STEPS)
-        shown = {"held": analysis.of("window", device=device)}
+        series["held", device] = _on_off(analysis.of("window", device=device), analysis.extents)
         if analysis.busy is not None:
-            shown["busy"] = analysis.of("kernel", device=device)
-        for name, intervals in shown.items():
-            shares = intervals.shares_between(edges)
-            series[name, device] = list(zip(edges, [*shares, shares[-1]], strict=True))
+            series["busy", device] = _on_off(analysis.of("kernel", device=device), analysis.extents)
     return series
 
 
-def _legend(timeline: Timeline, label: str, metric: str, device: int) -> str:
-    if timeline.workers and metric != "queue":
-        return on_worker(timeline.workers[device], label)
-    return f"{label} {device}" if device else label
+def _on_off(intervals: Intervals, extents: Intervals) -> Points:
+    """A line over the run's span, which is 1 inside the intervals and 0 outside them."""
+    union, first, last = intervals.merged(), extents.starts[0], extents.ends[-1]
+    times = np.unique(np.concatenate([[first, last], union.starts, union.ends]))
+    return list(zip(times, union.count_at(times), strict=True))
 
 
-def _thinned(points: Points, scale: float) -> Line:
-    times, values = np.array(sorted(points)).T
-    if len(times) > _MOST_POINTS:
-        times, values = np.array(list(_in_three_levels(times, values))).T
-    return {"time": times.round(7).tolist(), "value": (scale * values).round(9).tolist()}
+def _line(metric: str, points: Points, scale: float) -> Line:
+    times, values = np.array(points, np.float64).T
+    scaled = np.stack([times.round(7), (scale * values).round(9)], axis=1)
+    return {"points": scaled.tolist(), "is_on_off": metric in _ON_OFF_METRICS}
 
 
-def _in_three_levels(times: Floats, values: Floats) -> Iterator[tuple[float, float]]:
-    """Cuts the time into equal parts, and draws each with at most three steps.
-
-    The steps are the part's highest value, the mean of those between, and its lowest, each for as
-    long as it really lasted. So the line keeps its peaks, its mean, and its time at zero.
-    """
-    edges = np.linspace(times[0], times[-1], _MOST_POINTS // 3)
-    cuts = np.union1d(times, edges)
-    levels, lengths = values[np.searchsorted(times, cuts[:-1], "right") - 1], np.diff(cuts)
-    for start, (first, end) in zip(edges, pairwise(np.searchsorted(cuts, edges)), strict=False):
-        if first == end:
-            continue
-        level, length = levels[first:end], lengths[first:end]
-        highest, lowest = level == level.max(), (level == level.min()) & (level != level.max())
-        for chosen in (highest, ~highest & ~lowest, lowest):
-            if chosen.any():
-                yield start, float(np.average(level[chosen], weights=length[chosen]))
-                start += length[chosen].sum()
-    yield times[-1], values[-1]
+def _device_look(timeline: Timeline, metric: str, device: int) -> Line:
+    if metric in _HOST_METRICS and not timeline.workers:
+        return {"legend": "host", "colour": STYLES["other"][1]}
+    return {"legend": device_name(timeline, device), "colour": device_colour(device)}
 
 
 def _in_fitting_unit(title: str, lines: list[Line]) -> tuple[str, list[Line]]:
-    if not title.endswith("GiB") or max(max(line["value"]) for line in lines) >= 0.5:
+    if not title.endswith("GiB") or any(y >= 0.5 for line in lines for _, y in line["points"]):
         return title, lines
-    in_mib = [line | {"value": [1024 * x for x in line["value"]]} for line in lines]
+    in_mib = [line | {"points": [[x, 1024 * y] for x, y in line["points"]]} for line in lines]
     return title.replace("GiB", "MiB"), in_mib

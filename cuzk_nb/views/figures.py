@@ -1,4 +1,4 @@
-"""The two Bokeh figures, without data. `plots.js` makes as many as it needs, and fills them."""
+"""The two Bokeh figures, without data. `js/plot.js` makes as many as it needs, and fills them."""
 
 import functools
 import gzip
@@ -8,29 +8,22 @@ from typing import Any
 
 import bokeh
 from bokeh.embed import json_item
-from bokeh.models import (
-    BasicTicker,
-    ColumnDataSource,
-    DataRange1d,
-    FactorRange,
-    HoverTool,
-    Range1d,
-)
+from bokeh.models import BasicTicker, BasicTickFormatter, ColumnDataSource, Range1d
 from bokeh.plotting import figure
-
-SCRIPT = Path(__file__).with_name("plots.js")
 
 
 def _figure(**options: Any) -> figure:
     plot = figure(
         name="plot",
         x_range=Range1d(start=0, end=1),
+        y_range=Range1d(start=0, end=1),
         sizing_mode="stretch_width",
         tools="xbox_zoom,xpan,xwheel_zoom,reset",
         active_drag="xbox_zoom",
-        min_border_left=100,
+        min_border_left=96,
         min_border_right=40,
         min_border_top=6,
+        min_border_bottom=6,
         background_fill_color=None,
         border_fill_color=None,
         outline_line_color=None,
@@ -41,6 +34,7 @@ def _figure(**options: Any) -> figure:
     for axis in plot.axis:
         axis.update(axis_line_color="#888888", major_tick_line_color="#888888")
         axis.update(minor_tick_line_color=None, axis_label_text_font_style="normal")
+    plot.xaxis[0].formatter = BasicTickFormatter(use_scientific=False)
     return plot
 
 
@@ -49,23 +43,19 @@ def _source(*columns: str) -> ColumnDataSource:
 
 
 def _waterfall() -> figure:
-    plot = _figure(y_range=FactorRange(), frame_height=200)
-    sides: dict[str, Any] = {"y": "lane", "left": "start", "right": "end", "height": "height"}
-    source = _source(*sides.values(), "colour", "alpha", "what", "whose", "took")
-    plot.hbar(**sides, fill_color="colour", fill_alpha="alpha", line_color=None, source=source)
-    plot.add_tools(HoverTool(tooltips=[("what", "@what"), ("of", "@whose"), ("took", "@took")]))
+    """Its y runs from 0 to 1 whatever the lanes are, so that no tool can lose them."""
+    plot = _figure(frame_height=200, y_axis_location=None)
+    sides: dict[str, Any] = {side: side for side in ("left", "right", "top", "bottom")}
+    source = _source(*sides, "colour", "alpha", "edge")
+    plot.quad(**sides, fill_color="colour", fill_alpha="alpha", line_color="edge", source=source)
     plot.ygrid.visible = False
     return plot
 
 
 def _counter() -> figure:
-    plot = _figure(
-        y_range=DataRange1d(start=0, range_padding=0.2), frame_height=64, toolbar_location=None
-    )
-    source = _source("xs", "ys", "colour", "legend")
-    plot.multi_line("xs", "ys", line_color="colour", line_width=1.5, source=source)
-    tips = [("line", "@legend"), ("value", "$snap_y{0,0.[00]}")]
-    plot.add_tools(HoverTool(tooltips=tips, line_policy="nearest"))
+    plot = _figure(frame_height=56, toolbar_location=None)
+    source = _source("xs", "ys", "colour", "width")
+    plot.multi_line("xs", "ys", line_color="colour", line_width="width", source=source)
     plot.yaxis[0].update(ticker=BasicTicker(desired_num_ticks=2, num_minor_ticks=0))
     return plot
 

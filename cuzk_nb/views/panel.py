@@ -1,58 +1,49 @@
 """Shapes a timeline into a panel: the plain data that the live plots and the still picture draw."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from cuzk_nb.timeline.analysis import CAUSES
-from cuzk_nb.timeline.spans import WORK, Kind, Span
+from cuzk_nb.timeline.spans import Span
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.timeline.trace import lanes
+from cuzk_nb.views import lanes
 from cuzk_nb.views.counters import counters
-from cuzk_nb.views.labels import IDLE_STYLES, STAGES, STYLES, on_worker
+from cuzk_nb.views.labels import KERNEL_COLOURS, STAGES, STYLES, cause_colour, span_colour
+from cuzk_nb.views.lanes import Lane
 
 Panel = dict[str, Any]
-"""A panel has `title`, `start`, `end`, `lanes`, `groups`, `jobs` and `counters`.
+"""A panel has `title`, `start`, `end`, `height`, `lanes`, `groups`, `partitions` and `counters`.
 
-A group holds the bars that share a lane and a look.
+A lane has a `name`, a `top` and a `height` in pixels, and a count of `rows`. One without rows is
+the heading of those below it. `partitions` lists the partitions' names.
 """
 
-_MOST_SYNTHESIS_LANES = 8
+Group = dict[str, Any]
+"""A group holds the `bars` that share a `lane` and a look.
 
-_DEVICE_LANES: dict[Kind, str] = {
-    "host": "host stages",
-    "hold": "locks",
-    "copy": "copies",
-    "kernel": "kernels",
-}
+A bar is `[start, end, row, owners, bytes]`, and its owners are indices into the panel's
+`partitions`. The legend lists a group under its `family`. A group's `phase` is the step of a
+partition's way that it counts towards, or is empty if it lies inside another step.
+"""
 
-Place = tuple[tuple[int, ...], str]
-"""A lane's rank from the top, and its name."""
+_LANE_PIXELS, _ROW_PIXELS, _MOST_LANE_PIXELS, _GAP_PIXELS = 15, 7, 168, 4
 
 
 def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) -> Panel:
     """Shapes a timeline. `by_stage` gives each stage a lane, as is the default for one proof."""
     if by_stage is None:
         by_stage = not timeline.estimated and len(timeline.analysis.rows("window")) == 1
-    grouped: dict[tuple[Place, Kind, str], list[Span]] = defaultdict(list)
-    for place, span in _by_stage(timeline) if by_stage else _by_role(timeline):
-        grouped[place, span.kind, span.name].append(span)
-    jobs: dict[str, int] = {"": 0}
-    groups = [
-        (place, _group(kind, _meaning(kind, name), [s[2:4] for s in spans]) | _facts(spans, jobs))
-        for (place, kind, name), spans in grouped.items()
-    ]
-    for idle in [] if by_stage else timeline.analysis.idle:
-        place = (1, idle.device, 2, 0), _on(timeline, idle.device, "idle, by cause")
-        times = np.stack([idle.intervals.starts, idle.intervals.ends], axis=1)
-        what = f"idle: {idle.cause.replace('_', ' ')}"
-        groups.append((place, _group(IDLE_STYLES[CAUSES[idle.cause]], what, times)))
-    groups.sort(key=lambda item: (item[0], -item[1]["height"]))
-    ends = [max(group["end"]) for _, group in groups] + [s.time for s in timeline.samples[-1:]]
-    end = max(ends, default=0)
+    owned = ((span.job, span.partition) for span in timeline.spans if span.job)
+    owners = {owner: index for index, owner in enumerate(dict.fromkeys(owned))}
+    spans: dict[Lane, list[Span]] = defaultdict(list)
+    for lane, span in lanes.by_stage(timeline) if by_stage else lanes.by_role(timeline):
+        spans[lane].append(span)
+    groups = {lane: _span_groups(spans[lane], owners) for lane in spans}
+    if not by_stage:
+        for lane, group in _idle_groups(timeline):
+            groups.setdefault(lane, []).append(group)
+    ends = [bar[1] for lane in groups.values() for group in lane for bar in group["bars"]]
+    end = max([*ends, *(sample.time for sample in timeline.samples[-1:])], default=0)
     title = timeline.title
     if label and not timeline.origin:
         title = f"{label}: {title}"
@@ -60,84 +51,73 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
         "title": title,
         "start": 0 if groups or not timeline.samples else timeline.samples[0].time,
         "end": end,
-        "lanes": list(dict.fromkeys(lane for (_, lane), _ in groups)),
-        "groups": [group | {"lane": lane} for (_, lane), group in groups],
-        "jobs": list(jobs),
+        **_laid_out(groups),
+        "partitions": [job if i is None else f"{job}, partition {i}" for job, i in owners],
         "counters": {} if by_stage else counters(timeline, end),
     }
 
 
-def _by_stage(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
-    """Places each span of work in a lane named after its stage."""
-    ranks: dict[str, int] = {}
-    for span in timeline.spans:
-        if span.kind in WORK:
-            yield ((ranks.setdefault(span.name, len(ranks)),), span.name), span
+def _span_groups(spans: list[Span], owners: dict[tuple[str, int | None], int]) -> list[Group]:
+    """Groups a lane's spans. The equal spans of partitions that shared a window become one bar."""
+    shared: dict[object, list[Span]] = defaultdict(list)
+    for index, span in enumerate(sorted(spans, key=lambda span: (span.start, -span.end))):
+        can_be_shared = span.kind in ("window", "kernel")
+        shared[(*span[:4], span.worker) if can_be_shared else index].append(span)
+    firsts = [equals[0] for equals in shared.values()]
+    groups: dict[tuple[str, str], Group] = {}
+    for span, equals, row in zip(firsts, shared.values(), lanes.rows(firsts), strict=True):
+        if (span.kind, span.name) not in groups:
+            groups[span.kind, span.name] = _look(span) | {"bars": []}
+        whose = [owners[equal.job, equal.partition] for equal in equals if equal.job]
+        bar = [round(span.start, 7), round(span.end, 7), row, whose, span.nbytes]
+        groups[span.kind, span.name]["bars"].append(bar)
+    return sorted(groups.values(), key=lambda group: group["inset"])
 
 
-def _by_role(timeline: Timeline) -> Iterator[tuple[Place, Span]]:
-    """Places each span in the lane of what ran it: a synthesis, a worker or the device."""
-    hosts: dict[int, list[Span]] = defaultdict(list)
-    for span in timeline.spans:
-        if span.kind == "synthesis" or span.name == "pin":
-            hosts[span.device if timeline.workers else 0].append(span)
-    for device, synthesis in hosts.items():
-        for span, lane in zip(synthesis, lanes(synthesis), strict=True):
-            lane %= _MOST_SYNTHESIS_LANES
-            yield _on_host(timeline, device, (0, lane), f"synthesis {lane}"), span
-    place = functools.cache(functools.partial(_place, timeline))
-    for span in timeline.spans:
-        if found := place(span.kind, span.name, span.device, span.worker):
-            yield found, span
-
-
-def _place(
-    timeline: Timeline, kind: Kind, name: str, device: int, worker: int | None
-) -> Place | None:
-    if kind in _DEVICE_LANES:
-        rank = (1, device, 1, list(_DEVICE_LANES).index(kind))
-        return rank, _on(timeline, device, _DEVICE_LANES[kind])
-    if kind == "finalize":
-        return _on_host(timeline, device, (3,), "finalizing")
-    if worker is not None:
-        lane = f"worker {worker}"
-        return (1, device, 0, worker), _on(timeline, device, lane) if timeline.workers else lane
-    return _on_host(timeline, device, (-1,), "loading") if name == "load" else None
-
-
-def _on(timeline: Timeline, device: int, lane: str) -> str:
-    """Adds the device or the Dask worker to a lane's name, if there are several."""
-    if timeline.workers:
-        return on_worker(timeline.workers[device], lane)
-    return f"{lane} {device}" if len(timeline.devices) > 1 else lane
-
-
-def _on_host(timeline: Timeline, device: int, rank: tuple[int, ...], lane: str) -> Place:
-    """Places a lane of the host's work. A host's devices share it, but Dask workers do not."""
-    if not timeline.workers:
-        return rank, lane
-    order = rank[0]
-    if order <= 0:  # The lane goes above those of the GPU workers, which have the order 0.
-        order -= 1
-    return (1, device, order, *rank[1:]), _on(timeline, device, lane)
-
-
-def _meaning(kind: Kind, name: str) -> str:
-    what = {"wait": f"waiting: {name}", "hold": f"holding the {name}"}.get(kind, name)
-    return f"{what}: {STAGES[name]}" if name in STAGES else what
-
-
-def _group(style: str, what: str, times: Any) -> dict[str, Any]:
-    starts, ends = np.array(times, np.float64).round(7).T.tolist()
-    legend, colour = STYLES[style]
-    height = {"window": 0.8, "wait": 0.35}.get(style, 0.7)
-    look = {"legend": legend, "colour": colour, "height": height}
-    return look | {"what": what, "start": starts, "end": ends}
-
-
-def _facts(spans: list[Span], jobs: dict[str, int]) -> dict[str, Any]:
-    return {
-        "job": [jobs.setdefault(span.job, len(jobs)) for span in spans],
-        "partition": [span.partition for span in spans],
-        "bytes": [span.nbytes for span in spans] if spans[0].nbytes is not None else None,
+def _look(span: Span) -> Group:
+    kind, name, inset = span.kind, span.name, lanes.is_inset(span)
+    style = "held back" if kind == "wait" and not inset else kind
+    legend, family = STYLES[style][0], ""
+    phase = legend if style in ("held back", "synthesis", "queue", "window", "finalize") else ""
+    if kind == "kernel" and name in KERNEL_COLOURS:
+        legend, family = name, "Kernels"
+    meanings = {
+        "wait": f"waiting: {name}",
+        "hold": f"holding the {name}",
+        "queue": "in the queue, waiting for a worker",
     }
+    what = meanings.get(kind, f"{name}: {STAGES[name]}" if name in STAGES else name)
+    words = {"what": what, "legend": legend, "family": family, "phase": phase}
+    return words | {"colour": span_colour(style, name), "inset": inset}
+
+
+def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:
+    bars: dict[tuple[int, str], list[list[Any]]] = defaultdict(list)
+    for idle in timeline.analysis.idle:
+        sides = (side.round(7).tolist() for side in (idle.intervals.starts, idle.intervals.ends))
+        bars[idle.device, idle.cause] += ([*x, 0, [], None] for x in zip(*sides, strict=True))
+    for (device, cause), found in bars.items():
+        legend = cause.replace("_", " ")
+        words = {"what": f"idle: {legend}", "legend": legend, "family": "Idle", "phase": ""}
+        group = words | {"colour": cause_colour(cause), "inset": False, "bars": sorted(found)}
+        yield lanes.on_device(timeline, device, "idle"), group
+
+
+def _laid_out(groups: dict[Lane, list[Group]]) -> dict[str, Any]:
+    """Stacks the lanes, and gives the panel's `height`, `lanes` and `groups`."""
+    stacked: list[dict[str, Any]] = []
+    placed: list[Group] = []
+    top, section = 0, ""
+
+    def add_lane(name: str, rows: int) -> None:
+        nonlocal top
+        height = min(max(_LANE_PIXELS, _ROW_PIXELS * rows), _MOST_LANE_PIXELS)
+        stacked.append({"name": name, "top": top, "height": height, "rows": rows})
+        top += height + _GAP_PIXELS
+
+    for lane in sorted(groups):
+        if lane.section != section:
+            add_lane(section := lane.section, rows=0)
+        placed += (group | {"lane": len(stacked)} for group in groups[lane])
+        add_lane(lane.name, 1 + max(bar[2] for group in groups[lane] for bar in group["bars"]))
+    return {"height": top, "lanes": stacked, "groups": placed}

@@ -9,10 +9,12 @@ from typing import Any
 
 from cuzk_nb.timeline.compare import compare_named
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.views.figures import SCRIPT, packed, toolkit
+from cuzk_nb.views import report
+from cuzk_nb.views.figures import packed, toolkit
 from cuzk_nb.views.markup import NO_MATHS
 from cuzk_nb.views.panel import Panel, panel
 from cuzk_nb.views.picture import picture
+from cuzk_nb.views.script import script
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -25,7 +27,7 @@ _PAGE = """<!DOCTYPE html>
 <script type="module">
 {script}
 const bytes = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
-mount(document.querySelector("main"), bytes("{toolkit}")).update(bytes("{frame}"));
+mount(document.querySelector("main"), bytes("{toolkit}")).show(await unpack(bytes("{frame}")));
 </script>
 """
 
@@ -59,25 +61,43 @@ class TimelineView:
         """The titles and the report, for a place that cannot show plots."""
         return "\n".join([*(panel["title"] for panel in self.panels), self.words])
 
+    @cached_property
+    def _overviews(self) -> list[str]:
+        timelines = self._timelines.values()
+        longest_wait = max(sum(timeline.breakdown.values()) for timeline in timelines)
+        return [
+            report.overview(timeline, panel["title"], longest_wait)
+            for timeline, panel in zip(timelines, self.panels, strict=True)
+        ]
+
+    @cached_property
+    def _details(self) -> str:
+        return report.details(self._timelines)
+
+    def contents(self) -> dict[str, Any]:
+        """What a page shows: the panels, each with the HTML above it, and the HTML below them."""
+        pairs = zip(self.panels, self._overviews, strict=True)
+        return {"panels": [x | {"overview": html} for x, html in pairs], "details": self._details}
+
     def frame(self) -> bytes:
-        return packed({"panels": self.panels, "words": self.words})
+        return packed(self.contents())
 
     def page(self) -> str:
         """An HTML page with the plots, which works offline and needs no server."""
-        script = SCRIPT.read_text(encoding="utf-8")
         data = {"toolkit": _base64(toolkit()), "frame": _base64(self.frame())}
-        return _PAGE.format(words=escape(self.text), script=script, **data)
+        return _PAGE.format(words=escape(self.text), script=script(), **data)
 
     def still(self, css_class: str, heading_html: str = "") -> dict[str, Any]:
         """A display bundle that survives saving, reopening without a kernel, and nbconvert."""
         bundle: dict[str, Any] = {"text/plain": self.text}
-        image, words = "", self.text
+        image = ""
         if (png := picture(self.panels)) is not None:
-            bundle["image/png"], words = _base64(png), self.words
-            image = f'<img alt="The timeline" src="data:image/png;base64,{bundle["image/png"]}">'
-        pre = f'<pre style="white-space:pre-wrap;word-break:normal">{escape(words)}</pre>'
-        classes = f"{css_class} {NO_MATHS}"
-        return bundle | {"text/html": f'<div class="{classes}">{heading_html}{image}{pre}</div>'}
+            bundle["image/png"] = _base64(png)
+            source = f"data:image/png;base64,{bundle['image/png']}"
+            image = f'<img alt="The timeline" style="max-width:100%" src="{source}">'
+        overviews = "".join(f'<div style="margin:8px 0">{x}</div>' for x in self._overviews)
+        html = heading_html + overviews + image + self._details
+        return bundle | {"text/html": f'<div class="{css_class} {NO_MATHS}">{html}</div>'}
 
 
 def _base64(data: bytes) -> str:

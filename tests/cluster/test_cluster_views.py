@@ -46,8 +46,9 @@ def test_one_timeline_with_lanes_and_a_diagnosis_for_each_worker(client, chain, 
     assert sum(worker["partitions"] for worker in summary["workers"].values()) == 16
     for name, part in timeline.by_worker.items():
         assert part.analysis.busy > 0 and f"Worker {name} (CPU, 1 core)" in timeline.report()
-        lanes = {f"[{name}] {lane}" for lane in ("synthesis 0", "kernels", "finalizing")}
-        assert lanes <= set(panel(timeline)["lanes"])
+        lanes = ",".join(lane["name"] for lane in panel(timeline)["lanes"])
+        own_lanes = lanes.partition(f"Dask worker {name},")[2].partition("Dask worker")[0]
+        assert {"synthesis", "kernels", "finalizing"} <= set(own_lanes.split(","))
     cz.save_timeline(run, tmp_path / "trace.json")
     assert list(cz.load_timeline(tmp_path / "trace.json").workers) == list(timeline.workers)
 
