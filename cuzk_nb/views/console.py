@@ -84,6 +84,7 @@ class Console:
             None, self._prove, "cuzk-nb widgets", arguments, daemon=True
         )
         self._thread.start()
+        self.plots.ask_while_running(self._thread, [self.status, self.stop_button, self._table])
 
     def stop(self) -> None:
         self._stopping.set()
