@@ -13,6 +13,9 @@ NVRTC := $(or $(CUDA),$(if $(filter Linux,$(shell uname)),cuda13))
 BUILD_INPUTS := pyproject.toml CMakeLists.txt cuzk_nb/curves.py \
 	cuzk_nb/kernels/constants.py $(wildcard cuzk_nb/kernels/native/*/*pp)
 
+CPP_FILES = $(shell find cuzk_nb tests/emulator -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh')
+NPM := $(shell command -v npm)
+
 comma := ,
 empty :=
 install = $(BIN)/python -m pip install --disable-pip-version-check --quiet --editable \
@@ -24,14 +27,21 @@ demo: $(VENV)/.demo
 	$(BIN)/cuzk-nb demo
 
 # A file stays in one process, because its tests share fixtures and a notebook's cells a kernel.
-test: lint tests/node_modules/.snarkjs
+test: lint
 	$(BIN)/pytest --nbval --numprocesses=auto --dist=loadfile
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev tests/node_modules/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CPP_FILES)
+ifneq ($(NPM),)
+	tests/node_modules/.bin/biome ci --colors=off --error-on-warnings
+else
+	@echo "npm is not installed, so the JavaScript is not linted."
+	@test -z "$(CI)" || { echo "With CI set, that is an error."; exit 1; }
+endif
 
 # The readers' fuzz tests and the CPU backend's own, under GCC's AddressSanitizer and UBSan.
 ROUNDS ?= 10
@@ -69,8 +79,8 @@ $(VENV)/.lab: $(BUILD_INPUTS) | $(BIN)/pip
 	$(call install,lab dask $(CUDA))
 	@touch $@
 
-tests/node_modules/.snarkjs: tests/package.json
-ifeq ($(shell command -v npm),)
+tests/node_modules/.installed: tests/package.json
+ifeq ($(NPM),)
 	@echo "npm is not installed, so the tests that run snarkjs will skip."
 else
 	npm install --prefix tests --omit=dev --no-package-lock --no-audit --no-fund

@@ -16,9 +16,7 @@
 #define __constant__ static
 #define __shared__ static
 
-inline struct {
-  unsigned x;
-} threadIdx;
+inline struct { unsigned x; } threadIdx;
 
 namespace emulator {
 
@@ -78,7 +76,8 @@ inline void run_grid(unsigned long long items, std::function<void(unsigned long 
       fiber.context.uc_stack.ss_size = fiber.stack.size();
       fiber.context.uc_link = &scheduler;
       fiber.finished = false;
-      makecontext(&fiber.context, [] { thread_body(); }, 0);
+      makecontext(
+          &fiber.context, [] { thread_body(); }, 0);
     }
     while (running) {
       const auto before = progress;
