@@ -63,12 +63,19 @@ def test_held_and_busy_are_means_from_afar_and_exact_from_near():
     assert busy_near == [[10, 100], [10.25, 0], [11, 100], [11.25, 0]]
 
 
+def test_a_gap_too_brief_to_see_does_not_pull_held_down_until_zoomed_into():
+    held, *_ = panel(timeline(window(0, 5), window(5.0001, 10)))["counters"]["Utilisation, %"]
+    far, near = calls("lines.js", "module.lineInView", [[held, 0, 10], [held, 4.99, 5.01]])
+    assert 99 < min(value for _, value in far["points"][:-1]) < 100
+    assert near["points"] == [[0, 100], [5, 0], [5.0001, 100], [10, 0]]
+
+
 def test_joined_bars_fill_a_lane_by_each_stages_share_of_the_time():
     stages = [("ntt", 0, 0.25), ("msm_h", 0.25, 0.75)]
     spans = [Span(name, "kernel", i + a, i + b) for i in range(1000) for name, a, b in stages]
     made, view = panel(timeline(*spans)), {"start": 0, "end": 1000, "pixels": 300}
     [drawn] = calls("bars.js", "module.barsInView", [[made, view]])
-    ntt, msm = (x for x in drawn["rectangles"] if x["left"] == 0)
+    ntt, msm = (x for x in drawn["rectangles"] if x["left"] <= 0)
     assert len(drawn["rectangles"]) == 200 and not drawn["isExact"]
     assert [ntt["bottom"], ntt["top"], msm["bottom"], msm["top"]] == [14, 10.5, 10.5, 3.5]
 

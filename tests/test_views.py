@@ -145,7 +145,7 @@ def test_the_diagnosis_is_a_verdict_figures_a_bar_and_tables():
     overview, details = contents["panels"][0]["overview"], contents["details"]
     assert text_of(overview) == (
         "On made up, timed by hand Transfers are the bottleneck 8.0 s 2 partitions 100.0% held "
-        "75.0% busy 2.0 s longest idle gap ■ device busy 6.0 s ■ device held but idle 2.0 s"
+        "75.0% busy 2.0 s longest idle gap ■ device busy 6.0 s ■ held but idle 2.0 s"
     )
     assert re.findall(r"width:([\d.]+)%", overview) == ["75.00", "25.00"]
     findings, idle, stages = map(text_of, re.findall("<table.*?</table>", details))

@@ -22,8 +22,7 @@ Group = dict[str, Any]
 """A group holds the `bars` that share a `lane` and a look.
 
 A bar is `[start, end, row, owners, bytes]`, and its owners are indices into the panel's
-`partitions`. The legend lists a group under its `family`. A group's `phase` is the step of a
-partition's way that it counts towards, or is empty if it lies inside another step.
+`partitions`. The legend lists a group under its `family`.
 """
 
 _LANE_PIXELS, _ROW_PIXELS, _MOST_LANE_PIXELS, _GAP_PIXELS = 15, 7, 168, 4
@@ -78,7 +77,6 @@ def _look(span: Span) -> Group:
     kind, name, inset = span.kind, span.name, lanes.is_inset(span)
     style = "held back" if kind == "wait" and not inset else kind
     legend, family = STYLES[style][0], ""
-    phase = legend if style in ("held back", "synthesis", "queue", "window", "finalize") else ""
     if kind == "kernel" and name in KERNEL_COLOURS:
         legend, family = name, "Kernels"
     meanings = {
@@ -87,7 +85,7 @@ def _look(span: Span) -> Group:
         "queue": "in the queue, waiting for a worker",
     }
     what = meanings.get(kind, f"{name}: {STAGES[name]}" if name in STAGES else name)
-    words = {"what": what, "legend": legend, "family": family, "phase": phase}
+    words = {"what": what, "legend": legend, "family": family}
     return words | {"colour": span_colour(style, name), "inset": inset}
 
 
@@ -98,7 +96,7 @@ def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:
         bars[idle.device, idle.cause] += ([*x, 0, [], None] for x in zip(*sides, strict=True))
     for (device, cause), found in bars.items():
         legend = cause.replace("_", " ")
-        words = {"what": f"idle: {legend}", "legend": legend, "family": "Idle", "phase": ""}
+        words = {"what": f"idle: {legend}", "legend": legend, "family": "Idle"}
         group = words | {"colour": cause_colour(cause), "inset": False, "bars": sorted(found)}
         yield lanes.on_device(timeline, device, "idle"), group
 

@@ -92,8 +92,9 @@ def _parts(timeline: Timeline) -> Iterator[tuple[str, float, str]]:
             yield part, seconds, "window"
         else:
             in_kernels = timeline.analysis.of("kernel").covered
-            yield "device busy", in_kernels, "kernel"
-            yield "device held but idle", round(seconds - in_kernels, 9), "window"
+            busy = "some device busy" if len(timeline.analysis.devices) > 1 else "device busy"
+            yield busy, in_kernels, "kernel"
+            yield "held but idle", round(seconds - in_kernels, 9), "window"
 
 
 def _breakdown(timeline: Timeline, longest_wait: float) -> str:

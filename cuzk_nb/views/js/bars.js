@@ -28,8 +28,10 @@ function exactRectangle(lane, { colour, inset }, [left, right, row], view) {
 // Cuts the view into steps. In each, a group fills as much of a row's height as it has of the time.
 function joinedRectangles(lane, groups, view) {
   const affordable = Math.max(20, MOST_JOINED_IN_A_LANE / lane.rows / groups.length);
-  const steps = Math.ceil(Math.min(view.pixels / STEP_PIXELS, affordable));
-  const seconds = (view.end - view.start) / steps;
+  // Steps of whole pixels meet without a seam. Bokeh's pixels begin half of one to the left.
+  const stepPixels = Math.max(STEP_PIXELS, Math.ceil(view.pixels / affordable));
+  const pixel = (view.end - view.start) / view.pixels;
+  const [steps, seconds] = [Math.ceil(view.pixels / stepPixels), stepPixels * pixel];
   const filled = [0, 1].map(() => new Float64Array(lane.rows * steps)); // Insets lie over the rest.
   const rectangles = [];
   for (const { bars, colour, inset } of groups) {
@@ -45,7 +47,7 @@ function joinedRectangles(lane, groups, view) {
       if (!share) continue;
       const row = rowSides(lane, Math.floor(cell / steps), inset);
       const level = (part) => row.bottom - Math.min(1, part) * (row.bottom - row.top);
-      const left = view.start + (cell % steps) * seconds;
+      const left = view.start + (cell % steps) * seconds - pixel / 2;
       const sides = { top: level(below[cell] + share), bottom: level(below[cell]) };
       rectangles.push({ left, right: left + seconds, ...sides, colour, edge: null });
       below[cell] += share;
@@ -55,7 +57,8 @@ function joinedRectangles(lane, groups, view) {
 }
 
 // `view` has a start, an end and a width in pixels. A lane with more bars in view than that is
-// joined. If `followed` is a partition's index, its bars are outlined in `ink` and the rest fade.
+// joined. If `followed` is a partition's index, its wide bars are outlined in `ink`, and the
+// other partitions' bars fade.
 export function barsInView(panel, view, followed = -1, ink = null) {
   const isInView = ([start, end]) => start <= view.end && end >= view.start;
   const [rectangles, outlined] = [[], []];
@@ -76,7 +79,7 @@ export function barsInView(panel, view, followed = -1, ink = null) {
       );
     }
     for (const rectangle of exact((bar) => bar[3].includes(followed))) {
-      outlined.push({ ...rectangle, alpha: 1, edge: ink });
+      outlined.push({ ...rectangle, alpha: 1, edge: rectangle.edge ? ink : rectangle.colour });
     }
   }
   return { rectangles: rectangles.concat(outlined), isExact, outlined: outlined.length };

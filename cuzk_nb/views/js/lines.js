@@ -52,10 +52,17 @@ export function lineInView({ points, is_on_off: isOnOff }, viewStart, viewEnd) {
   const [from, to] = [Math.max(viewStart, points[0][0]), Math.min(viewEnd, points.at(-1)[0])];
   if (from > to) return { points: [], isExact: true };
   const [first, last] = [indexAt(points, from), indexAt(points, to)];
+  let parts = Math.floor(MOST_POINTS / 3);
   if (last - first < (isOnOff ? MOST_SWITCHES : MOST_POINTS)) {
-    return { points: points.slice(first, last + 2), isExact: true };
+    // A gap far narrower than the line's stroke would look like a long one.
+    const narrowest = (viewEnd - viewStart) / MOST_POINTS;
+    const isTooBrief = ([time], i) => points[first + i + 2][0] - time < narrowest;
+    if (!(isOnOff && points.slice(first + 1, last).some(isTooBrief))) {
+      return { points: points.slice(first, last + 2), isExact: true };
+    }
+  } else if (isOnOff) {
+    parts = MOST_SWITCHES;
   }
-  const parts = isOnOff ? MOST_SWITCHES : Math.floor(MOST_POINTS / 3);
   const simplify = isOnOff ? asOneLevel : asThreeLevels;
   const edge = (part) => from + ((to - from) * part) / parts;
   const thinned = [];

@@ -34,6 +34,8 @@ export class Plot {
   }
 
   async embed(toolkit, item) {
+    // A dozen figures in one go would hold up the page for seconds, and time out other widgets.
+    await new Promise((resume) => setTimeout(resume));
     this.views = await toolkit.Bokeh.embed.embed_item(structuredClone(item), element(this.area));
     [this.figureView] = this.views.roots;
     const models = this.figureView.model.document;

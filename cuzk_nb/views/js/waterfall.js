@@ -15,8 +15,10 @@ export class Waterfall extends Plot {
     super(parent, axis);
     this.box.className = "cuzk-waterfall";
     this.lanes = element(this.area, LANES);
-    this.story = element(this.box, "overflow-wrap:anywhere");
+    this.story = element(this.box, "overflow-wrap:anywhere;margin:2px 0");
     this.story.className = "cuzk-followed";
+    this.story.after(this.caption); // Above the plot it would run into the overview's legend.
+    this.box.style.marginBottom = "8px";
     this.followedName = null; // A partition's index may change while a run goes on.
   }
 

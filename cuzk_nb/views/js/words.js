@@ -1,6 +1,7 @@
 // What the tooltips say, and what is said of a partition that is being followed.
 
 const MOST_NAMES = 3;
+const PHASES = ["synthesis", "held back", "queue", "window", "finalizing"]; // as in the legend
 
 function fixed(value, decimals) {
   const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
@@ -65,10 +66,10 @@ export function describePartition(panel, owner) {
   const start = bars.reduce((least, bar) => Math.min(least, bar[0]), Infinity);
   const end = bars.reduce((most, bar) => Math.max(most, bar[1]), 0);
   const phases = [];
-  for (const phase of new Set(panel.groups.map((group) => group.phase))) {
-    const groups = panel.groups.filter((group) => group.phase === phase);
+  for (const phase of PHASES) {
+    const groups = panel.groups.filter((group) => group.legend === phase);
     const own = barsOf(groups, owner);
-    if (phase && own.length) phases.push(`${phase} ${duration(totalSeconds(own))}`);
+    if (own.length) phases.push(`${phase} ${duration(totalSeconds(own))}`);
   }
   const whole = `${duration(end - start)}, ${interval(start, end)}`;
   return `${panel.partitions[owner]} took ${whole}: ${phases.join(", ")}`;
