@@ -281,6 +281,7 @@ def test_the_longest_idle_gap_runs_across_causes_and_each_piece_is_a_row():
     made = timeline(*spans, *other_device)
     assert (made.summary()["max_idle_ms"], made.summary()["max_gap_ms"]) == (3000, 0)
     assert made.analysis.longest_idle == IdleGap(0, 2, 3, "pageable_upload")
+    assert "Longest idle gap: 3.0 s from 2.0 s, mostly pageable_upload" in made.report()
     frame = made.to_dataframe()
     assert frame.query("kind == 'idle'")[
         ["name", "start", "seconds", "device"]

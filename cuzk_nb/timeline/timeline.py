@@ -224,6 +224,9 @@ class Timeline(Record):
             lines.append(f"In the span of {duration(summary['span_s'])}: {self.utilisations}")
             idle = sorted(summary["idle_by_cause"].items(), key=lambda item: -item[1])
             lines.append("Idle: " + ", ".join(f"{cause} {duration(s)}" for cause, s in idle))
+            if gap := self.analysis.longest_idle:
+                when = f"{duration(gap.seconds)} from {duration(gap.start)}"
+                lines.append(f"Longest idle gap: {when}, mostly {gap.main_cause}")
         for name, part in self.by_worker.items():
             proved = counted(summary["workers"][name]["partitions"], "partition")
             line = f"Worker {name} ({part.devices[0]}), {proved}"
