@@ -114,7 +114,7 @@ def test_the_changes_of_a_growing_run_rebuild_each_frame():
 
     frames = list(map(frame, [*np.arange(0, 13, 0.7), 1]))
     steps = [[old, change(old, new)] for old, new in pairwise(frames)]
-    assert calls("updates.js", "module.changed", steps) == frames[1:]
+    assert calls("updates.js", "module.changed", steps) == json.loads(json.dumps(frames[1:]))
 
 
 def test_an_update_holds_only_what_is_new():

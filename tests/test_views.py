@@ -48,10 +48,10 @@ def test_a_panel_holds_the_spans_the_idle_causes_and_the_exact_utilisations():
     made = panel(timeline(window(0, 6), window(6, 7), kernel(0, 2), PAGEABLE, kernel(4, 7)))
     bars = bars_by_lane(made)
     assert [bar[1:3] for bar in bars["kernels"]] == [(0, 2), (4, 7)]
-    assert bars["copies"] == [("upload: copy the inputs to the device", 2, 4, 0, [], 10**10)]
-    assert bars["idle"] == [("idle: pageable upload", 2, 4, 0, [], None)]
+    assert bars["copies"] == [("upload: copy the inputs to the device", 2, 4, 0, (), 10**10)]
+    assert bars["idle"] == [("idle: pageable upload", 2, 4, 0, (), None)]
     held, busy = (line["points"] for line in made["counters"]["Utilisation, %"])
-    assert held == [[0, 100], [7, 0]] and busy == [[0, 100], [2, 0], [4, 100], [7, 0]]
+    assert held == [(0, 100), (7, 0)] and busy == [(0, 100), (2, 0), (4, 100), (7, 0)]
     assert list(made["counters"]) == ["Utilisation, %"]
 
 
@@ -79,7 +79,7 @@ def test_a_shared_window_is_one_bar_and_kernels_side_by_side_have_rows():
     spans = [window(0, 4), kernel(0, 4), Span("msm_a", "kernel", 1, 2, worker=0)]
     view = TimelineView({"": timeline(*(x._replace(job=job) for x in spans for job in "abc"))})
     bars = bars_by_lane(view.panels[0])
-    assert [bar[3:5] for bar in bars["worker 0"]] == [(0, [0, 1, 2])]
+    assert [bar[3:5] for bar in bars["worker 0"]] == [(0, (0, 1, 2))]
     assert [bar[3] for bar in bars["kernels"]] == [0, 1]
     assert "Up to 3 partitions shared a window" in view.contents()["details"]
     assert "device busy 4.0 s" in text_of(view.contents()["panels"][0]["overview"])
@@ -118,7 +118,7 @@ def test_two_devices_get_a_section_each_and_lines_of_two_colours():
 def test_the_memory_reserved_at_the_start_is_a_line_to_the_end(nbytes, title):
     made = panel(Timeline([window(0, 6), window(6, 7)], [Sample("reserved_bytes", 0, nbytes)]))
     [line] = made["counters"][title]
-    assert line["points"] == [[0, pytest.approx(3)], [7, pytest.approx(3)]]
+    assert line["points"] == [(0, pytest.approx(3)), (7, pytest.approx(3))]
 
 
 def test_the_still_copy_is_small_and_a_pixel_has_the_colours_of_what_covers_it():

@@ -79,13 +79,16 @@ def _is_possible(span: Span, device_count: int) -> bool:
     return span.start <= span.end and 0 <= span.device < device_count
 
 
-def lanes(spans: list[Span]) -> list[int]:
-    """For spans in order of their starts, the lowest lane in which each overlaps no other."""
+def lanes(spans: list[Span], slack: float = 0) -> list[int]:
+    """For spans in order of their starts, the lowest lane in which each overlaps no other.
+
+    An overlap of up to `slack` seconds is allowed.
+    """
     free_at: list[float] = []
     chosen = []
     for span in spans:
         lane = next((i for i, end in enumerate(free_at) if end <= span.start), len(free_at))
-        free_at[lane : lane + 1] = [span.end]
+        free_at[lane : lane + 1] = [span.end - slack]
         chosen.append(lane)
     return chosen
 

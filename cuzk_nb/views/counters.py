@@ -12,7 +12,7 @@ from cuzk_nb.views.labels import LINE_COLOURS, STYLES, device_colour, device_nam
 Line = dict[str, Any]
 """A line has a `legend`, a `colour`, and all its `points`. The page thins them for what is in view.
 
-A point is `[time, value]`, and its value lasts until the next. A line that `is_on_off` jumps
+A point is `(time, value)`, and its value lasts until the next. A line that `is_on_off` jumps
 between 0 and 100, and is drawn as its mean where that happens too often to see.
 """
 
@@ -84,13 +84,13 @@ def _on_off(intervals: Intervals, extents: Intervals) -> Points:
     """A line over the run's span, which is 1 inside the intervals and 0 outside them."""
     union, first, last = intervals.merged(), extents.starts[0], extents.ends[-1]
     times = np.unique(np.concatenate([[first, last], union.starts, union.ends]))
-    return list(zip(times, union.count_at(times), strict=True))
+    return list(zip(times.tolist(), union.count_at(times).tolist(), strict=True))
 
 
 def _line(metric: str, points: Points, scale: float) -> Line:
     times, values = np.array(points, np.float64).T
-    scaled = np.stack([times.round(7), (scale * values).round(9)], axis=1)
-    return {"points": scaled.tolist(), "is_on_off": metric in _ON_OFF_METRICS}
+    scaled = zip(times.round(7).tolist(), (scale * values).round(9).tolist(), strict=True)
+    return {"points": list(scaled), "is_on_off": metric in _ON_OFF_METRICS}
 
 
 def _device_look(timeline: Timeline, metric: str, device: int) -> Line:
@@ -102,5 +102,5 @@ def _device_look(timeline: Timeline, metric: str, device: int) -> Line:
 def _in_fitting_unit(title: str, lines: list[Line]) -> tuple[str, list[Line]]:
     if not title.endswith("GiB") or any(y >= 0.5 for line in lines for _, y in line["points"]):
         return title, lines
-    in_mib = [line | {"points": [[x, 1024 * y] for x, y in line["points"]]} for line in lines]
+    in_mib = [line | {"points": [(x, 1024 * y) for x, y in line["points"]]} for line in lines]
     return title.replace("GiB", "MiB"), in_mib

@@ -103,8 +103,11 @@ def rows(spans: Sequence[Span]) -> list[int]:
 
     An inset span gets the row of its partition's window.
     """
-    solid = [span._replace(end=span.end - _CLOCK_ERROR) for span in spans if not is_inset(span)]
-    free_rows = iter(lowest_free_rows(solid))
+    solid = [span for span in spans if not is_inset(span)]
+    solid_rows = lowest_free_rows(solid, _CLOCK_ERROR)
+    if len(solid) == len(spans):
+        return solid_rows
+    free_rows = iter(solid_rows)
     latest: dict[tuple[str, int | None], int] = {}
     chosen = []
     for span in spans:

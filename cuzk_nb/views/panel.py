@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
 from cuzk_nb.timeline.spans import Span
@@ -21,8 +22,9 @@ the heading of those below it. `partitions` lists the partitions' names.
 Group = dict[str, Any]
 """A group holds the `bars` that share a `lane` and a look.
 
-A bar is `[start, end, row, owners, bytes]`, and its owners are indices into the panel's
-`partitions`. The legend lists a group under its `family`.
+A bar is `(start, end, row, owners, bytes)`, and its owners are indices into the panel's
+`partitions`. The legend lists a group under its `family`. Bars are tuples because the garbage
+collector stops visiting those, and there may be hundreds of thousands.
 """
 
 _LANE_PIXELS, _ROW_PIXELS, _MOST_LANE_PIXELS, _GAP_PIXELS = 15, 7, 168, 4
@@ -58,17 +60,25 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
 
 def _span_groups(spans: list[Span], owners: dict[tuple[str, int | None], int]) -> list[Group]:
     """Groups a lane's spans. The equal spans of partitions that shared a window become one bar."""
-    shared: dict[object, list[Span]] = defaultdict(list)
-    for index, span in enumerate(sorted(spans, key=lambda span: (span.start, -span.end))):
-        can_be_shared = span.kind in ("window", "kernel")
-        shared[(*span[:4], span.worker) if can_be_shared else index].append(span)
-    firsts = [equals[0] for equals in shared.values()]
+    spans.sort(key=attrgetter("end"), reverse=True)
+    spans.sort(key=attrgetter("start"))  # A window comes before a wait that starts with it.
+    distinct: list[Span] = []
+    whose: list[tuple[int, ...]] = []
+    first_equal: dict[object, int] = {}
+    for span in spans:
+        index = len(distinct)
+        if span.kind in ("window", "kernel"):
+            index = first_equal.setdefault((span.name, span.start, span.end, span.worker), index)
+        if index == len(distinct):
+            distinct.append(span)
+            whose.append(())
+        if span.job:
+            whose[index] += (owners[span.job, span.partition],)
     groups: dict[tuple[str, str], Group] = {}
-    for span, equals, row in zip(firsts, shared.values(), lanes.rows(firsts), strict=True):
+    for span, row, its_owners in zip(distinct, lanes.rows(distinct), whose, strict=True):
         if (span.kind, span.name) not in groups:
             groups[span.kind, span.name] = _look(span) | {"bars": []}
-        whose = [owners[equal.job, equal.partition] for equal in equals if equal.job]
-        bar = [round(span.start, 7), round(span.end, 7), row, whose, span.nbytes]
+        bar = (round(span.start, 7), round(span.end, 7), row, its_owners, span.nbytes)
         groups[span.kind, span.name]["bars"].append(bar)
     return sorted(groups.values(), key=lambda group: group["inset"])
 
@@ -90,10 +100,10 @@ def _look(span: Span) -> Group:
 
 
 def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:
-    bars: dict[tuple[int, str], list[list[Any]]] = defaultdict(list)
+    bars: dict[tuple[int, str], list[tuple[Any, ...]]] = defaultdict(list)
     for idle in timeline.analysis.idle:
         sides = (side.round(7).tolist() for side in (idle.intervals.starts, idle.intervals.ends))
-        bars[idle.device, idle.cause] += ([*x, 0, [], None] for x in zip(*sides, strict=True))
+        bars[idle.device, idle.cause] += ((*x, 0, (), None) for x in zip(*sides, strict=True))
     for (device, cause), found in bars.items():
         legend = cause.replace("_", " ")
         words = {"what": f"idle: {legend}", "legend": legend, "family": "Idle"}
