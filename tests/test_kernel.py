@@ -141,6 +141,17 @@ def test_live_plots_stop_at_a_click(page):
     page.wait_until(lambda: "Mean utilisation" in page.shown("text/plain"))
 
 
+def test_live_plots_end_and_keep_their_result_once_their_page_has_gone(page):
+    assert page.run("from cuzk_nb.views import monitor\nmonitor._ABANDONED_SECONDS = 0") == "ok"
+    assert page.run("%gpu_timeline --live -o left_behind") == "ok"
+    plots = page.widget("_model_module", "anywidget")
+    page.wait_until(lambda: "update" in plots.get("message", {}))
+    page.send(plots, method="custom", content={"update": None, "frame": []})
+    page.wait_until(lambda: "no page was showing it" in page.shown("text/html"))
+    wait = "import time\nwhile 'left_behind' not in globals():\n    time.sleep(0.01)"
+    assert page.run(wait + "\nmonitor._ABANDONED_SECONDS = 120") == "ok"
+
+
 @pytest.mark.parametrize(
     ("typed", "completed"),
     [("%%prove --gpu", "%%prove --gpu-workers"), ("%%prove --lock nar", "%%prove --lock narrow")],
