@@ -16,6 +16,7 @@ from cuzk_nb.kernels.steps import Launch
 from cuzk_nb.pipeline.jobs import split
 from cuzk_nb.prover import run_jobs
 from cuzk_nb.views.card import Card
+from cuzk_nb.views.panel import panel
 
 __all__ = ["driver", "lab", "lane", "page"]  # These are fixtures.
 
@@ -103,6 +104,10 @@ def test_a_stopped_run_keeps_the_kernels_in_flight_and_counts_what_it_cancelled(
     assert timeline.title.endswith("Stopped early: 2 proofs kept, 7 cancelled")
     assert timeline.summary()["cancelled"] == 7
     assert timeline.summary()["idle_by_cause"]["cancelled"] > 0
+    for by_stage in (False, True):
+        drawn = panel(timeline, by_stage=by_stage)
+        [group] = [x for x in drawn["groups"] if x["what"].startswith("cancelled")]
+        assert len(group["bars"]) == 3 and drawn["lanes"][group["lane"]]["name"] == "cancelled"
     whole_ntts = [span.seconds for span in timeline.spans if span.name == "ntt"][:2]
     assert timeline.stages_ms()["ntt"] == pytest.approx(1e3 * sum(whole_ntts) / 2)
     predicted = timeline.what_if()

@@ -241,6 +241,7 @@ def test_a_prediction_says_so_wherever_it_is_shown_or_saved(tmp_path):
     view = TimelineView({"": predicted})
     for shown in (predicted, predicted.diagnosis, predicted.report(), view.text):
         assert "predict" in str(shown).lower()
+    assert "taken not to slow each other" in view.still("still")["text/html"]
     assert cz.compare(a=recording, b=predicted).names == ["a", "b (predicted)"]
 
     cz.save_timeline(predicted, tmp_path / "trace.json")

@@ -18,6 +18,7 @@ STYLES = {
     "host": ("host work", "#d55e00"),
     "finalize": ("finalizing", "#cc79a7"),
     "load": ("done once", "#999933"),
+    "cancelled": ("cancelled", "#b2182b"),
     "other": ("no work, or no cause", "#888888"),
 }
 """For each kind of span: the legend's word and its colour. A wait before a window is held back."""
@@ -47,6 +48,7 @@ CAUSE_COLOURS = {
     "dispatch": "#4477aa",
     "other_work": "#99ddcc",
     "no_work": "#bbbbbb",
+    "cancelled": STYLES["cancelled"][1],
     "unexplained": "#777777",
 }
 """Idle time has the colour of the work that caused it, where the plots draw such work."""
@@ -84,6 +86,7 @@ STAGES = {
     "download": "copy the partial sums back",
     "blind": "finish the sums and blind them",
     "verify": "check the pairing equation",
+    "cancelled": "this step was cut short, and the partition gave no proof",
 }
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cuzk_nb.timeline.spans import WORK, Kind, Span
+from cuzk_nb.timeline.spans import CANCELLED, WORK, Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.trace import lanes as lowest_free_rows
 from cuzk_nb.views.labels import device_name
@@ -21,6 +21,7 @@ _ORDER = (
     "kernels",
     "idle",
     "finalizing",
+    CANCELLED,
 )
 
 _DEVICE_LANES: dict[Kind, str] = {
@@ -46,7 +47,7 @@ def by_stage(timeline: Timeline) -> Iterator[tuple[Lane, Span]]:
     """Places each span of work, and the wait in the queue, in a lane named after its stage."""
     ranks: dict[str, int] = {}
     for span in timeline.spans:
-        if span.kind in (*WORK, "queue"):
+        if span.kind in (*WORK, "queue") or span.name == CANCELLED:
             yield Lane((ranks.setdefault(span.name, len(ranks)),), "", span.name), span
 
 
@@ -63,6 +64,8 @@ def _lane_of(
 ) -> Lane | None:
     if kind in _DEVICE_LANES:
         return on_device(timeline, device, _DEVICE_LANES[kind])
+    if name == CANCELLED:
+        return _on_host(timeline, device, CANCELLED)
     if kind == "finalize":
         return _on_host(timeline, device, "finalizing")
     if kind == "synthesis" or name == "pin":
@@ -95,7 +98,8 @@ def _on_host(timeline: Timeline, device: int, name: str) -> Lane:
 
 def is_inset(span: Span) -> bool:
     """Whether a span is drawn as a thin bar inside its partition's window."""
-    return span.worker is not None and span.kind in ("wait", "load") and span.name != "pin"
+    is_in_window = span.worker is not None and span.kind in ("wait", "load")
+    return is_in_window and span.name not in ("pin", CANCELLED)
 
 
 def rows(spans: Sequence[Span]) -> list[int]:

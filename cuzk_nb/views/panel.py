@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
-from cuzk_nb.timeline.spans import Span
+from cuzk_nb.timeline.spans import CANCELLED, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views import lanes
 from cuzk_nb.views.counters import counters
@@ -84,8 +84,11 @@ def _span_groups(spans: list[Span], owners: dict[tuple[str, int | None], int]) -
 
 
 def _look(span: Span) -> Group:
-    kind, name, inset = span.kind, span.name, lanes.is_inset(span)
+    kind: str = span.kind
+    name, inset = span.name, lanes.is_inset(span)
     style = "held back" if kind == "wait" and not inset else kind
+    if name == CANCELLED:
+        kind = style = CANCELLED
     legend, family = STYLES[style][0], ""
     if kind == "kernel" and name in KERNEL_COLOURS:
         legend, family = name, "Kernels"

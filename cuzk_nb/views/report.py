@@ -161,7 +161,7 @@ def _devices(timeline: Timeline) -> str:
 
 
 def _notes(timeline: Timeline) -> str:
-    notes = []
+    notes = list(map(escape, timeline.prediction.assumptions)) if timeline.prediction else []
     if (most := timeline.analysis.most_in_a_window) > 1:
         notes.append(
             f"Up to {most} partitions shared a window. Each is given the whole time of the kernels "
