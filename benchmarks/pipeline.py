@@ -2,28 +2,37 @@
 
     python benchmarks/pipeline.py [--log-size 24] [--cupti] [--traces FOLDER] [TABLE ...]
 
-With --cupti, which needs PyTorch, its profiler watches the same runs as a check on *busy*.
+With --cupti, which needs PyTorch, its profiler watches the same runs as a check on *busy*. The runs
+that ship in cuzk_nb/timeline/recorded are among the traces. The notebooks 05 and 06 show those.
 """
 
+import _thread
 import argparse
 import json
 import statistics
 import tempfile
+import threading
+from functools import partial
 from pathlib import Path
 
 import cuzk_nb as cz
 
 PRESETS = ["fast", "phase7", "phase8", "phase9", "phase10", "phase12"]
 KNOBS = {
-    "starved": {"concurrency": 1},
-    "pageable": {"prestage": "off"},
-    "pinned": {"prestage": "pinned"},
     "per-batch": {"residency": "streamed", "msm_sync": "per-batch"},
     "deferred": {"residency": "streamed"},
     "host-stages": {"host_stages": "all", "finalizer": "inline"},
     "no-lock": {"lock": "none"},
     "small-card": {"device_memory": "4GiB"},
 }
+# A porep witness is too small and too quickly made for these knobs to show.
+DENSE_KNOBS = {
+    "dense": {},
+    "starved": {"concurrency": 1},
+    "pageable": {"prestage": "off"},
+    "pinned": {"prestage": "pinned"},
+}
+TABLES = ["recording", "presets", "stopped", "knobs", "dense"]
 
 
 def cupti_kernel_seconds(work):
@@ -42,12 +51,27 @@ def cupti_kernel_seconds(work):
     return result, total / 1e6
 
 
-def row(name, prover, tuning, options):
-    partitions = 12 if tuning.host_stages or tuning.concurrency == 1 else 30
-    workload = cz.porep(options.log_size, partitions)
-    prover.run(cz.porep(options.log_size, tuning.gpu_workers), tuning)  # loads and plans
+def interrupted(prover, workload, tuning, seconds):
+    """Returns what a run had done when it was interrupted, as by the kernel's stop button."""
+    timer = threading.Timer(seconds, _thread.interrupt_main)
+    timer.start()
+    try:
+        prover.run(workload, tuning)
+    except KeyboardInterrupt:
+        return prover.last_run
+    timer.cancel()
+    raise SystemExit("the run ended before it could be stopped")
+
+
+def row(name, prover, make_workload, tuning, options, *, is_stopped=False):
+    partitions = 12 if tuning.host_stages else 30
+    workload = make_workload(partitions)
+    if not is_stopped:  # It loads the key, plans the stages and pins the buffers.
+        prover.run(make_workload(3 if tuning.host_stages else 12), tuning)
 
     def work():
+        if is_stopped:
+            return interrupted(prover, workload, tuning, prover.last_run.seconds / 4)
         return prover.run(workload, tuning)
 
     run, kernel_seconds = cupti_kernel_seconds(work) if options.cupti else (work(), None)
@@ -56,7 +80,7 @@ def row(name, prover, tuning, options):
     cupti = kernel_seconds and kernel_seconds / span
     unexplained = summary["idle_by_cause"]["unexplained"] / span
     shares = (summary["held"], summary["busy"], cupti, summary["nvml"], unexplained)
-    rates = (f"{partitions / seconds:.2f}" for seconds in (span, run.seconds))
+    rates = (f"{len(run.proofs) / seconds:.2f}" for seconds in (span, run.seconds))
     cells = [*rates, *("" if x is None else f"{x:.1%}" for x in shares)]
     findings = ", ".join(finding["name"] for finding in summary["findings"])
     print("|", " | ".join([name, *cells, summary["bottleneck"], findings]), "|", flush=True)
@@ -76,23 +100,31 @@ def recording_cost(prover, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["recording", "presets", "knobs"])
+    parser.add_argument("tables", nargs="*", default=TABLES)
     parser.add_argument("--log-size", type=int, default=24)
     parser.add_argument("--cupti", action="store_true")
     parser.add_argument("--traces")
     options = parser.parse_args()
-    with cz.Prover(cz.setup(cz.porep(options.log_size))) as prover:
+    print(
+        cz.best_backend(),
+        "| partitions/s over the span | over the whole run",
+        "| held | busy | CUPTI | NVML | unexplained | bottleneck",
+    )
+    porep, dense = partial(cz.porep, options.log_size), partial(cz.dense, options.log_size - 2)
+    with cz.Prover(cz.setup(porep())) as prover:
         if "recording" in options.tables:
             recording_cost(prover, options)
-        print(
-            prover.device,
-            "| partitions/s over the span | over the whole run",
-            "| held | busy | CUPTI | NVML | unexplained | bottleneck",
-        )
         for preset in PRESETS if "presets" in options.tables else []:
-            row(preset, prover, cz.Tuning(preset=preset, tables="never"), options)
+            tuning = cz.Tuning(preset=preset, tables="never")
+            row(preset, prover, porep, tuning, options)
+            if "stopped" in options.tables:
+                row(f"{preset}-stopped", prover, porep, tuning, options, is_stopped=True)
         for name, knobs in KNOBS.items() if "knobs" in options.tables else []:
-            row(name, prover, cz.Tuning(tables="never", **knobs), options)
+            row(name, prover, porep, cz.Tuning(tables="never", **knobs), options)
+    if "dense" in options.tables:
+        with cz.Prover(cz.setup(dense())) as prover:
+            for name, knobs in DENSE_KNOBS.items():
+                row(name, prover, dense, cz.Tuning(tables="never", **knobs), options)
 
 
 if __name__ == "__main__":
