@@ -56,6 +56,8 @@ class TuneResult:
     trials: list[Trial]
     run: Run
     """The last run with the best settings."""
+    _flags_for: Callable[[Tuning], str] = Tuning.flags
+    """A magic spells out more flags, so that they hold against its `%config` defaults."""
 
     @property
     def table(self) -> list[dict[str, Any]]:
@@ -80,7 +82,7 @@ class TuneResult:
             lines.append(f"{figures}  {trial.verdict:<14} {trial.tuning.flags()}")
         if not any(trial.verdict not in ("start", _UNFINISHED) for trial in self.trials):
             return "\n".join([*lines, "nothing was compared: the search needs more time"])
-        return "\n".join([*lines, f"best: {self.best.flags()}"])
+        return "\n".join([*lines, f"best: {self._flags_for(self.best)}"])
 
 
 def tune(

@@ -221,6 +221,14 @@ def test_tune(shell, monkeypatch):
     assert "proofs/s" in table and f"best: {shell.user_ns['result'].best.flags()}" in table
 
 
+def test_the_best_flags_hold_against_a_default(shell, monkeypatch):
+    monkeypatch.setattr("cuzk_nb.tuner._changes", lambda _: [("gpu_workers", 1)])
+    shell.run_line_magic("config", "ProverMagics.lock = 'none'")
+    table = prove(shell, "--key circuit.zkey --lock narrow --tune 60 -o result")["text/plain"]
+    prove(shell, f"--key circuit.zkey {table.partition('best: ')[2]} -o run")
+    assert shell.user_ns["run"].tuning == shell.user_ns["result"].best
+
+
 def test_a_search_without_time_names_no_best(shell):
     table = prove(shell, "--key circuit.zkey --tune 1e-9")["text/plain"]
     assert "nothing was compared" in table and not re.search("nan|inf|best", table)

@@ -11,11 +11,15 @@ from support import TESTS
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.scheduling.tuning import KNOBS, flag
+from cuzk_nb.timeline import diagnosis
 from cuzk_nb.timeline.analysis import IdleGap
 from cuzk_nb.timeline.nvml import Meter
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
+
+RECORDED = [f"recorded:{name}" for name in ("phase7", "phase12", "starved", "per-batch")]
 
 
 def timeline(*spans, samples=()):
@@ -87,7 +91,7 @@ PINNED, PAGEABLE = (gap("upload", "copy", nbytes=10**10, pinned=x) for x in (Tru
             [OPEN, gap("g2", "host"), LOCKED, gap("compute lock", "wait")],
             "lock",
             "lock",
-            "lock narrow",
+            "--lock narrow",
         ),
         ([OPEN, gap("pin", "load")], "cold_start", "host", "Cold start"),
         ([OPEN, gap("plan", "load")], "cold_start", "host", "Cold start"),
@@ -387,3 +391,18 @@ def test_too_little_gives_no_conclusion():
     calm = timeline(*crowded(1)[:3], window(30, 31))
     [finding] = cz.compare(busy=ended(1), calm=calm).findings
     assert finding.evidence.startswith("from calm to busy, synthesis takes")
+
+
+def test_advice_spells_knobs_as_flags():
+    findings = (x for name in RECORDED for x in cz.load_timeline(name).diagnosis.findings)
+    advice = [x.advice for x in findings] + [x[2] for x in diagnosis._EXPLANATIONS.values()]
+    assert not re.findall(rf"(?<!--)\b(?:{'|'.join(KNOBS)})\b", " ".join(advice))
+    assert set(re.findall("--[a-z-]+", " ".join(advice))) <= set(map(flag, KNOBS))
+
+
+def test_a_comparison_marks_the_stages_that_happen_once():
+    loaded = timeline(Span("load", "load", 0, 1), window(1, 2), kernel(1, 2))
+    comparison = cz.compare(loaded, timeline(window(0, 1), kernel(0, 1)))
+    rows = {label: values for label, *values in comparison.cells()}
+    assert rows["wall_s"] == ["2.00", "1.00"] and rows["load_ms (once)"] == ["1,000.00", "-"]
+    assert rows["msm_h_ms"] == ["1,000.00"] * 2

@@ -129,7 +129,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         def keep(result: TuneResult) -> None:
             self._last_run = result.run
             self._bind(options, result)
-            display(result)
+            display(replace(result, _flags_for=lambda best: flags_for(best, self)))
 
         keep(tune_or_keep(prover, jobs, tuning, options.tune, keep))
 

@@ -19,6 +19,8 @@ class Comparison:
     rows: dict[str, list[Any]]
     """For each figure and each stage, its value in every run; None where a run has none."""
     findings: list[Finding]
+    _done_once: frozenset[str] = frozenset()
+    """The rows of stages that are no part of each partition's work."""
 
     def cells(self) -> list[list[str]]:
         """The table as text: the runs' names, and then a labelled row for each figure."""
@@ -28,7 +30,10 @@ class Comparison:
                 return percent(value)
             return f"{value:,.2f}" if isinstance(value, float) else "-" if value is None else value
 
-        rows = ([label, *(text(label, x) for x in values)] for label, values in self.rows.items())
+        rows = (
+            [label + " (once)" * (label in self._done_once), *(text(label, x) for x in values)]
+            for label, values in self.rows.items()
+        )
         return [["", *self.names], *rows]
 
     def __repr__(self) -> str:
@@ -59,14 +64,16 @@ def compare_named(runs: Mapping[str, Any]) -> Comparison:
         raise InputError(f"expected at least two runs to compare, got {len(timelines)}")
     summaries = [timeline.summary() for timeline in timelines]
     rows = {"partitions_per_s": [s["span_s"] and s["partitions"] / s["span_s"] for s in summaries]}
-    rows |= {key: [s[key] for s in summaries] for key in ("held", "busy", "nvml", "bottleneck")}
+    for key in ("wall_s", "held", "busy", "nvml", "bottleneck"):
+        rows[key] = [s[key] for s in summaries]
     for stage in dict.fromkeys(name for s in summaries for name in s["stages_ms"]):
         rows[f"{stage}_ms"] = [s["stages_ms"].get(stage) for s in summaries]
     names = [
         name if timeline.prediction is None or "predicted" in name else f"{name} (predicted)"
         for name, timeline in zip(runs, timelines, strict=True)
     ]
-    return Comparison(names, rows, _contention(dict(zip(names, timelines, strict=True))))
+    done_once = frozenset(f"{stage}_ms" for x in timelines for stage in x.one_off_stages)
+    return Comparison(names, rows, _contention(dict(zip(names, timelines, strict=True))), done_once)
 
 
 def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:

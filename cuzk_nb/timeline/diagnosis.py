@@ -219,45 +219,45 @@ def _waiting(name: str, text: str) -> Callable[[Analysis], str]:
 
 
 _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
-    "synthesis": ("Synthesis starvation", _starved, "a higher concurrency"),
-    "pageable_upload": ("Pageable uploads", _copying(True), "prestage pinned or async"),
+    "synthesis": ("Synthesis starvation", _starved, "a higher --concurrency"),
+    "pageable_upload": ("Pageable uploads", _copying(True), "--prestage pinned or async"),
     "transfer": (
         "Exposed transfers",
         _copying(False),
-        "a resident key, and prestage async with two gpu_workers",
+        "a resident key, and --prestage async with --gpu-workers 2",
     ),
-    "batch_sync": ("Per-batch syncs", _syncing, "msm_sync deferred"),
+    "batch_sync": ("Per-batch syncs", _syncing, "--msm-sync deferred"),
     "host_work": (
         "Hidden host time",
         _host_work,
-        "fewer host_stages; or, with CPUs to spare, more gpu_workers",
+        "fewer --host-stages; or, with CPUs to spare, more --gpu-workers",
     ),
     "prep_barrier": (
         "Prep-bound",
         _waiting("prep barrier", "while the GPU waited for prep_msm"),
-        "prep on the GPU, or more threads",
+        "prep on the GPU, or more --threads",
     ),
     "lock": (
         "Lock held over host work",
         _waiting("compute lock", "while a worker waited for a lock whose holder was on the CPU"),
-        "lock narrow",
+        "--lock narrow",
     ),
     "device_memory": (
         "Device memory shortage",
         _waiting("device memory", "while a worker waited for room on the device"),
-        "more device_memory, or fewer gpu_workers",
+        "more --device-memory, or fewer --gpu-workers",
     ),
     "host_memory": (
         "Budget-limited",
         _waiting("host memory", "while synthesis waited for the host's budget"),
-        "more host_memory",
+        "more --host-memory",
     ),
     "finalizer_backlog": (
         "Finalizer backlog",
         _waiting(
             "finalizer backlog", "while every witness buffer was held by unfinished host work"
         ),
-        "g2 on the GPU, or more threads",
+        "g2 on the GPU, or more --threads",
     ),
     "cold_start": (
         "Cold start",
@@ -267,12 +267,12 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
     "handoff": (
         "Handoff overhead",
         lambda _: "with work at hand, between one step and the next",
-        "more gpu_workers, lock none, or larger partitions",
+        "more --gpu-workers, --lock none, or larger partitions",
     ),
     "dispatch": (
         "Waiting for Dask",
         lambda _: "between one partition's report and the next one's arrival",
-        "a higher concurrency, or larger partitions",
+        "a higher --concurrency, or larger partitions",
     ),
     "other_work": (
         "Shared device",

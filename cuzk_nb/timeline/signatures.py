@@ -59,14 +59,14 @@ def from_timings(analysis: Analysis) -> Iterator[Finding]:
             f"of {duration(total)} a partition, the GPU waits about {duration(barrier)} for "
             f"prep_msm, which takes {duration(prep)} on the CPU"
         )
-        yield Finding("Prep-bound", "host", evidence, "prep on the GPU, or more threads")
+        yield Finding("Prep-bound", "host", evidence, "prep on the GPU, or more --threads")
     first, *rest = timings.get("d_b_alloc") or [0]
     if first > 200 and first > 5 * statistics.median(rest or [0]):
         evidence = f"the first partition spent {duration(first / 1e3)} allocating device memory"
         yield Finding("Cold start", None, evidence, "leaving the first partition out of timings")
     if refused := counts.get("prestage_refused"):
         evidence = f"pre-staging was skipped or fell back {counted(refused, 'time')}"
-        yield Finding("Device memory shortage", "memory", evidence, "fewer gpu_workers")
+        yield Finding("Device memory shortage", "memory", evidence, "fewer --gpu-workers")
 
 
 def from_spans(analysis: Analysis) -> Iterator[Finding]:
@@ -101,7 +101,7 @@ def _herding(analysis: Analysis) -> Iterator[Finding]:
             f"syntheses end in bursts, typically {duration(float(np.median(apart)))} apart where "
             f"{duration(even)} would be even, with pauses of up to {duration(apart.max())}"
         )
-        yield Finding("Herding", None, evidence, "a deeper queue_depth, or staggering the jobs")
+        yield Finding("Herding", None, evidence, "a deeper --queue-depth, or staggering the jobs")
 
 
 def _contention(analysis: Analysis) -> Iterator[Finding]:
@@ -127,7 +127,7 @@ def contention(alone: float, few: float, crowded: float, many: float) -> Iterato
             f"synthesis takes {duration(alone)} with {few:.0f} running and {duration(crowded)} "
             f"with {many:.0f}, so they compete for memory bandwidth or for cores"
         )
-        advice = "a lower concurrency, or fewer threads"
+        advice = "a lower --concurrency, or fewer --threads"
         yield Finding(CONTENTION, None, evidence, advice)
 
 
@@ -135,14 +135,14 @@ def _surplus_workers(analysis: Analysis) -> Iterator[Finding]:
     waiting = analysis.of("wait", "compute lock").lengths.sum()
     if analysis.span and (mean := waiting / analysis.device_seconds) > 1.3:
         evidence = f"on average {mean:.1f} workers were waiting for the lock, where one is enough"
-        yield Finding("Surplus workers", None, evidence, "fewer gpu_workers")
+        yield Finding("Surplus workers", None, evidence, "fewer --gpu-workers")
 
 
 def _pile_up(analysis: Analysis) -> Iterator[Finding]:
     _, depths = analysis.depth("queue")
     if (most := depths.max(initial=0)) >= _PILE * analysis.most_in_a_window:
         evidence = f"up to {most} synthesised partitions were waiting, each holding its memory"
-        yield Finding("Pile-up", None, evidence, "a smaller queue_depth")
+        yield Finding("Pile-up", None, evidence, "a smaller --queue-depth")
 
 
 def _plateau(analysis: Analysis) -> Iterator[Finding]:
@@ -169,7 +169,7 @@ def _backlog(analysis: Analysis) -> Iterator[Finding]:
         most := analysis.depth("window")[1].max(initial=0)
     ) > 2 * workers * analysis.most_in_a_window:
         evidence = f"{most} windows were open at once for {counted(workers, 'worker')}"
-        yield Finding("Finalizer backlog", None, evidence, "more threads for the host's G2 MSM")
+        yield Finding("Finalizer backlog", None, evidence, "more --threads for the host's G2 MSM")
 
 
 def _faults(analysis: Analysis) -> Iterator[Finding]:
@@ -182,7 +182,7 @@ def _faults(analysis: Analysis) -> Iterator[Finding]:
         yield Finding("Restarts", None, evidence, "the system's log, for an out-of-memory kill")
     if analysis.overfull:
         evidence = "the log has more kernel time than one GPU could have run"
-        yield Finding("Several GPUs", None, evidence, "giving workers_per_device")
+        yield Finding("Several GPUs", None, evidence, "giving --workers-per-device")
 
 
 def _short_of_room(analysis: Analysis) -> Iterator[Finding]:
@@ -192,6 +192,5 @@ def _short_of_room(analysis: Analysis) -> Iterator[Finding]:
             f"a worker waited for room on the device {counted(len(waits), 'time')}, "
             f"{duration(waits.lengths.sum())} in all"
         )
-        yield Finding(
-            "Device memory shortage", None, evidence, "more device_memory, or fewer gpu_workers"
-        )
+        advice = "more --device-memory, or fewer --gpu-workers"
+        yield Finding("Device memory shortage", None, evidence, advice)

@@ -2,7 +2,7 @@
 
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.scheduling.tuning import Tuning
-from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES
+from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES, span_colour
 from cuzk_nb.views.markup import NO_MATHS, table
 
 ERROR_COLOUR = "#d32f2f"
@@ -45,7 +45,9 @@ class Card:
         means = timeline.stages_ms().items()
         self._stages = {name: ms for name, ms in means if name not in timeline.one_off_stages}
         self._colours = {
-            span.name: STYLES[span.kind][1] for span in timeline.spans if span.kind in STYLES
+            span.name: span_colour(span.kind, span.name)
+            for span in timeline.spans
+            if span.kind in STYLES
         }
 
     def __repr__(self) -> str:
