@@ -27,7 +27,7 @@ from cuzk_nb import example
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.script import Gate
 from cuzk_nb.pipeline import run as run_module
-from cuzk_nb.pipeline.scheduler import Scheduler
+from cuzk_nb.pipeline.scheduler import Scheduler, the_scheduler
 from cuzk_nb.pipeline.task import Task
 from cuzk_nb.scheduling.state import Phase
 from cuzk_nb.timeline import recorder
@@ -210,6 +210,20 @@ def test_a_callback_may_wait_for_a_proof_that_ended_a_step_just_after(prover, mo
     second = prover.submit(Hooked(3, lambda: first_has_ended.wait(PATIENCE)), tuning=tuning)
     first.add_done_callback(lambda _: result.set_result(wait([second], timeout=5).done))
     first_may_go.set()
+    assert result.result(PATIENCE) == {second}
+
+
+def test_a_callback_may_wait_for_a_proof_that_was_verified_with_its_own(prover, monkeypatch):
+    finish, release, result = Task.finish, threading.Event(), Future()
+    monkeypatch.setattr(Task, "finish", lambda *tasks: (release.wait(PATIENCE), finish(*tasks))[1])
+    monkeypatch.setattr(the_scheduler()._state, "finalizers", 1)
+    in_phase = prover._site._line.in_phase
+    prover.submit(Hooked(1))
+    until(lambda: in_phase[Phase.FINISHING])
+    first, second = (prover.submit(Hooked(x)) for x in (2, 3))
+    first.add_done_callback(lambda _: result.set_result(wait([second], timeout=5).done))
+    until(lambda: len(in_phase[Phase.PROVED]) == 2)
+    release.set()
     assert result.result(PATIENCE) == {second}
 
 

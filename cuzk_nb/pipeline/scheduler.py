@@ -8,6 +8,7 @@ another task's step if there is one, which saves waking a thread.
 
 import atexit
 import copy
+import operator
 import os
 import sys
 import threading
@@ -157,6 +158,8 @@ class Scheduler:
                     self._threads.start(partial(self._perform, step))
                 except RuntimeError as error:
                     unstarted.append((step, BackendError(f"the system refused a thread: {error}")))
+            # The callbacks of `followed` may run here, and may wait for the other futures.
+            unsettled.sort(key=partial(operator.is_, followed))
             while unsettled:
                 self._settle(unsettled.pop(0), followed if own_step is None else None)
             if not unstarted:
