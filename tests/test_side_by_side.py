@@ -1,7 +1,7 @@
 """Small proofs fill a GPU by sharing a window, and by running their MSMs beside each other."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from itertools import combinations
 from types import SimpleNamespace
@@ -96,6 +96,21 @@ def test_cancelling_one_proof_of_a_window_leaves_the_other(prover, monkeypatch, 
         futures += [prover.submit(Hooked(x), tuning=ONE_WORKER) for x in (2, 3)]
     assert futures[1 - cancelled].result(PATIENCE).public == [(3 - cancelled) ** 2]
     assert futures[cancelled].cancelled()
+
+
+def test_a_window_stops_waiting_for_the_device_once_all_its_proofs_are_cancelled(prover):
+    """Work of a higher priority could keep the lock from it for ever."""
+    [residence] = prover._site.residences
+    with residence.device.locks[COMPUTE_LOCK].held([]):
+        first = prover.submit(Hooked(1), tuning=ONE_WORKER)
+        until(lambda: in_phase(prover, Phase.PROVING) == 1)
+        futures = [prover.submit(Hooked(x), tuning=ONE_WORKER) for x in (2, 3)]
+        until(lambda: in_phase(prover, Phase.QUEUED) == 2)
+        assert first.cancel()
+        until(lambda: in_phase(prover, Phase.SEATED) == 1)
+        assert all(future.cancel() for future in futures)
+        assert not wait(futures, timeout=5).not_done
+    assert prover.prove(Hooked(4)).public == [16]
 
 
 def test_a_failure_of_the_device_reaches_every_proof_of_the_window(prover, monkeypatch):

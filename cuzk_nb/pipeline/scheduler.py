@@ -67,6 +67,8 @@ class Scheduler:
         self._devices = weakref.WeakKeyDictionary[Backend, Device]()
         self._spare_buffers = weakref.WeakSet[SpareBuffers]()
         self._loads: dict[Residence, Cancellation] = {}
+        self._shared_windows: dict[tuple[Task, ...], Cancellation] = {}
+        """Each of them stops only once all of its tasks have been cancelled."""
         self._unsettled: list[Task] = []
         self._discarded: list[object] = []
         """Memory to free once the lock is released, since CUDA may first wait for the device."""
@@ -190,6 +192,8 @@ class Scheduler:
                 self._state.start(decision)
                 for each in _tasks_of(decision):
                     self._has_moved(each)
+                if phase is Phase.PROVING and decision.companions:
+                    self._shared_windows[_tasks_of(decision)] = Cancellation()
             if phase is None or phase in _ON_A_THREAD:
                 steps.append(decision)
         for task, reason in cast("dict[Task, str]", decision).items():
@@ -261,6 +265,9 @@ class Scheduler:
                 if task.line.count == 1 and task.phase is not Phase.DONE:
                     for residence in self._loads.keys() & task.line.places:
                         self._loads[residence].cancel()
+                for tasks, cancellation in self._shared_windows.items():
+                    if all(each.future.cancelled() for each in tasks):
+                        cancellation.cancel()
                 # A thread that is blocked on a source has not touched the buffer, so it is left.
                 if task.is_reading or task.phase not in (*_ON_A_THREAD, Phase.DONE):
                     task.is_reading = False
@@ -283,6 +290,7 @@ class Scheduler:
             if task.phase is Phase.DONE:  # It was left behind while it read its source.
                 return
             task.is_reading = False
+            self._shared_windows.pop(tasks, None)
             if step.phase is Phase.PROVING and isinstance(error, BackendError):
                 place.spoil()
             for each in tasks:
@@ -312,9 +320,9 @@ class Scheduler:
             if step.phase is None:
                 self._load(task, place, step)
                 return None
-            # A finalizer or a shared window takes milliseconds, and cannot be cancelled.
-            is_brief = step.phase is Phase.FINISHING or step.companions
-            with (Cancellation() if is_brief else task.cancellation).watching():
+            cancellation = self._shared_windows.get(_tasks_of(step), task.cancellation)
+            # A finalizer takes milliseconds, and cannot be cancelled.
+            with (Cancellation() if step.phase is Phase.FINISHING else cancellation).watching():
                 if step.phase is Phase.SYNTHESIZING:
                     task.synthesize(partial(self._end_reading, task))
                 elif step.phase is Phase.PROVING:
