@@ -3,11 +3,13 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import combinations
 from types import SimpleNamespace
 
 import pytest
 from emulator import EmulatedGpu
+from emulator.streams import STREAMS
 from test_engine import PATIENCE, Hooked, spans_of, square, squares, until
 
 import cuzk_nb as cz
@@ -73,13 +75,36 @@ def test_each_proof_of_a_shared_window_is_of_its_own_statement(prover, windows):
     assert windows == [1, 8, 2, 1]
 
 
+@pytest.mark.parametrize("gpu", ["emulated"], indirect=True)
+@pytest.mark.parametrize("eager", STREAMS)
+def test_a_shared_window_needs_only_the_orders_that_cuda_guarantees(
+    gpu, prover, windows, monkeypatch, eager
+):
+    """The first round leaves its witnesses in the seats, for any stage that then runs too early."""
+    tuning = replace(ONE_WORKER, prestage="pinned")  # Otherwise the host waits for the uploads.
+    for streams, values in [(STREAMS, (2, 3)), ((eager,), (4, 5))]:
+        with worker_held_up(prover, until_queued=2):
+            monkeypatch.setattr(gpu, "eager_streams", streams)
+            futures = [prover.submit(Hooked(x), tuning=tuning) for x in values]
+        assert [future.result(PATIENCE).public for future in futures] == [[x * x] for x in values]
+    assert windows == [1, 2, 1, 2]
+
+
+def test_a_key_that_was_loaded_for_one_proof_gets_its_seats_for_a_stream(key, gpu):
+    with cz.Prover(key, gpu) as prover:
+        [residence] = prover._site.residences
+        for partitions, seats in [(1, 1), (2, 8)]:
+            prover.run([Hooked(2)] * partitions, ONE_WORKER)
+            assert residence.seats == seats
+
+
 def test_a_window_has_one_priority_and_one_placement(prover, windows):
     coarse = cz.Tuning(gpu_workers=1, lock="coarse", queue_depth=16)
-    terms = [(0, ONE_WORKER), (0, coarse), (-1, ONE_WORKER), (0, ONE_WORKER), (0, coarse)]
+    terms = [(0, ONE_WORKER), (0, coarse), (-1, ONE_WORKER), (-1, ONE_WORKER), (0, coarse)]
     with worker_held_up(prover, until_queued=len(terms)):
         futures = [prover.submit(Hooked(2 + i), p, tuning=t) for i, (p, t) in enumerate(terms)]
     assert [future.result(PATIENCE).public for future in futures] == [[4], [9], [16], [25], [36]]
-    assert windows == [1, 2, 2, 1]
+    assert windows == [1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("cancelled", [0, 1])

@@ -210,6 +210,14 @@ def test_a_batch_is_bounded_and_has_one_priority_and_nothing_unverified(held):
     assert unverified.result(PATIENCE).public == [17] and all(x.result() for x in urgent)
 
 
+def test_the_proofs_of_a_batch_are_blinded_independently(held):
+    futures = [held.prover.submit(witness(2)) for _ in range(COUNT)]
+    held.release(COUNT)
+    proofs = [future.result(PATIENCE) for future in futures]
+    assert list(map(len, held.batches)) == [1, COUNT]
+    assert len({x.a for x in proofs}) == len({x.c for x in proofs}) == COUNT
+
+
 def test_an_error_in_one_proofs_blinding_or_explanation_stays_its_own(held, monkeypatch):
     blind = task_module.blind
     monkeypatch.setattr(task_module, "blind", lambda *x: blind(*x) if x[2] != [4] else 1 / 0)
