@@ -278,6 +278,7 @@ def test_wasm(fuzz):
             "control_flow_bn128",
             {"mode": [0], "x": [5], "place": [1], "pick": [2], "values": [12, 18, 3, 4]},
         ),
+        ("constants_bn128", {"x": [7], "start": [1], "overrun_from": [5]}),
         ("operators_bls12381", {"a": [3], "b": [2**70]}),
         ("matrix", {"rows": range(12), "scale": [2], "secret": [100]}),
     ],
