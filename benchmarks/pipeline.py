@@ -9,6 +9,7 @@ that ship in cuzk_nb/timeline/recorded are among the traces. The notebooks 05 an
 import _thread
 import argparse
 import json
+import signal
 import statistics
 import tempfile
 import threading
@@ -53,6 +54,7 @@ def cupti_kernel_seconds(work):
 
 def interrupted(prover, workload, tuning, seconds):
     """Returns what a run had done when it was interrupted, as by the kernel's stop button."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     timer = threading.Timer(seconds, _thread.interrupt_main)
     timer.start()
     try:
