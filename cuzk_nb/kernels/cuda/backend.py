@@ -210,6 +210,9 @@ class CudaBackend(Backend):
                 for branch in branches:
                     trunk.wait_event(branch.record())
                 graph = trunk.end_capture()
+            # Otherwise its first launch would do this, and the time would count as the kernels'.
+            graph.upload(trunk)
+            trunk.synchronize()
         return _Compiled(graph, chains)
 
     def _replay_compiled(self, steps: Sequence[Step]) -> Callable[[], object]:
