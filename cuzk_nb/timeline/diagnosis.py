@@ -91,7 +91,7 @@ def diagnose(analysis: Analysis) -> Diagnosis:
             Finding("CPU-bound" if on_cpu else "GPU-bound", bottleneck, evidence, advice)
         )
     findings += signatures.from_spans(analysis)
-    if bottleneck in ("gpu", "cpu") and not analysis.record.estimated:
+    if bottleneck not in ("synthesis", None) and not analysis.record.estimated:
         # A lone synthesis takes the idle cores, so company slows it. Here that costs nothing.
         findings = [x for x in findings if x.name != signatures.CONTENTION]
     named: dict[str, Finding] = {}
