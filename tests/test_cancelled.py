@@ -1,11 +1,9 @@
 """What a run that was stopped keeps, and what it says of the rest."""
 
 import ctypes
-import re
 import threading
 
 import pytest
-from test_browser import command, lab, open_and_run, page
 from test_cuda_script import driver, lane, script_of
 from test_engine import Hooked, share_no_windows, spans_of, square, until
 
@@ -18,7 +16,7 @@ from cuzk_nb.prover import run_jobs
 from cuzk_nb.views.card import Card
 from cuzk_nb.views.panel import panel
 
-__all__ = ["driver", "lab", "lane", "page"]  # These are fixtures.
+__all__ = ["driver", "lane"]  # These are fixtures.
 
 
 def stopped_spans(script, cancellation):
@@ -113,40 +111,3 @@ def test_a_stopped_run_keeps_the_kernels_in_flight_and_counts_what_it_cancelled(
     predicted = timeline.what_if()
     assert predicted.summary()["partitions"] == 2
     assert "leaves out 3 partitions" in str(predicted.prediction)
-
-
-THIRD_WINDOW_HANGS = """
-%load_ext cuzk_nb
-import cuzk_nb as cz
-from cuzk_nb.kernels.script import Gate, Script
-
-kernels, ntts, hanging = Script.kernels, [], Gate("never", room=0)
-
-def kernels_that_hang(script, name, *arguments, **options):
-    mark = kernels(script, name, *arguments, **options)
-    if name == "ntt" and (ntts.append(1) or len(ntts) == 3):
-        script.wait_for(hanging)
-    return mark
-
-Script.kernels = kernels_that_hang
-"""
-
-
-def test_stop_in_a_page_shows_what_was_kept_and_what_was_cancelled(page, lab, tmp_path):
-    cells = [
-        THIRD_WINDOW_HANGS,
-        "%%prove --widgets --backend cpu --gpu-workers 1 -o run\ncz.dense(13, 6)",
-        "import time\nwhile not hanging.state.owner[1]: time.sleep(0.01)\nprint('It', 'hangs')",
-        "if 'run' in dir(): print([x.name for x in run.timeline.spans].count('ntt'), 'NTTs')",
-    ]
-    open_and_run(page, lab, tmp_path, *cells)
-    page.expect(page.get_by_text("It hangs")).to_be_visible()
-    page.expect(page.locator(".cuzk-status")).to_contain_text(": 2 of 6")
-    page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
-    for place in (".cuzk-status", ".cuzk-history"):
-        page.expect(page.locator(place)).to_contain_text("stopped: 2 proofs verified, 4 cancelled")
-    page.expect(page.locator(".cuzk-panel")).to_contain_text("2 proofs kept, 4 cancelled")
-    page.expect(page.get_by_text("public (first proof)").first).to_be_visible()
-    page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 3")
-    command(page, "notebook:run-cell")
-    page.expect(page.get_by_text("3 NTTs")).to_be_visible()

@@ -11,6 +11,7 @@ from test_magics import shell
 import cuzk_nb as cz
 from cuzk_nb.kernels.library import stop_if_cancelled
 from cuzk_nb.pipeline.run import Run
+from cuzk_nb.scheduling.placement import Placement
 from cuzk_nb.scheduling.tuning import KNOBS
 from cuzk_nb.views.console import Console
 
@@ -143,6 +144,9 @@ def test_fifty_changes_leave_no_thread_and_no_run(opened):
             console.controls.widgets["gpu_workers"].value = 3 + i % 2
             if i % 2:  # Half of the changes land in mid-run.
                 console.wait()
+        # These two keep caches of a bounded size, which fill at an uneven pace.
+        console.prover._site.unload()
+        Placement.of.cache_clear()
         until(lambda: not our_threads())
         gc.collect()
         return threading.active_count(), len(gc.get_objects())
