@@ -30,10 +30,14 @@ class DriverError(Exception):
 
 
 class Driver:
-    """A graph takes as many milliseconds as its handle says. Graph 0 cannot be launched."""
+    """A graph takes as many milliseconds as its handle says. Graph 0 cannot be launched.
+
+    The driver keeps the host waiting for 100 ms before and after each launch.
+    """
 
     def __init__(self):
         self.calls, self._now, self._event_times = [], 0, {}
+        self.clocks, self.on_launch = {}, lambda: None
         self._functions = {name: self._function(name, n) for name, n in ARGUMENT_COUNTS.items()}
 
     def address_of(self, name):
@@ -45,14 +49,17 @@ class Driver:
 
     def _perform(self, name, first, *rest):
         if name == "cuEventElapsedTime":
-            start, end = (self._event_times[event] for event in rest)
+            start, end = (self._event_times.get(event, -1) for event in rest)
             ctypes.c_float.from_address(first).value = end - start
             return 0
         self.calls.append((name, first, *rest))
         if name == "cuEventRecord":
             self._event_times[first] = self._now
         elif name == "cuGraphLaunch":
-            self._now += first
+            start, end = self.clocks[first].events
+            self._event_times |= {start.ptr: self._now + 100, end.ptr: self._now + 100 + first}
+            self._now += first + 200
+            self.on_launch()
             return 0 if first else 700
         return 0
 
@@ -68,7 +75,7 @@ def lane(driver, monkeypatch):
     handles = itertools.count(1)
 
     def new_handle(**_):
-        return SimpleNamespace(ptr=next(handles), synchronize=lambda: None)
+        return SimpleNamespace(ptr=next(handles), synchronize=lambda: None, record=lambda _: None)
 
     errors = SimpleNamespace(CUDADriverError=DriverError)
     cuda = SimpleNamespace(Stream=new_handle, Event=new_handle, driver=errors)
@@ -77,7 +84,15 @@ def lane(driver, monkeypatch):
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     module._driver = driver.address_of
-    return module.CudaLane(nullcontext)
+    lane = module.CudaLane(nullcontext)
+    lane.event(0)
+
+    def graph_of(handle):
+        clock = driver.clocks.setdefault(handle, module.GraphClock(None))
+        return SimpleNamespace(graph=SimpleNamespace(graphExec=handle), clock=clock)
+
+    lane.graph_of = graph_of
+    return lane
 
 
 def script_of(lane, graphs, nbytes=64, *, timed=True, gate=None):
@@ -85,8 +100,7 @@ def script_of(lane, graphs, nbytes=64, *, timed=True, gate=None):
     uploaded = script.copy("upload", Copy(TARGET, SOURCE.part(0, nbytes)))
     with script.holding(gate):
         for handle in graphs:
-            compiled = SimpleNamespace(graph=SimpleNamespace(graphExec=handle))
-            script.kernels("kernel", compiled, after=[uploaded])
+            script.kernels("kernel", lane.graph_of(handle), after=[uploaded])
     return script
 
 
@@ -107,7 +121,7 @@ def test_each_script_of_a_lane_makes_its_own_calls(lane, driver):
 
 def test_each_script_of_a_lane_gets_its_own_times(lane):
     last_hold = 0
-    for graphs in ([3, 1], [2], list(range(1, 40)), [4, 4]):
+    for graphs in ([3, 1], [2], list(range(1, 40)), [4, 3]):
         spans = script_of(lane, graphs, gate=Gate("lock")).run()
         kernels = [span for span in spans if span.kind == "kernel"]
         assert [1e3 * span.seconds for span in kernels] == pytest.approx(graphs, abs=1e-3)
@@ -115,6 +129,16 @@ def test_each_script_of_a_lane_gets_its_own_times(lane):
         [hold] = [span for span in spans if span.kind == "hold"]
         assert last_hold < hold.start < hold.end
         last_hold = hold.end
+
+
+def test_a_stopped_script_reports_the_graphs_that_it_launched_and_no_earlier_ones(lane, driver):
+    script_of(lane, [3, 5, 7]).run()
+    cancellation, script = Cancellation(), script_of(lane, [3, 5, 7])
+    driver.on_launch = lambda: driver.calls[-1][1] == 5 and cancellation.cancel()
+    with cancellation.watching(), pytest.raises(Stopped):
+        script.run()
+    kernels = [span for span in script.spans_until_stopped() if span.kind == "kernel"]
+    assert [1e3 * span.seconds for span in kernels] == pytest.approx([3, 5], abs=1e-3)
 
 
 def test_a_failure_frees_the_lock_and_is_not_blamed_on_the_next_script(lane):

@@ -4,7 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from cuzk_nb.kernels.backend import Backend, Lane, Msm, MsmLimits, MsmPlan, Tabl
 from cuzk_nb.kernels.cuda import modules
 from cuzk_nb.kernels.cuda.modules import Module, module_of
 from cuzk_nb.kernels.cuda.msm import GpuMsm
-from cuzk_nb.kernels.cuda.script import CudaLane
+from cuzk_nb.kernels.cuda.script import CudaLane, GraphClock
 from cuzk_nb.kernels.cuda.windows import Chip, best_table
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Step
 
@@ -61,6 +61,7 @@ _pinnings_lock = threading.Lock()
 @dataclass(frozen=True)
 class _Compiled:
     graph: Any
+    clock: GraphClock
     chains: Sequence[Sequence[Step]]
     """The graph holds only addresses, so the steps are kept to keep their buffers alive."""
 
@@ -190,33 +191,39 @@ class CudaBackend(Backend):
     def choose_table(self, msm: Msm, limits: MsmLimits, most_copies: int) -> Table:
         return best_table(msm, limits, self.chip, most_copies)
 
-    def compile(self, *chains: Sequence[Step]) -> _Compiled:
+    def compile(self, *chains: Sequence[Step], is_timed: bool = True) -> _Compiled:
         launches = [step for chain in chains for step in chain if isinstance(step, Launch)]
         for launch in launches:
             modules.check_launch(launch)
         self._load(list(dict.fromkeys(map(module_of, launches))))
         with self._lock, self.active():
-            # A stream that waits for an event of the captured one becomes a branch of the graph.
             trunk = self._stream
             branches = [cupy.cuda.Stream(non_blocking=True) for _ in chains[1:]]
+            clock = GraphClock(trunk)
             trunk.begin_capture()
             try:
-                for branch in branches:
-                    branch.wait_event(trunk.record())
-                for stream, chain in zip([trunk, *branches], chains, strict=True):
-                    for step in chain:
-                        self._enqueue(step, stream)
+                with clock.timing(trunk) if is_timed else nullcontext():
+                    self._capture(chains, trunk, branches)
             finally:
-                for branch in branches:
-                    trunk.wait_event(branch.record())
                 graph = trunk.end_capture()
-            # Otherwise its first launch would do this, and the time would count as the kernels'.
-            graph.upload(trunk)
+            graph.upload(trunk)  # Otherwise its first launch would have to.
             trunk.synchronize()
-        return _Compiled(graph, chains)
+        return _Compiled(graph, clock, chains)
+
+    def _capture(self, chains: Sequence[Sequence[Step]], trunk: Any, branches: list[Any]) -> None:
+        """A stream that waits for an event of the captured one becomes a branch of the graph."""
+        try:
+            for branch in branches:
+                branch.wait_event(trunk.record())
+            for stream, chain in zip([trunk, *branches], chains, strict=True):
+                for step in chain:
+                    self._enqueue(step, stream)
+        finally:
+            for branch in branches:
+                trunk.wait_event(branch.record())
 
     def _replay_compiled(self, steps: Sequence[Step]) -> Callable[[], object]:
-        compiled = self.compile(steps)
+        compiled = self.compile(steps, is_timed=False)
         with self.active():
             stream = cupy.cuda.Stream(non_blocking=True)
 

@@ -3,8 +3,8 @@
 import ctypes
 import functools
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.script import Mark, Script, Stamp, call_launch, names_of
 from cuzk_nb.kernels.steps import Buffer, Copy, Launch
-from cuzk_nb.timeline.spans import Kind, Span
+from cuzk_nb.timeline.spans import Span
 
 _MOST_KEPT_CALLS = 1024
+_AS_GRAPH_NODE = 1  # CU_EVENT_RECORD_EXTERNAL
 
 
 @functools.cache
@@ -28,6 +29,36 @@ def _driver(function: str) -> int:
 
 def _call(status: ctypes.c_uint64, function: str, *arguments: Buffer | int) -> Launch:
     return call_launch(status, _driver(function), *arguments)
+
+
+class GraphClock:
+    """Two events that are the first and the last node of a graph, and so time its kernels alone.
+
+    Events recorded around its launch would also count the time for which the driver kept the host
+    waiting, as it does while another thread pins memory.
+    """
+
+    def __init__(self, stream: Any) -> None:
+        self.events = cupy.cuda.Event(), cupy.cuda.Event()
+        for event in self.events:  # An event that was never recorded could not be read.
+            event.record(stream)
+        self.elapsed_ms = np.zeros(2, np.float32)
+        """The events' times, once a script has read them."""
+        self.address = self.elapsed_ms.ctypes.data
+
+    @contextmanager
+    def timing(self, capturing_stream: Any) -> Iterator[None]:
+        """Puts the events around all that the stream captures in the block."""
+        self._add_node(self.events[0], capturing_stream)
+        yield
+        self._add_node(self.events[1], capturing_stream)
+
+    @staticmethod
+    def _add_node(event: Any, stream: Any) -> None:
+        word = ctypes.c_uint64
+        record = ctypes.CFUNCTYPE(ctypes.c_int, word, word, word)(_driver("cuEventRecordWithFlags"))
+        if status := record(event.ptr, stream.ptr, _AS_GRAPH_NODE):
+            raise cupy.cuda.driver.CUDADriverError(status)
 
 
 class CudaLane:
@@ -98,6 +129,7 @@ class _CudaScript(Script):
         self._events: list[_Event] = []
         self._unfinished: dict[int, _Event] = {}
         self._in_use: list[object] = []
+        self._graphs: list[tuple[GraphClock, Mark, Mark]] = []
         self._sightings: list[tuple[_Event, Mark]] = []
         if timed:
             # The streams are idle, so this event ties the device's clock closely to the host's.
@@ -109,16 +141,28 @@ class _CudaScript(Script):
     ) -> Mark:
         self._in_use.append(compiled)
         compute = self._lane.compute(stream)
+        self._wait(compute, after)
         call = self._lane.driver_call("cuGraphLaunch", compiled.graph.graphExec, compute.ptr)
-        return self._enqueue(compute, after, call, name, "kernel")
+        self._launches.append(call)
+        start, end = Mark(), Mark()
+        self._graphs.append((compiled.clock, start, end))
+        self._span(name, "kernel", start, end, waited_for=names_of(after))
+        done = self._record(compute)
+        done.name = name
+        return done
 
     def copy(self, name: str, copy: Copy, *, after: Sequence[Mark] = ()) -> Mark:
         self._in_use.append(copy)
         nbytes, stream = copy.source.nbytes, self._lane.transfer
-        arguments = (copy.target.address, copy.source.address, nbytes, stream.ptr)
-        call = self._lane.driver_call("cuMemcpyAsync", *arguments) if nbytes else None
-        facts = {"nbytes": nbytes, "pinned": not copy.is_pageable}
-        return self._enqueue(stream, after, call, name, "copy", **facts)
+        self._wait(stream, after)
+        start = self._record(stream) if self._timed else Mark()
+        self._stamp()  # If the script is stopped, this tells whether the copy had begun.
+        if nbytes:
+            arguments = (copy.target.address, copy.source.address, nbytes, stream.ptr)
+            self._launches.append(self._lane.driver_call("cuMemcpyAsync", *arguments))
+        facts = {"nbytes": nbytes, "pinned": not copy.is_pageable, "waited_for": names_of(after)}
+        self._span(name, "copy", start, end := self._record(stream), **facts)
+        return end
 
     def sync(self, name: str | None = None) -> None:
         start = self._stamp()
@@ -132,34 +176,26 @@ class _CudaScript(Script):
     def run(self) -> list[Span]:
         if self._timed:
             # The script reads the events' times. From Python, each read could wait for the GIL.
-            readings, self._elapsed_ms = self._lane.readings(len(self._events))
-            self._launches += readings
+            self._launches += self._readings()
         self._status.value = 0  # An earlier script of this lane may have failed.
         with self._lane.active():
             return super().run()
 
-    def _enqueue(
-        self,
-        stream: Any,
-        after: Sequence[Mark],
-        call: Launch | None,
-        name: str,
-        kind: Kind,
-        **facts: Any,
-    ) -> Mark:
+    def _readings(self) -> list[Launch]:
+        """Returns the launches that read the times of the script's events and its graphs'."""
+        readings, self._elapsed_ms = self._lane.readings(len(self._events))
+        read, origin = partial(self._lane.driver_call, "cuEventElapsedTime"), self._events[0].event
+        for clock, _, _ in self._graphs:
+            for index, event in enumerate(clock.events):
+                readings.append(read(clock.address + 4 * index, origin.ptr, event.ptr))
+        return readings
+
+    def _wait(self, stream: Any, after: Sequence[Mark]) -> None:
         for mark in after:
             assert isinstance(mark, _Event)
             if mark.stream is not stream:
                 wait = self._lane.driver_call("cuStreamWaitEvent", stream.ptr, mark.event.ptr, 0)
                 self._launches.append(wait)
-        start = self._record(stream) if self._timed else Mark()
-        self._stamp()  # If the script is stopped, this tells whether the step had begun.
-        if call:
-            self._launches.append(call)
-        self._span(
-            name, kind, start, end := self._record(stream), waited_for=names_of(after), **facts
-        )
-        return end
 
     def _record(self, stream: Any) -> _Event:
         mark = self._unfinished[stream.ptr] = _Event(self._lane.event(len(self._events)), stream)
@@ -187,6 +223,10 @@ class _CudaScript(Script):
         offset = min(stamp.time - mark.time for mark, stamp in self._sightings)
         for mark in self._events:
             mark.time += offset
+        for clock, start, end in self._graphs:
+            start_ms, end_ms = clock.elapsed_ms.tolist()
+            if start_ms >= 0:  # Otherwise the script was stopped first, and these times are old.
+                start.time, end.time = start_ms / 1e3 + offset, end_ms / 1e3 + offset
 
     def _read_device_clock_until_stopped(self) -> None:
         """Reads only the events that this script recorded. The device has finished with them."""
@@ -196,8 +236,9 @@ class _CudaScript(Script):
         self._sightings = [pair for pair in self._sightings if pair[1].time < math.inf]
         for mark in self._events + unrecorded:
             mark.time = math.inf
+        for _, start, end in self._graphs:
+            start.time = end.time = math.inf
         if self._sightings:
-            readings, self._elapsed_ms = self._lane.readings(count)
             with self._lane.active():
-                library.run(readings, cancellable=False)
+                library.run(self._readings(), cancellable=False)
             self._read_device_clock()
