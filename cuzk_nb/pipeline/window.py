@@ -55,8 +55,9 @@ class Window:
                             getattr(self, f"_{step}")()
                 self._run_script()
             if self._g2 is not None:
-                self._slot = None  # From here on the key may be evicted, which must free it.
-                release_worker()
+                if not self._g2.done():
+                    self._slot = None  # From here on the key may be evicted, which must free it.
+                    release_worker()
                 self._g2.result()
         finally:
             self._slot = self._script = None  # A traceback would keep the device's memory alive.
