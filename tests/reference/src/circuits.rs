@@ -229,9 +229,9 @@ impl Spec {
             let number = spec.usual_proof();
             match spec.kind {
                 Kind::Porep => spec.porep_config(number)?.get_cache_identifier::<Tree>(),
-                Kind::Snap => Ok(EmptySectorUpdateCompound::<Tree>::cache_identifier(
-                    &spec.snap_params(),
-                )),
+                Kind::Snap => {
+                    Ok(EmptySectorUpdateCompound::<Tree>::cache_identifier(&spec.snap_params()))
+                }
                 _ => spec.post_config(number)?.get_cache_identifier::<Tree>(),
             }
         }

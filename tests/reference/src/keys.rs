@@ -40,8 +40,5 @@ pub fn make(spec: Spec, folder: &Path) -> Result<()> {
 
 fn generate<Tree: Shape>(spec: Spec) -> Result<Parameters<Bls12>> {
     let mut random = ChaCha20Rng::from_seed(Sha256::digest(spec.to_string()).into());
-    Ok(generate_random_parameters(
-        spec.blank::<Tree>()?,
-        &mut random,
-    )?)
+    Ok(generate_random_parameters(spec.blank::<Tree>()?, &mut random)?)
 }

@@ -54,14 +54,7 @@ pub fn fingerprint(spec: Spec, dump: Option<&Path>) -> Result<Rows> {
         dump.flush()?;
     }
     let [a, b, c] = recorder.sums.each_ref().map(field_hex);
-    Ok(Rows {
-        constraints: recorder.rows,
-        inputs: recorder.inputs,
-        aux: recorder.aux,
-        a,
-        b,
-        c,
-    })
+    Ok(Rows { constraints: recorder.rows, inputs: recorder.inputs, aux: recorder.aux, a, b, c })
 }
 
 /// Fingerprints every circuit of some sizes into a JSON file, whose other entries are kept.
@@ -107,10 +100,7 @@ impl Powers {
             let powers = std::iter::successors(Some(Fr::ONE), |power| Some(power * step));
             powers.take(Self::STEP).collect()
         };
-        Self {
-            low: table(base),
-            high: table(base.pow_vartime([Self::STEP as u64])),
-        }
+        Self { low: table(base), high: table(base.pow_vartime([Self::STEP as u64])) }
     }
 
     fn get(&self, exponent: usize) -> Fr {
