@@ -232,3 +232,34 @@ def test_stop_in_a_page_shows_what_was_kept_and_what_was_cancelled(page, lab, tm
     page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 3")
     command(page, "notebook:run-cell")
     page.expect(page.get_by_text("3 NTTs")).to_be_visible()
+
+
+LOCAL_CLUSTER = """
+%load_ext cuzk_nb
+import os
+import cuzk_nb as cz
+from distributed import Client
+
+client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+pids = client.run(os.getpid)
+"""
+
+
+def test_the_kernels_stop_button_keeps_the_proofs_and_the_local_workers(page, lab, tmp_path):
+    prove = "%%prove --cluster client --backend cpu -o run"
+    cells = [
+        LOCAL_CLUSTER,
+        f"{prove} --jobs 5000\ncz.dense(8, 2)",
+        f"{prove}\ncz.dense(8, 3)",
+        "print('The same', 'workers:', client.run(os.getpid) == pids)\nclient.close()",
+    ]
+    open_and_run(page, lab, tmp_path, *cells)
+    output = page.locator(".jp-Cell").nth(1).locator(".jp-OutputArea")
+    page.expect(output).to_contain_text(re.compile(r": [1-9][\d,]* of 10,?000"))
+    command(page, "notebook:interrupt-kernel")
+    page.expect(output).to_contain_text(re.compile(r"verified, [\d,]+ cancelled"))
+    page.expect(output.locator("pre").last).to_have_text("KeyboardInterrupt")
+    page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 2")
+    command(page, "notebook:run-all-below")
+    page.expect(page.get_by_text("3 proofs verified in")).to_be_visible()
+    page.expect(page.get_by_text("The same workers: True")).to_be_visible()

@@ -11,7 +11,9 @@ from test_timeline import kernel, timeline, window
 from test_views import MARKUP
 
 import cuzk_nb as cz
+from cuzk_nb import example
 from cuzk_nb.timeline.spans import Span
+from cuzk_nb.views.card import Card
 from cuzk_nb.views.timelines import TimelineView
 
 page, lab = test_browser.page, test_browser.lab
@@ -128,6 +130,32 @@ def test_100_000_spans_are_joined_until_zoomed_into(page, tmp_path):
     page.expect(page.locator("[data-detail=full]")).to_have_count(2)
 
 
+# It gives each word or flag that the page has broken over two lines.
+BROKEN_WORDS = r"""() => {
+  const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  const broken = [];
+  while (walker.nextNode()) {
+    for (const word of walker.currentNode.data.matchAll(/--[a-z-]+|[a-z_]+|[\d.]+ ms$/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, word.index);
+      range.setEnd(walker.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+}"""
+
+
+def test_a_narrow_page_breaks_no_word_of_a_card_and_no_flag_of_the_advice(page):
+    run = cz.Prover(cz.load_key(example.KEY), "cpu").run([example.WITNESS] * 2)
+    diagnosis = cz.load_timeline("recorded:phase7").diagnosis
+    page.set_content(Card(run)._repr_html_() + diagnosis._repr_html_())
+    for width in range(520, 720, 20):
+        page.set_viewport_size({"width": width, "height": 900})
+        assert page.evaluate(BROKEN_WORDS) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def run_in_lab(page, lab, folder, cells):
     notebook = nbformat.read(folder / "test.ipynb", as_version=4)
     notebook.cells = list(map(nbformat.v4.new_code_cell, cells))
@@ -144,7 +172,8 @@ def seconds_beyond(page, seconds):
 
 
 def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab, tmp_path):
-    run_in_lab(page, lab, tmp_path, ["%load_ext cuzk_nb", "%gpu_timeline --live --save seen.json"])
+    cells = ["%load_ext cuzk_nb", "%gpu_timeline --live --save seen.json", ""]
+    run_in_lab(page, lab, tmp_path, cells)
     still = page.locator("img[alt='The timeline']")
     page.expect(still).to_be_attached()
     before = seconds_beyond(page, 0)
@@ -163,11 +192,22 @@ def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab
     shown = page.locator(".cuzk-counter").first.get_attribute("data-range").split()
     assert float(shown[0]) == pytest.approx(seen.samples[0].time, abs=1e-6)
 
+    # The reloaded page cannot renew its still copy, so it says how to make a new one.
+    page.expect(page.get_by_text("keeps an older still copy")).to_contain_text("live:last")
+    page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 2")
+    page.locator(".cm-content").nth(2).fill("%gpu_timeline live:last")
+    command(page, "notebook:run-cell")
+    page.expect(still).to_have_count(2)
+    page.expect(page.locator(".cuzk-counter").last).to_have_attribute("data-range", " ".join(shown))
+    command(page, "docmanager:save")
+    until(lambda: (tmp_path / "test.ipynb").read_text().count('"image/png"') == 2)
+
     command(page, "kernelmenu:shutdown")
     page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
     page.reload()
-    page.expect(still).to_be_visible()
-    page.expect(page.get_by_text("so it lacks the end")).to_be_visible()
+    page.expect(still.first).to_be_visible()
+    page.expect(still.last).to_be_visible()
+    page.expect(page.get_by_text("so it lacks the end")).to_have_count(1)
 
 
 def test_the_page_asks_for_what_a_background_thread_cannot_send(page, lab, tmp_path):

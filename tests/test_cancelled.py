@@ -100,7 +100,7 @@ def test_a_stopped_run_keeps_the_kernels_in_flight_and_counts_what_it_cancelled(
     cz.save_timeline(run, tmp_path / "trace.json")
     timeline = cz.load_timeline(tmp_path / "trace.json")
     assert timeline.title.endswith("Stopped early: 2 proofs kept, 7 cancelled")
-    assert timeline.summary()["cancelled"] == 7
+    assert [timeline.summary()[x] for x in ("partitions", "cut_short", "cancelled")] == [3, 1, 7]
     assert timeline.summary()["idle_by_cause"]["cancelled"] > 0
     for by_stage in (False, True):
         drawn = panel(timeline, by_stage=by_stage)

@@ -316,9 +316,31 @@ def test_a_recorded_run_says_that_it_is_one(shell):
             "%%prove --key circuit.zkey\nimport signal\nsignal.raise_signal(2)",
             r"in <module>, line \d: signal.raise.*\nKeyboardInterrupt\n",
         ),
+        (
+            "import signal\n@cz.circuit\ndef f(x: cz.Private):\n    signal.raise_signal(2)",
+            r"in f, line 4: signal.raise.*\nKeyboardInterrupt\n",
+        ),
     ],
 )
 def test_an_error_in_a_cell_shows_the_users_line_and_its_message(shell, capsys, cell, shown):
     assert not shell.run_cell(cell).success
     output = capsys.readouterr().out
     assert re.match(shown, output) and len(output.splitlines()) == 2
+
+
+def test_an_interrupt_shows_none_of_our_frames_and_other_interrupts_stay_as_they_were(
+    shell, capsys, monkeypatch
+):
+    # A function of this file would count as the user's line.
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    interrupt.__code__ = interrupt.__code__.replace(co_filename=setup.__file__)
+    monkeypatch.setattr(setup, "generate_key", interrupt)
+    shell.run_cell(CUBE)
+    shell.run_cell("cz.setup(cube)")
+    assert capsys.readouterr().out == "in <module>, line 1: cz.setup(cube)\nKeyboardInterrupt\n"
+    shell.run_cell("%%prove\ncube(3, 35)")
+    assert capsys.readouterr().out == "KeyboardInterrupt\n"
+    assert not shell.run_cell("raise KeyboardInterrupt").success
+    assert "Traceback" in capsys.readouterr().out

@@ -355,11 +355,8 @@ def test_the_bottleneck_is_judged_over_the_whole_wait():
     assert (summary["wall_s"], summary["span_s"], summary["busy"]) == pytest.approx((60.35, 10, 1))
     assert summary["bottleneck"] == "synthesis" and findings(lone_proof(50)) == ["First witness"]
     assert "(81.2% of the wait)" in summary["findings"][0]["evidence"]
-    assert [lone_proof(x).summary()["bottleneck"] for x in (1.1, 2.5, 3.5)] == [
-        "gpu",
-        "gpu",
-        "synthesis",
-    ]
+    assert [lone_proof(x).summary()["bottleneck"] for x in (10.5, 11.5)] == ["gpu", "synthesis"]
+    assert findings(lone_proof(3.5)) == ["GPU-bound", "First witness"]
     assert lone_proof(1.1, ["CPU, 2 cores"]).summary()["bottleneck"] == "cpu"
     assert "load" not in lone_proof(50).report().partition("Stages")[2].splitlines()[0]
 
@@ -391,6 +388,31 @@ def test_too_little_gives_no_conclusion():
     calm = timeline(*crowded(1)[:3], window(30, 31))
     [finding] = cz.compare(busy=ended(1), calm=calm).findings
     assert finding.evidence.startswith("from calm to busy, synthesis takes")
+
+
+def test_a_comparison_names_no_contention_that_cost_the_crowded_run_nothing():
+    alone = timeline(*syntheses((0, 1), (1, 2)), window(2, 99), kernel(2, 99))
+    crowded = timeline(*syntheses(*[(0, 2)] * 6), window(2, 99), kernel(2, 99))
+    assert cz.compare(alone, crowded).findings == []
+
+
+def test_a_few_unexplained_milliseconds_are_counted_but_get_no_advice():
+    brief, long = (timeline(window(0, 2 * x), kernel(0, x)) for x in (0.005, 0.5))
+    assert brief.summary()["idle_by_cause"] == {"unexplained": 0.005}
+    assert findings(brief) == [] and findings(long) == ["Unexplained"]
+
+
+def test_a_stopped_run_tells_whole_partitions_from_those_cut_short_on_each_worker():
+    spans = [window(0, 1), window(1, 2), window(0.5, 2)._replace(device=1)]
+    spans.append(spans[1]._replace(name="cancelled", kind="wait"))
+    spans.append(Span("cancelled", "wait", 1, 2, "still in the queue"))
+    counts = {"kept": 2, "cancelled": 7}
+    made = Timeline(spans, devices=["made up"] * 2, workers=["a", "b"], counts=counts)
+    summaries = [made.summary(), *made.summary()["workers"].values()]
+    figures = [(x["partitions"], x["cut_short"], x["cancelled"]) for x in summaries]
+    assert figures == [(3, 1, 7), (2, 1, 2), (1, 0, 0)]
+    assert made.report().startswith("2 partitions and 1 cut short in 2.0 s")
+    assert cz.compare(made, made).rows["partitions_per_s"] == [1, 1]
 
 
 def test_advice_spells_knobs_as_flags():

@@ -114,6 +114,13 @@ def test_two_devices_get_a_section_each_and_lines_of_two_colours():
     assert [line["legend"] for line in made["counters"]["Utilisation (CPU), %"]] == ["host"]
 
 
+def test_one_busy_device_does_not_hide_an_idle_one():
+    spans = [x._replace(device=i) for i in (0, 1) for x in (window(0, 8, i), kernel(0, 8 - 6 * i))]
+    contents = TimelineView({"": Timeline(spans, devices=["made up"] * 2)}).contents()
+    assert "busy, mean 5.0 s ■ idle, mean 3.0 s" in text_of(contents["panels"][0]["overview"])
+    assert "6.0 s in all on 2 devices (37.5% of their time)" in text_of(contents["details"])
+
+
 @pytest.mark.parametrize(("nbytes", "title"), [(3 << 20, "Memory, MiB"), (3 << 30, "Memory, GiB")])
 def test_the_memory_reserved_at_the_start_is_a_line_to_the_end(nbytes, title):
     made = panel(Timeline([window(0, 6), window(6, 7)], [Sample("reserved_bytes", 0, nbytes)]))

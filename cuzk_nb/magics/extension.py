@@ -27,7 +27,7 @@ from cuzk_nb.magics.completion import flag_matcher
 from cuzk_nb.magics.knobs import KnobDefaults, flags_for, knob_arguments, tuning_of
 from cuzk_nb.magics.loaded_keys import LoadedKeys
 from cuzk_nb.magics.status import empty_output, has_widgets, status_line
-from cuzk_nb.magics.usage_errors import as_usage_error
+from cuzk_nb.magics.usage_errors import as_usage_error, restore_interrupts, shorten_interrupts
 from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.prover import Prover
@@ -45,18 +45,21 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         super().__init__(shell)
         self.keys = LoadedKeys()
         self._last_run: Run | None = None
+        self._last_watched: Timeline | None = None
         self._stoppers: dict[str, Callable[[], None]] = {}
         self._matchers = [
             flag_matcher(shell, "%%prove", self.prove),
             flag_matcher(shell, "%gpu_timeline", self.gpu_timeline),
         ]
         self.shell.Completer.custom_matchers += self._matchers
+        shorten_interrupts(shell)
 
     def close(self) -> None:
         """Stops what runs in the background, and frees the keys."""
         while self._stoppers:
             self._stoppers.popitem()[1]()
         self.keys.clear()
+        restore_interrupts(self.shell)
         while self._matchers:
             self.shell.Completer.custom_matchers.remove(self._matchers.pop())
 
@@ -217,12 +220,15 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline daemon.log       a cuzk log or a saved trace
             %gpu_timeline recorded:phase7  a run recorded on an H100
             %gpu_timeline --live           the GPUs now, until Stop is pressed
+            %gpu_timeline live:last        what --live saw before it last stopped
             %gpu_timeline --what-if        sliders that predict what other knobs would gain
         """
         from cuzk_nb.magics.timeline_output import monitor, show
         from cuzk_nb.views.export import default_format, save_timeline
 
         def keep(timeline: Timeline) -> None:
+            if options.live:
+                self._last_watched = timeline
             self._bind(options, timeline)
             if options.save:
                 save_timeline(timeline, options.save)
@@ -264,6 +270,10 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         from cuzk_nb.timeline.load import load_timeline
         from cuzk_nb.tuner import TuneResult
 
+        if name == "live:last":
+            if self._last_watched is None:
+                raise InputError("live:last: no `%gpu_timeline --live` has stopped yet")
+            return self._last_watched
         value = self.shell.user_ns.get(name)
         value = value.run if isinstance(value, TuneResult) else value
         if isinstance(value, Run | Timeline):

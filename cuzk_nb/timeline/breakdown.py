@@ -3,6 +3,7 @@
 The result card shows this for every run, so it does without the rest of the analysis.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.spans import WORK, Record, Span
 
 PARTS = ("loading", "synthesis", "queue", "device", "finishing", "other")
+
+_COUNTED = (*WORK, "queue", "window")
 
 _RULES: list[tuple[str, Callable[[Span], bool]]] = [
     ("device", lambda span: span.kind == "kernel"),
@@ -28,10 +31,18 @@ device was not hiding it."""
 def breakdown(record: Record, *, outside: Intervals | None = None) -> dict[str, float]:
     """Returns the seconds of each part. With `outside`, it leaves those intervals out."""
     parts = dict.fromkeys(PARTS, 0.0)
-    spans = [span for span in record.spans if span.kind in (*WORK, "queue", "window")]
-    groups = [Intervals.of([span for span in spans if holds(span)]) for _, holds in _RULES]
-    whole = Intervals.of(spans).extents(record.restarts)
-    skipped = outside or Intervals.of([])
+    alike: dict[tuple[str, str], list[Span]] = defaultdict(list)
+    for span in record.spans:
+        alike[span.kind, span.name].append(span)
+    # The rules look only at a span's kind and name, so one span answers for all that are alike.
+    sets = [(x[0], Intervals.of(x)) for x in alike.values() if x[0].kind in _COUNTED]
+    nothing = Intervals.of([])
+    groups = [
+        Intervals.joined([nothing, *(times for span, times in sets if holds(span))]).merged()
+        for _, holds in _RULES
+    ]
+    whole = Intervals.joined([nothing, *(times for _, times in sets)]).extents(record.restarts)
+    skipped = outside or nothing
     ends = [side for x in (*groups, whole, skipped) for side in (x.starts, x.ends)]
     cuts = np.sort(np.concatenate(ends))
     middles, lengths = (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline import tables
-from cuzk_nb.timeline.signatures import Finding, contention
+from cuzk_nb.timeline.signatures import Finding, contention, contention_matters
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import percent
 
@@ -63,7 +63,8 @@ def compare_named(runs: Mapping[str, Any]) -> Comparison:
     if len(timelines) < 2:
         raise InputError(f"expected at least two runs to compare, got {len(timelines)}")
     summaries = [timeline.summary() for timeline in timelines]
-    rows = {"partitions_per_s": [s["span_s"] and s["partitions"] / s["span_s"] for s in summaries]}
+    speeds = [s["span_s"] and (s["partitions"] - s["cut_short"]) / s["span_s"] for s in summaries]
+    rows = {"partitions_per_s": speeds}
     for key in ("wall_s", "held", "busy", "nvml", "bottleneck"):
         rows[key] = [s[key] for s in summaries]
     for stage in dict.fromkeys(name for s in summaries for name in s["stages_ms"]):
@@ -86,5 +87,7 @@ def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:
     if not measured:
         return []
     (few, alone, calm), (many, crowded, busy) = min(measured), max(measured)
+    if not contention_matters(timelines[busy].analysis, timelines[busy].diagnosis.bottleneck):
+        return []
     findings = contention(alone, few, crowded, many)
     return [replace(x, evidence=f"from {calm} to {busy}, {x.evidence}") for x in findings]

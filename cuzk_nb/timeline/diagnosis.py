@@ -19,6 +19,9 @@ _GPU_BOUND = 0.85
 
 _CPUS_FULL = 0.9
 
+_LEAST_UNEXPLAINED_SECONDS = 0.02
+"""The system's scheduling of threads alone can lose this much, so less gets no advice."""
+
 _WORTH_NAMING_OUTSIDE_SPAN = 0.1
 """Every run starts with a synthesis and ends with a check, so a short one is no finding."""
 
@@ -91,8 +94,7 @@ def diagnose(analysis: Analysis) -> Diagnosis:
             Finding("CPU-bound" if on_cpu else "GPU-bound", bottleneck, evidence, advice)
         )
     findings += signatures.from_spans(analysis)
-    if bottleneck not in ("synthesis", None) and not analysis.record.estimated:
-        # A lone synthesis takes the idle cores, so company slows it. Here that costs nothing.
+    if not signatures.contention_matters(analysis, bottleneck):
         findings = [x for x in findings if x.name != signatures.CONTENTION]
     named: dict[str, Finding] = {}
     for finding in findings:
@@ -124,13 +126,12 @@ def _bottleneck(analysis: Analysis, findings: list[Finding]) -> str | None:
     not_ours = sum(analysis.idle_by_cause.get(cause, 0) for cause in ("no_work", "other_work"))
     with_work = analysis.device_seconds - not_ours
     unexplained = analysis.idle_by_cause["unexplained"]
-    span_is_idle = sum(lost.values()) + unexplained > (1 - _GPU_BOUND) * with_work
+    idle = sum(lost.values()) + unexplained
     for part, (bottleneck, *_) in _OUTSIDE_SPAN.items():
         seconds = analysis.outside_span[part] * len(analysis.devices)
         lost[bottleneck] = lost.get(bottleneck, 0) + seconds
-        with_work += seconds
-    # Every run has a little of each kind at its two ends, so there one kind must stand out.
-    if span_is_idle or max(lost.values()) > (1 - _GPU_BOUND) * with_work:
+    # A device that was kept busy within the span is the limit, unless something else took longer.
+    if idle > (1 - _GPU_BOUND) * with_work or max(lost.values()) > with_work - idle:
         return max(lost, key=lost.__getitem__) if sum(lost.values()) >= unexplained else None
     if analysis.record.estimated and hidden == "transfer":
         return hidden
@@ -152,10 +153,16 @@ def _findings_outside_span(analysis: Analysis) -> Iterator[tuple[float, Finding]
 
 def _idle_findings(analysis: Analysis) -> Iterator[tuple[float, Finding]]:
     for cause, seconds in sorted(analysis.idle_by_cause.items(), key=lambda item: -item[1]):
+        if cause == "unexplained" and seconds < _LEAST_UNEXPLAINED_SECONDS:
+            continue
         if analysis.span and seconds >= signatures.WORTH_NAMING * analysis.device_seconds:
             name, evidence, advice = _EXPLANATIONS[cause]
             share = percent(seconds / analysis.device_seconds)
-            idle = f"no kernel ran for {duration(seconds)} ({share} of the span)"
+            idle = f"no kernel ran for {duration(seconds)}"
+            if (devices := len(analysis.devices)) > 1:
+                idle += f" in all on {devices} devices ({share} of their time)"
+            else:
+                idle += f" ({share} of the span)"
             if cause == "synthesis" and (cpu := analysis.mean("cpu") or 0) >= _CPUS_FULL:
                 advice = f"less work on the CPUs, which are already {cpu:.0%} busy, or more of them"
             yield seconds, Finding(name, CAUSES[cause], f"{idle} {evidence(analysis)}", advice)

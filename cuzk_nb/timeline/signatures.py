@@ -131,6 +131,15 @@ def contention(alone: float, few: float, crowded: float, many: float) -> Iterato
         yield Finding(CONTENTION, None, evidence, advice)
 
 
+def contention_matters(analysis: Analysis, bottleneck: str | None) -> bool:
+    """Whether syntheses that slow each other down are worth a finding.
+
+    In our own runs a lone synthesis takes the idle cores, so company always slows it. That costs
+    nothing while something else is the bottleneck.
+    """
+    return bottleneck in ("synthesis", None) or analysis.record.estimated
+
+
 def _surplus_workers(analysis: Analysis) -> Iterator[Finding]:
     waiting = analysis.of("wait", "compute lock").lengths.sum()
     if analysis.span and (mean := waiting / analysis.device_seconds) > 1.3:

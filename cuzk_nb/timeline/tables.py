@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from html import escape
 
 from cuzk_nb.timeline.signatures import Finding
-from cuzk_nb.timeline.words import NO_MATHS
+from cuzk_nb.timeline.words import NO_MATHS, flags_unbroken
 
 _TABLE = "margin:8px 0;border:0;border-collapse:collapse;table-layout:auto;font-size:inherit"
 _CELL = "padding:2px 14px 2px 0;border:0;border-bottom:1px solid #8884;vertical-align:baseline"
@@ -33,7 +33,7 @@ def of_html(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> s
 
 def of_text(rows: Sequence[Sequence[str]], numbers_from: int | None = None) -> str:
     """Does what `of_html` does, for cells of plain text."""
-    return of_html([[escape(cell) for cell in row] for row in rows], numbers_from)
+    return of_html([[flags_unbroken(escape(x)) for x in row] for row in rows], numbers_from)
 
 
 def of_findings(by_run: Mapping[str, Sequence[Finding]]) -> str:

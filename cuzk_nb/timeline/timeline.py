@@ -1,6 +1,7 @@
 """`Timeline`: a record of what happened, and what can be said of it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,6 +71,7 @@ class Timeline(Record):
                 [sample._replace(device=0) for sample in self.samples if sample.device == index],
                 self.devices[index : index + 1],
                 self.clock,
+                counts=self._counts_on(index),
                 origin=self.origin,
                 workers=[name],
                 tuning=self.tuning,
@@ -78,6 +80,15 @@ class Timeline(Record):
             )
             for index, name in enumerate(self.workers)
         }
+
+    def _counts_on(self, device: int) -> dict[str, int]:
+        """For a stopped run, how many partitions one Dask worker finished and had to cancel."""
+        if "cancelled" not in self.counts:
+            return {}
+        spans = [span for span in self.spans if span.device == device]
+        proved = {self._identity(span) for span in spans if span.kind == "window"}
+        cancelled = sum(span.name == CANCELLED for span in spans)
+        return {"kept": len(proved - self._cancelled), "cancelled": cancelled}
 
     @cached_property
     def predictor(self) -> "Predictor":
@@ -115,7 +126,8 @@ class Timeline(Record):
             "devices": list(self.devices),
             "estimated": self.estimated,
             "predicted": self.prediction is not None,
-            "partitions": len(analysis.rows("window")) or len(self.timings.get("gpu_total", ())),
+            "partitions": self._partition_count,
+            "cut_short": self._cut_short_count,
             "cancelled": self.counts.get("cancelled", 0),
             "wall_s": wall,
             "breakdown_s": dict(self.breakdown) if wall else None,
@@ -141,17 +153,44 @@ class Timeline(Record):
 
         A cancelled partition is left out, since it may have been through a stage only in part.
         """
-        cancelled = {self._identity(span) for span in self.spans if span.name == CANCELLED}
-        totals: dict[str, float] = {}
-        partitions: dict[str, set[object]] = {}
+        return dict(self._stage_means)
+
+    @cached_property
+    def _stage_means(self) -> dict[str, float]:
+        cancelled = self._cancelled
+        totals: dict[str, float] = defaultdict(float)
+        partitions: dict[str, set[object]] = defaultdict(set)
         for span in self.spans:
             if cancelled and span.kind != "load" and self._identity(span) in cancelled:
                 continue
             if span.kind in WORK and (span.kind == "synthesis" or not self.estimated):
-                totals[span.name] = totals.get(span.name, 0.0) + span.seconds
-                partitions.setdefault(span.name, set()).add(self._identity(span))
+                totals[span.name] += span.seconds
+                partitions[span.name].add(self._identity(span))
         stages = {name: 1e3 * total / len(partitions[name]) for name, total in totals.items()}
         return stages | {name: _mean(ms) for name, ms in self.timings.items() if ms}
+
+    @cached_property
+    def _cancelled(self) -> set[object]:
+        """The identities of the partitions that had begun and were cancelled."""
+        return {self._identity(span) for span in self.spans if span.name == CANCELLED}
+
+    @property
+    def _partition_count(self) -> int:
+        """How many partitions reached a device."""
+        return len(self.analysis.rows("window")) or len(self.timings.get("gpu_total", ()))
+
+    @property
+    def _cut_short_count(self) -> int:
+        """How many partitions reached a device, and were then cancelled."""
+        windows = (self.spans[row] for row in self.analysis.rows("window"))
+        return sum(self._identity(window) in self._cancelled for window in windows)
+
+    @property
+    def partitions_text(self) -> str:
+        """The partitions that reached a device, as in "8 partitions and 1 cut short"."""
+        cut_short = self._cut_short_count
+        whole = counted(self._partition_count - cut_short, "partition")
+        return f"{whole} and {cut_short:,} cut short" if cut_short else whole
 
     def to_dataframe(self) -> Any:
         """A pandas DataFrame with a row for each span, and then for each idle interval.
@@ -215,7 +254,7 @@ class Timeline(Record):
         summary, lines = self.summary(), []
         if self.prediction is not None:
             lines.append(str(self.prediction))
-        partitions = counted(summary["partitions"], "partition")
+        partitions = self.partitions_text
         if summary["span_s"] is None:
             lines.append(f"{partitions}, with no clock for the device")
         else:
@@ -228,8 +267,7 @@ class Timeline(Record):
                 when = f"{duration(gap.seconds)} from {duration(gap.start)}"
                 lines.append(f"Longest idle gap: {when}, mostly {gap.main_cause}")
         for name, part in self.by_worker.items():
-            proved = counted(summary["workers"][name]["partitions"], "partition")
-            line = f"Worker {name} ({part.devices[0]}), {proved}"
+            line = f"Worker {name} ({part.devices[0]}), {part.partitions_text}"
             if part.analysis.span:
                 line += f": {part.utilisations}. {part.diagnosis.headline}."
             lines.append(line)

@@ -87,7 +87,9 @@ def lanes(spans: list[Span], slack: float = 0) -> list[int]:
     free_at: list[float] = []
     chosen = []
     for span in spans:
-        lane = next((i for i, end in enumerate(free_at) if end <= span.start), len(free_at))
+        lane, start = 0, span.start
+        while lane < len(free_at) and free_at[lane] > start:
+            lane += 1
         free_at[lane : lane + 1] = [span.end - slack]
         chosen.append(lane)
     return chosen

@@ -1,10 +1,16 @@
 """Quantities as text."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 """CSS classes that keep MathJax from reading dollar signs in names as formulas."""
+
+
+def flags_unbroken(html: str) -> str:
+    """Keeps a page from breaking a flag such as `--gpu-workers` at one of its hyphens."""
+    return re.sub(r"--[a-z][a-z-]*", r'<span style="white-space:nowrap">\g<0></span>', html)
 
 
 def counted(count: int, noun: str) -> str:

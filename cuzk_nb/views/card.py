@@ -2,12 +2,14 @@
 
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.scheduling.tuning import Tuning
+from cuzk_nb.timeline.words import flags_unbroken
 from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES, span_colour
 from cuzk_nb.views.markup import NO_MATHS, table
 
 ERROR_COLOUR = "#d32f2f"
 
 _SIGNALS_SHOWN = 6
+_BAR_PIXELS = 120
 _TIME = "time"
 
 
@@ -66,24 +68,25 @@ class Card:
         if any(job.error for job in self._run.jobs):
             mark, colour = "✗", ERROR_COLOUR
         facts = {_TIME: self._bar()} if self._parts else {}
-        facts |= {name: escape(text) for name, text in self._facts.items()} | {
+        facts |= {name: _wrapping(escape(text)) for name, text in self._facts.items()}
+        facts |= {
             self._public_label: self._signals_html(),
             self._stages_label: table(
                 [[escape(name), *self._stage_cells(name, ms)] for name, ms in self._stages.items()]
             ),
         }
-        rows = [[f'<span style="opacity:.7">{name}</span>', html] for name, html in facts.items()]
+        rows = [[_label(name), html] for name, html in facts.items()]
         return (
             f'<div class="{NO_MATHS}" style="border-left:4px solid {colour};'
-            'padding:4px 12px;overflow-wrap:anywhere"><div style="font-size:1.15em">'
+            'padding:4px 12px"><div style="font-size:1.15em">'
             f'<b><span style="color:{colour}">{mark}</span> {self._headline}</b></div>'
             f"{table(rows)}</div>"
         )
 
     def public_html(self) -> str:
         """Returns the card's row of public signals alone."""
-        label = f'<span style="opacity:.7;white-space:nowrap">{self._public_label}</span>'
-        return table([[label, self._signals_html()]])
+        row = table([[_label(self._public_label), self._signals_html()]])
+        return f'<div style="line-height:1.4">{row}</div>'
 
     def _signals_html(self) -> str:
         style = "font-family:monospace;overflow-wrap:anywhere"
@@ -110,12 +113,21 @@ class Card:
         return shown or ["none" if self._run.proofs else "no proof was made"]
 
     def _stage_cells(self, name: str, ms: float) -> list[str]:
-        width = max(1, round(160 * ms / (max(self._stages.values()) or 1)))
+        width = max(1, round(_BAR_PIXELS * ms / (max(self._stages.values()) or 1)))
         return [
-            f'<div style="text-align:right">{_milliseconds(ms)}</div>',
+            f'<div style="text-align:right;white-space:nowrap">{_milliseconds(ms)}</div>',
             f'<div style="width:{width}px;height:10px;background:{self._colours[name]}"></div>',
             f'<span style="opacity:.7">{STAGES.get(name, "")}</span>',
         ]
+
+
+def _label(text: str) -> str:
+    return f'<span style="opacity:.7">{text}</span>'
+
+
+def _wrapping(html: str) -> str:
+    """Lets a long word, such as a key's name, break where it would otherwise widen the card."""
+    return f'<span style="overflow-wrap:anywhere">{flags_unbroken(html)}</span>'
 
 
 def _parts_text(parts: dict[str, float]) -> str:

@@ -15,7 +15,7 @@ from cuzk_nb.pipeline.run import Run
 from cuzk_nb.prover import Prover, automatic_counts, run_jobs
 from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.timeline.words import percent
+from cuzk_nb.timeline.words import flags_unbroken, percent
 from cuzk_nb.views.card import Card
 from cuzk_nb.views.controls import Controls, line_to_copy, message_html, row_of
 from cuzk_nb.views.live import Plots
@@ -169,7 +169,7 @@ class Console:
         self.history.appendleft(row)
         cells = [
             [f"<b>{name}</b>" for name in _COLUMNS],
-            *([*map(escape, r)] for r in self.history),
+            *([flags_unbroken(escape(cell)) for cell in row] for row in self.history),
         ]
         self._table.value = (
             f'<div class="cuzk-history" style="line-height:1.4">{table(cells)}</div>'

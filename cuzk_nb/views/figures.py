@@ -69,4 +69,5 @@ def toolkit() -> bytes:
 
 
 def packed(value: Any) -> bytes:
-    return gzip.compress(json.dumps(value, separators=(",", ":")).encode(), 1, mtime=0)
+    text = json.dumps(value, separators=(",", ":"), check_circular=False)
+    return gzip.compress(text.encode(), 1, mtime=0)

@@ -42,6 +42,8 @@ class Plots(anywidget.AnyWidget):
         super().__init__(toolkit=toolkit(), frame=frame, still=new_still_class())
         self.last_asked: float | None = None
         """When a page last asked for updates, on the clock of `time.monotonic`."""
+        self.pages: set[float | None] = set()
+        """When each page that has asked was loaded, so a reloaded page counts as another."""
         self._due = 0.0
         self._lock, self._updates = threading.Lock(), Updates()
         self._thread: threading.Thread | None = None
@@ -77,6 +79,7 @@ class Plots(anywidget.AnyWidget):
     def _answer(self, _widget: Any, question: Any, _buffers: Any) -> None:
         with self._lock:
             self.last_asked = time.monotonic()
+            self.pages.add(question.get("page"))
             has_more = self._thread is not None and self._thread.is_alive()
             if question["frame"] != list(self.frame[-_CHECKSUM_BYTES:]):
                 self.send_state("frame")

@@ -11,6 +11,7 @@ import ipywidgets as w
 from cuzk_nb.timeline.nvml import find_driver
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.views.controls import row_of
 from cuzk_nb.views.live import Plots
 from cuzk_nb.views.timelines import TimelineView
 
@@ -22,6 +23,10 @@ _ABANDONED_SECONDS = 120
 
 _UNFINISHED = "<i>This copy was made while the watching went on, so it lacks the end.</i>"
 _ABANDONED = "<i>The watching stopped, because no page was showing it any more.</i>"
+_RELOADED = (
+    "<i>A page that was reloaded keeps an older still copy for the saved notebook. "
+    "<code>%gpu_timeline live:last</code> makes a new one.</i>"
+)
 
 
 class Monitor:
@@ -41,7 +46,7 @@ class Monitor:
         self.plots, self.stop_button = Plots(), w.Button(description="Stop", icon="stop")
         self.stop_button.on_click(lambda _: self.stop())
         self._note = w.HTML()
-        self.box = w.VBox([w.HBox([self.stop_button, self._note]), self.plots])
+        self.box = w.VBox([row_of([self.stop_button, self._note]), self.plots])
 
     def stop(self) -> None:
         self._stopped.set()
@@ -79,6 +84,8 @@ class Monitor:
             self.plots.frame = view.frame()
             self._show_still(view.still(self.plots.still, self._note.value))
             self._finished(timeline)
+            if len(self.plots.pages) > 1:
+                self._note.value += f" {_RELOADED}"
 
     def _is_abandoned(self) -> bool:
         """Whether the page has gone, as when it is reloaded unsaved and so loses its Stop."""

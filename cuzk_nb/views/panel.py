@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.spans import CANCELLED, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views import lanes
@@ -75,12 +76,18 @@ def _span_groups(spans: list[Span], owners: dict[tuple[str, int | None], int]) -
         if span.job:
             whose[index] += (owners[span.job, span.partition],)
     groups: dict[tuple[str, str], Group] = {}
-    for span, row, its_owners in zip(distinct, lanes.rows(distinct), whose, strict=True):
-        if (span.kind, span.name) not in groups:
-            groups[span.kind, span.name] = _look(span) | {"bars": []}
-        bar = (round(span.start, 7), round(span.end, 7), row, its_owners, span.nbytes)
-        groups[span.kind, span.name]["bars"].append(bar)
+    sizes = (span.nbytes for span in distinct)
+    bars = zip(*_rounded(Intervals.of(distinct)), lanes.rows(distinct), whose, sizes, strict=True)
+    for span, bar in zip(distinct, bars, strict=True):
+        if (look := (span.kind, span.name)) not in groups:
+            groups[look] = _look(span) | {"bars": []}
+        groups[look]["bars"].append(bar)
     return sorted(groups.values(), key=lambda group: group["inset"])
+
+
+def _rounded(intervals: Intervals) -> tuple[list[float], list[float]]:
+    """The starts and the ends to a tenth of a microsecond, which keeps their JSON short."""
+    return intervals.starts.round(7).tolist(), intervals.ends.round(7).tolist()
 
 
 def _look(span: Span) -> Group:
@@ -105,7 +112,7 @@ def _look(span: Span) -> Group:
 def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:
     bars: dict[tuple[int, str], list[tuple[Any, ...]]] = defaultdict(list)
     for idle in timeline.analysis.idle:
-        sides = (side.round(7).tolist() for side in (idle.intervals.starts, idle.intervals.ends))
+        sides = _rounded(idle.intervals)
         bars[idle.device, idle.cause] += ((*x, 0, (), None) for x in zip(*sides, strict=True))
     for (device, cause), found in bars.items():
         legend = cause.replace("_", " ")

@@ -17,7 +17,12 @@ _SHARES = {
     "busy": "The share of the span in which a kernel ran",
     "NVML": "The mean utilisation that the driver reported",
 }
+_ONE_DEVICE, _SEVERAL_DEVICES = ("device busy", "held but idle"), ("busy, mean", "idle, mean")
+"""The names of the two pieces of the device's part of the wait."""
+
 _BAR_PIXELS = 80
+_LEAST_LISTED_SECONDS = 5e-5
+"""A shorter time would be written as "0.0 ms"."""
 
 
 def overview(timeline: Timeline, title: str, longest_wait: float) -> str:
@@ -37,7 +42,9 @@ def details(timelines: Mapping[str, Timeline]) -> str:
         comparison = compare_named(timelines)
         findings = {name: timeline.diagnosis.findings for name, timeline in timelines.items()}
         table = tables.of_text(comparison.cells(), numbers_from=1)
-        return tables.block(tables.of_findings(findings | {"": comparison.findings}), table)
+        return tables.block(
+            tables.of_findings(findings | {"(compared)": comparison.findings}), table
+        )
     [timeline] = timelines.values()
     findings_table = tables.of_findings({"": timeline.diagnosis.findings})
     side_by_side = _row([_idle(timeline), _stages(timeline), _devices(timeline)], gap=32)
@@ -63,7 +70,7 @@ def _figures(timeline: Timeline) -> str:
         )
 
     summary, analysis = timeline.summary(), timeline.analysis
-    partitions = counted(summary["partitions"], "partition")
+    partitions = timeline.partitions_text
     if summary["span_s"] is None:
         return f"<div>{partitions}, with no clock for the device</div>" if timeline.timings else ""
     estimated = ", estimated" if timeline.estimated else ""
@@ -83,7 +90,8 @@ def _figures(timeline: Timeline) -> str:
 def _parts(timeline: Timeline) -> Iterator[tuple[str, float, str]]:
     """The name, the seconds and the style of each part of the whole wait.
 
-    The device's part is divided, so that a window without a kernel does not look like work.
+    The device's part is divided, so that a window without a kernel does not look like work. With
+    several devices it is divided by their mean, so that a busy one does not hide an idle one.
     """
     for part, seconds in timeline.breakdown.items():
         if part != "device":
@@ -91,16 +99,18 @@ def _parts(timeline: Timeline) -> Iterator[tuple[str, float, str]]:
         elif timeline.analysis.busy is None:
             yield part, seconds, "window"
         else:
-            in_kernels = timeline.analysis.of("kernel").covered
-            busy = "some device busy" if len(timeline.analysis.devices) > 1 else "device busy"
+            devices = timeline.analysis.devices
+            each = [timeline.analysis.of("kernel", device=device).covered for device in devices]
+            in_kernels = sum(each) / len(each)
+            busy, idle = _ONE_DEVICE if len(devices) == 1 else _SEVERAL_DEVICES
             yield busy, in_kernels, "kernel"
-            yield "held but idle", round(seconds - in_kernels, 9), "window"
+            yield idle, round(seconds - in_kernels, 9), "window"
 
 
 def _breakdown(timeline: Timeline, longest_wait: float) -> str:
     pieces, legend = "", []
     for part, seconds, style in _parts(timeline):
-        if seconds > 0 and longest_wait:
+        if seconds >= _LEAST_LISTED_SECONDS and longest_wait:
             colour, width = STYLES[style][1], f"{seconds / longest_wait:.2%}"
             pieces += f'<div title="{part}" style="width:{width};background:{colour}"></div>'
             legend.append(f'<span style="color:{colour}">■</span> {part} {duration(seconds)}')
@@ -126,7 +136,7 @@ def _idle(timeline: Timeline) -> str:
             percent(seconds / analysis.device_seconds),
         ]
         for cause, seconds in causes
-        if seconds
+        if seconds >= _LEAST_LISTED_SECONDS
     ]
     time = "Time, all devices" if len(analysis.devices) > 1 else "Time"
     return tables.of_html([["Idle, by cause", "", time, "Of the span"], *rows], 2) if rows else ""
@@ -156,7 +166,8 @@ def _devices(timeline: Timeline) -> str:
         summary = part.summary()
         shares = (percent(summary[share.lower()]) for share in _SHARES)
         bottleneck = summary["bottleneck"] or "unknown"
-        rows.append([name, part.devices[0], bottleneck, f"{summary['partitions']:,}", *shares])
+        whole = summary["partitions"] - summary["cut_short"]
+        rows.append([name, part.devices[0], bottleneck, f"{whole:,}", *shares])
     return tables.of_text(rows, numbers_from=3) if timeline.by_worker else ""
 
 

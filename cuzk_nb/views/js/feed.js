@@ -67,7 +67,7 @@ export class Feed {
     const { buffer, byteOffset, byteLength } = this.model.get("frame");
     const checksum = new Uint8Array(buffer, byteOffset, byteLength).slice(-CHECKSUM_BYTES);
     try {
-      this.model.send({ update: this.update, frame: [...checksum] });
+      this.model.send({ update: this.update, frame: [...checksum], page: performance.timeOrigin });
     } catch {
       this.hasMore = false; // The kernel has gone.
     }
