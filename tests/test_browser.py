@@ -118,14 +118,19 @@ def command(page, name):
     page.evaluate("name => jupyterapp.commands.execute(name).then(() => null)", name)
 
 
-def open_and_run(page, lab, tmp_path, *sources):
-    """Opens the notebook with these cells instead of CELLS, and runs them."""
+def open_with(page, lab, tmp_path, *sources):
+    """Opens the notebook with these cells instead of CELLS."""
     notebook = nbformat.read(tmp_path / "test.ipynb", 4)
     notebook.cells = list(map(nbformat.v4.new_code_cell, sources))
     nbformat.write(notebook, tmp_path / "test.ipynb")
     page.goto(lab)
     session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
     page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
+
+
+def open_and_run(page, lab, tmp_path, *sources):
+    """Does the same, and waits until the cells have run."""
+    open_with(page, lab, tmp_path, *sources)
     command(page, "notebook:run-all-cells")
 
 
@@ -253,7 +258,8 @@ def test_the_kernels_stop_button_keeps_the_proofs_and_the_local_workers(page, la
         f"{prove}\ncz.dense(8, 3)",
         "print('The same', 'workers:', client.run(os.getpid) == pids)\nclient.close()",
     ]
-    open_and_run(page, lab, tmp_path, *cells)
+    open_with(page, lab, tmp_path, *cells)
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     output = page.locator(".jp-Cell").nth(1).locator(".jp-OutputArea")
     page.expect(output).to_contain_text(re.compile(r": [1-9][\d,]* of 10,?000"))
     command(page, "notebook:interrupt-kernel")

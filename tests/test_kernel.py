@@ -3,6 +3,7 @@
 `make colab` also runs this on Colab's old IPython and ipywidgets, so it uses no other test's code.
 """
 
+import re
 import time
 
 import pytest
@@ -71,8 +72,9 @@ class Page:
             self.receive(self.client.get_iopub_msg(timeout=PATIENCE_SECONDS))
             assert self.errors == [] and time.monotonic() < deadline
 
-    def has_html(self, text):
-        return any(text in str(state.get("value")) for state in self.widgets.values())
+    def has_cell(self, text):
+        html = "".join(str(state.get("value")) for state in self.widgets.values())
+        return f">{text}<" in re.sub(r"</?span[^>]*>", "", html)
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +114,7 @@ def test_a_slider_proves_again(page):
     slider = page.widget("description", "gpu workers")
     page.outputs.clear()
     page.send(slider, method="update", state={"value": 3}, buffer_paths=[])
-    page.wait_until(lambda: page.has_html(">--preset fast --gpu-workers 3<"))
+    page.wait_until(lambda: page.has_cell("--preset fast --gpu-workers 3"))
     page.wait_until(lambda: "1 proof verified" in page.shown("text/html"))
     assert page.run("assert run.verified and run.tuning.gpu_workers == 3") == "ok"
 
