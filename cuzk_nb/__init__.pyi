@@ -3,6 +3,7 @@
 
 import IPython.core.interactiveshell
 
+from . import filecoin
 from .circuits.frontend import Private, Public, circuit
 from .circuits.gadgets.basic import (
     assert_equal,
@@ -51,6 +52,7 @@ __all__ = [
     "circuit",
     "compare",
     "dense",
+    "filecoin",
     "from_bits",
     "is_zero",
     "less_than",

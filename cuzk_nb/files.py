@@ -83,6 +83,13 @@ def reading(path: StrPath) -> Iterator[tuple[Path, Bytes]]:
         yield resolved, np.frombuffer(data, np.uint8)
 
 
+def release(data: Bytes, part: slice) -> None:
+    """Lets the system take back the memory of a part that has been read, if `reading` mapped it."""
+    if isinstance(mapped := getattr(data.base, "obj", None), mmap.mmap):
+        start = part.start - part.start % mmap.PAGESIZE
+        mapped.madvise(mmap.MADV_DONTNEED, start, part.stop - start)
+
+
 def read_to_end(file: IO[bytes]) -> Bytes:
     """Copies a file or a pipe into memory, and refuses it past half of the available memory."""
     data = bytearray(file.read(_BLOCK_BYTES))

@@ -64,7 +64,8 @@ def test_a_params_that_cannot_be_used(exported, tmp_path):
     flagged = data[:968] + b"\x40" + data[969:]  # as infinity, but with the rest of a point
     assert "H: point 1 is not on the curve" in refusal(with_r1cs(r1cs), path, flagged)
     path.write_bytes(data[:968] + b"\x40" + bytes(63) + data[1032:])
-    assert not with_r1cs(r1cs)(path).h_query.points[1].any()
+    h = with_r1cs(r1cs)(path).h_query.points
+    assert not h[(len(h) + 1) // 2].any()  # Its points are kept in bit-reversed order.
     assert "IC: expected 2 points for dense_8, got 5" in refusal(with_r1cs(cz.dense(8)), path, data)
     other_curve = FIXTURES[BLS12_381] / "circuit.r1cs"
     assert "expected a key on bls12-381" in refusal(with_r1cs(other_curve), path, data)

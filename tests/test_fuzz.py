@@ -16,7 +16,9 @@ import signal
 import struct
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import pytest
+from filecoin_support import job_of, payloads_of
 from support import FIXTURES, TESTS, join_sections, split_sections, witness_values
 from test_bellman import compressed_vk
 from test_cuzk_log import LOG
@@ -133,6 +135,9 @@ class HeapPages(bytearray):
         else:
             super().__init__(os.pread(descriptor, os.fstat(descriptor).st_size, 0))
 
+    def madvise(self, *_):
+        """The heap takes no advice."""
+
 
 @pytest.fixture
 def fuzz(request, tmp_path, monkeypatch):
@@ -217,6 +222,40 @@ def test_bellman_key(fuzz, case):
     data, circuit = params_bytes(cz.load_key(case / "circuit.zkey")), case / "circuit.r1cs"
     fuzz("params", data, damaged_bytes, lambda path: cz.load_key(path, r1cs=circuit), use, 100)
     fuzz("vk", data[:1400], damaged_bytes, cz.load_vk, count=50)
+
+
+def damaged_field(rng, data):
+    """Keeps the length, which is all that most damage to a vanilla proof would get to show."""
+    at, word = rng.randrange(len(data) // 4 - 2) * 4, struct.pack("<I", rng.choice(WORDS))
+    return damaged_bytes(rng, data) if rng.random() < 0.2 else data[:at] + word + data[at + 4 :]
+
+
+def damaged_commit(rng, data):
+    """A byte of a node is seldom worth damaging, and most places in the JSON are such bytes."""
+    nodes = re.findall(rb"\[[\d,]{63,}\]", data)
+    damaged = damaged_json(rng, re.sub(rb"\[[\d,]{63,}\]", b'"node"', data))
+    damaged = re.sub(rb'"node"(?!:)', lambda _: nodes.pop(0) if nodes else b"[]", damaged)
+    return damaged_bytes(rng, data) if rng.random() < 0.3 else damaged
+
+
+@pytest.mark.parametrize(
+    "name", ["porep-2KiB-synthetic", "window-32KiB-v1", "winning-2KiB", "snap-2KiB"]
+)
+def test_filecoin_payload(request, name):
+    """A damaged payload is refused, or the damage is in a part that no proof depends on."""
+    rng, (first, *rest) = random.Random(f"{SEED} {request.node.name}"), payloads_of(name)
+    damage = damaged_commit if "porep" in name else damaged_field
+    [intact, *_] = job_of(name).statements
+    values, refused = intact.values(BLS12_381), 0
+    for _ in range(60 * ROUNDS):
+        try:
+            [statement, *_] = job_of(name, [damage(rng, first), *rest]).statements
+            witness = statement.values(BLS12_381)
+        except cz.CuzkError:
+            refused += 1
+        else:
+            assert np.array_equal(witness, values)
+    assert refused > 15 * ROUNDS
 
 
 def test_proofs_and_verification_keys(fuzz, case, curve, tmp_path):

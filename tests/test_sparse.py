@@ -7,7 +7,7 @@ import cuzk_nb as cz
 from cuzk_nb.curves import BN254
 from cuzk_nb.groth16.qap import qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.scalars import montgomery, random_scalars, to_ints, to_words
-from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.sparse import RepeatedMatrix, SparseMatrix
 
 
 @pytest.mark.parametrize(
@@ -68,6 +68,17 @@ def test_repeated_rows_give_what_the_flattened_rows_give(backend, curve, seed):
     result = backend.upload(np.ones((flat.rows, 4), np.uint64))
     backend.run(repeated.product_on(backend, result, backend.upload(vector)))
     assert to_ints(backend.download(result)) == to_ints(flat.times(vector))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repeated_matrices_transpose_as_flattened_ones_do(curve, seed):
+    circuit = random_circuit(random.Random(seed), curve)
+    vector = random_scalars(curve, circuit.constraints, np.random.default_rng(seed))
+    for number, flat in enumerate(circuit.matrices()):
+        repeated = RepeatedMatrix(curve, circuit.blocks({number: 0}))
+        ours, expected = (x.transposed_times(vector, circuit.wires) for x in (repeated, flat))
+        assert to_ints(ours) == to_ints(expected)
+        assert circuit.used_wires(number).tolist() == flat.used_columns(circuit.wires).tolist()
 
 
 def test_a_key_with_repeated_rows_proves_and_is_saved_whole(backend, tmp_path):

@@ -46,8 +46,8 @@ def test_porep_is_no_easier_than_filecoins(log_size):
     workload = cz.porep(log_size)
     circuit = workload.circuit
     a, b, c = circuit.matrices()
-    assert len(a.used_columns(circuit.wires)) >= 0.99 * circuit.wires
-    assert len(b.used_columns(circuit.wires)) >= 0.25 * circuit.wires
+    assert a.used_columns(circuit.wires).sum() >= 0.99 * circuit.wires
+    assert b.used_columns(circuit.wires).sum() >= 0.25 * circuit.wires
     assert len(a.terms) + len(b.terms) + len(c.terms) >= 5 * circuit.constraints
     assert 0.01 <= full_width_share(workload) < 0.012
 
@@ -58,7 +58,7 @@ def test_dense_has_every_wire_full_width_and_in_a_and_b(log_size):
     circuit = workload.circuit
     assert circuit.shape.domain_size == 1 << log_size <= circuit.constraints / 0.95
     for matrix in circuit.matrices()[:2]:
-        assert len(matrix.used_columns(circuit.wires)) == circuit.wires
+        assert matrix.used_columns(circuit.wires).sum() == circuit.wires
     assert full_width_share(workload) == 1 - 1 / circuit.wires
 
 

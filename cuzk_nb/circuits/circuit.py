@@ -2,10 +2,11 @@
 
 import heapq
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import InputError, ProofError
@@ -56,6 +57,8 @@ class Shape:
 class Circuit(ABC):
     name: str
     curve: Curve
+    follows_bellman = False
+    """Whether a setup gives it a key in bellman's form, and not in snarkjs's."""
 
     @property
     @abstractmethod
@@ -82,9 +85,16 @@ class Circuit(ABC):
         )
         return a, b, c
 
-    def blocks(self, first_row_of_b: int) -> list[Block] | None:
-        """The rows of A and B as blocks that recur, or None if they are better kept flat."""
+    def blocks(self, first_rows: Mapping[int, int]) -> list[Block] | None:
+        """Some of A, B and C as blocks that recur, or None if they are better kept flat.
+
+        `first_rows` has the numbers of those matrices, from 0, and the row at which each starts.
+        """
         return None
+
+    def used_wires(self, matrix: int) -> NDArray[np.bool_]:
+        """Tells for each wire whether it occurs in A, B or C, which are numbered from 0."""
+        return self.matrices()[matrix].used_columns(self.wires)
 
     def origin(self, row: int) -> list[str]:
         """The source lines that a constraint comes from, outermost call first."""

@@ -10,23 +10,20 @@ from typing import Any, overload
 
 import numpy as np
 
-from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
+from cuzk_nb.circuits.circuit import Shape
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
-from cuzk_nb.circuits.lowering import program_of
-from cuzk_nb.circuits.repeated_rows import blocks_of, blocks_pay
 from cuzk_nb.circuits.signal import CANNOT_INDEX, Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
+from cuzk_nb.circuits.traced_circuit import TracedCircuit
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.circuits.unused import refuse_unused_tests
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve, named_curve
 from cuzk_nb.errors import CircuitError, InputError, naming
 from cuzk_nb.kernels.scalars import to_words
-from cuzk_nb.kernels.sparse import Block
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
-from cuzk_nb.witness.program import Program
 from cuzk_nb.witness.values import Witness
 
 _BYTES_PER_INPUT = 320
@@ -76,7 +73,7 @@ def circuit(function: Body | None = None, /, *, curve: str = "bn254") -> Any:
     return PythonCircuit(function, field)
 
 
-class PythonCircuit(Circuit):
+class PythonCircuit(TracedCircuit):
     def __init__(self, function: Body, curve: Curve) -> None:
         if not callable(function):
             raise CircuitError('expected a function: name the curve as in curve="bls12-381"')
@@ -108,17 +105,6 @@ class PythonCircuit(Circuit):
         if tracer.curve is not self.curve:
             raise CircuitError(f"{self.name} is on {self.curve}, and its caller on {tracer.curve}")
         return self._apply(as_signal(x) for v in given.values() for x in np.array(v, object).flat)
-
-    def blocks(self, first_row_of_b: int) -> list[Block] | None:
-        return blocks_of(self.template, first_row_of_b) if blocks_pay(self.template) else None
-
-    @cached_property
-    def program(self) -> Program:
-        return program_of(self.template, self.shape.outputs)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """The program is native, so another process makes its own."""
-        return {name: value for name, value in vars(self).copy().items() if name != "program"}
 
     def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each argument's value, of the right shape, in the order of the wires."""
@@ -183,24 +169,6 @@ class PythonCircuit(Circuit):
         public, private = (sum(k.size for k in kinds if k.is_public is x) for x in (True, False))
         outputs = template.inputs - public - private
         return Shape(template.constraints, template.wires, outputs, public, private)
-
-    @property
-    def terms(self) -> int:
-        """The number of terms in A, B and C together."""
-        return self.template.terms
-
-    @property
-    def digest(self) -> str:
-        return f"{self.template.digest.hex()}-{self.shape.public}"
-
-    def matrices(self) -> Matrices:
-        return self.template.flattened()
-
-    def some_rows(self, first: int, end: int) -> Matrices:
-        return self.template.part(first, end).flattened()
-
-    def origin(self, row: int) -> list[str]:
-        return self.template.origin(row)
 
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
         outputs = self.shape.outputs

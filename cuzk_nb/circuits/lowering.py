@@ -9,7 +9,7 @@ from cuzk_nb.witness.program import Program
 
 
 def program_of(circuit: Template, outputs: int) -> Program:
-    """The program takes the circuit's inputs, which are the wires that follow its outputs."""
+    """The program takes the inputs, whose wires follow the outputs, and then any given values."""
     program, numbers = Program(circuit.curve, circuit.wires), dict[Template, int]()
     for template in circuit.sub_circuits():
         _add_routine(program, template, numbers, 1, 1 + template.inputs)
@@ -26,9 +26,10 @@ def _add_routine(
 ) -> None:
     """The arguments of the call are the fields of `Trace` in `native/witness/from_rows.hpp`."""
     calls, code = template.calls, template.code.copy()
+    passed = [np.pad(call.arguments, (0, call.template.given)) for call in calls]
     is_call = code[:, 0] == Operation.CALL
     code[is_call, 1] = [numbers[call.template] for call in calls]
-    code[is_call, 3] = np.cumsum([0, *(len(call.arguments) for call in calls)])[:-1]
+    code[is_call, 3] = np.cumsum([0, *map(len, passed)])[:-1]
     results = sorted({wire for wire in template.uses.results if wire > template.inputs})
     program.call(
         "add_trace",
@@ -38,7 +39,7 @@ def _add_routine(
         len(template.coefficients),
         code,
         len(code),
-        np.concatenate([np.zeros(0, np.uint32), *(call.arguments for call in calls)]),
+        np.concatenate([np.zeros(0, np.uint32), *passed]),
         np.array(results, np.uint32),
         len(results),
         first_input,

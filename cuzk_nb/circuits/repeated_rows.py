@@ -1,6 +1,7 @@
-"""A traced circuit's rows of A and B, with each template's stored once for all its calls."""
+"""A traced circuit's rows, with each template's stored once for all its calls."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -24,8 +25,11 @@ def blocks_pay(circuit: Template) -> bool:
     return len(templates) <= _MOST_TEMPLATES and 2 * repeated < flattened
 
 
-def blocks_of(circuit: Template, first_row_of_b: int) -> list[Block]:
-    """Returns the blocks of a matrix that has A from row 0 on, and B from the given row on."""
+def blocks_of(circuit: Template, first_rows: Mapping[int, int]) -> list[Block]:
+    """Returns the blocks of a matrix that holds some of A, B and C, which are numbered from 0.
+
+    `first_rows` has the row at which each of those starts.
+    """
     templates, blocks = _from_the_top(circuit), []
     copies: dict[Template, list[Indices]] = {template: [] for template in templates}
     copies[circuit].append(
@@ -46,8 +50,8 @@ def blocks_of(circuit: Template, first_row_of_b: int) -> list[Block]:
             inserted[call.rows_before] += call.template.constraints
             called_rows += call.template.constraints
         places = np.arange(count, dtype=np.uint32) + np.cumsum(inserted[:-1], dtype=np.uint32)
-        both = np.concatenate([places, places + np.uint32(first_row_of_b)])
-        blocks.append(Block(_a_above_b(template), both, own_copies))
+        places = np.concatenate([places + np.uint32(first) for first in first_rows.values()])
+        blocks.append(Block(_stacked(template, first_rows), places, own_copies))
     return blocks
 
 
@@ -66,8 +70,8 @@ def _in_each_copy(copies: Indices, wires: Indices) -> Indices:
     return np.where(wires < given.shape[1], looked_up, wires + copies[:, 1:2])
 
 
-def _a_above_b(template: Template) -> SparseMatrix:
-    (a_starts, a_terms), (b_starts, b_terms), _ = template.rows
-    starts = np.concatenate([a_starts[:-1], b_starts + np.uint32(len(a_terms))])
+def _stacked(template: Template, matrices: Iterable[int]) -> SparseMatrix:
+    all_starts, all_terms = zip(*(template.rows[matrix] for matrix in matrices), strict=True)
+    starts = np.cumsum(np.concatenate([[0], *map(np.diff, all_starts)]), dtype=np.uint32)
     coefficients = montgomery(template.curve, *template.coefficients)
-    return SparseMatrix(template.curve, starts, np.concatenate([a_terms, b_terms]), coefficients)
+    return SparseMatrix(template.curve, starts, np.concatenate(all_terms), coefficients)

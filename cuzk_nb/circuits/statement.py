@@ -50,6 +50,8 @@ class Workload(ABC):
     """A source of jobs, each a list of partitions of one circuit with inputs of their own."""
 
     circuit: Circuit
+    name: str = ""
+    """What to call its jobs. Without it they are named after their first partitions."""
 
     @abstractmethod
     def draw(self) -> Sequence[Statement]:

@@ -84,6 +84,8 @@ class Template:
     """How many levels of sub-circuits lie below this one."""
     has_tests: bool
     """Whether it, or anything that it calls, makes a comparison."""
+    given: int
+    """How many of its own wires and its calls' are given their values, and not computed."""
 
     @property
     def own_wires(self) -> int:
@@ -202,6 +204,19 @@ class Template:
         append(own_starts[own_row:], own_terms)
         done[self] = starts, terms
         return starts, terms
+
+    def used_wires(self, matrix: int) -> NDArray[np.bool_]:
+        """Tells for each wire whether it occurs in A, B or C, which are numbered from 0."""
+        found: dict[Template, NDArray[np.bool_]] = {}
+        for template in (*self.sub_circuits(), self):
+            used = found[template] = np.zeros(template.wires, np.bool_)
+            used[template.rows[matrix][1][:, 0]] = True
+            for call in template.calls:
+                inner, own = found[call.template], 1 + call.template.inputs
+                used[0] |= inner[0]
+                used[call.arguments] |= inner[1:own]
+                used[call.first_wire : call.first_wire + len(inner) - own] |= inner[own:]
+        return found[self]
 
     def sub_circuits(self, is_wanted: Callable[["Template"], bool] = bool) -> list["Template"]:
         """Lists the templates below this one, each after those that it calls.

@@ -71,7 +71,7 @@ class Tracer:
         _check_nesting(self._level)
         self._tests: list[tuple[list[int], tuple[str, ...]]] = []
         self._asserted = array("I")
-        self._constraints = self._own_terms = 0
+        self._constraints = self._own_terms = self._given = 0
         self._next_memory_check = _TERMS_BETWEEN_MEMORY_CHECKS
         self._long_rows: dict[tuple[str, ...], tuple[int, int]] = {}
         """For a source line, the length of its longest row, and how often that has risen."""
@@ -158,6 +158,7 @@ class Tracer:
             terms=self._own_terms + sum(template.terms for template in called),
             depth=max((template.depth + 1 for template in called), default=0),
             has_tests=bool(self._tests) or any(template.has_tests for template in called),
+            given=self._given + sum(template.given for template in called),
         )
 
     def _count_constraints(self, count: int) -> None:

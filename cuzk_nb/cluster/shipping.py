@@ -26,6 +26,7 @@ from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import InputError
+from cuzk_nb.filecoin.statement import FilecoinStatement
 from cuzk_nb.formats.wtns import WitnessFile, load_witness
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.keys import ProvingKey
@@ -185,6 +186,8 @@ def could_have(statement: Statement, key: ProvingKey, public: list[int]) -> bool
     A large statement's outputs are not known. Nor does a `.wasm` say which inputs are public, or
     even how many: it takes the key's constraints to tell them from the outputs.
     """
+    if isinstance(statement, FilecoinStatement):
+        return public == statement.public
     most = MOST_WIRES_RECOMPUTED if statement.always_ends else MOST_WASM_WIRES_RECOMPUTED
     if statement.wires <= most:
         return public == to_ints(statement.values(key.curve)[1 : 1 + key.public_count])

@@ -71,7 +71,7 @@ class ProvingKey:
     """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones."""
     h_query: Bases
     """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g. If
-    `qap.h_is_monomial`, it is [τ^j·t(τ) / δ]₁ instead, for j in bit-reversed order."""
+    `qap.h_is_monomial`, it is [τ^j·t(τ) / δ]₁ instead, for j below n - 1, bit-reversed."""
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
     """Only keys from our own setup have these, so that they can be saved."""

@@ -85,7 +85,7 @@ class Listing:
         return self._note("ntt", "quotient", [h], ["h's coefficients"])[0]
 
     def msm(self, query: str, scalars: str) -> str:
-        """Sums the query's points, each times its scalar. A shorter query has the last scalars."""
+        """Sums the query's points, each times its scalar. L has the last of the scalars."""
         return self._note(f"msm_{query}", "msm", [scalars], [f"sum_{query}"])[0]
 
     def blind(self, *sums: str) -> str:

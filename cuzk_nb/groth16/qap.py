@@ -17,6 +17,9 @@ from cuzk_nb.kernels.constants import PLUS_ONE_INDEX
 from cuzk_nb.kernels.scalars import montgomery
 from cuzk_nb.kernels.sparse import Block, Matrix, RepeatedMatrix, SparseMatrix
 
+BELLMAN_GENERATOR = 7
+"""bellman's roots of unity are powers of this."""
+
 VANISHING_ON_COSET = -2
 """The value of t(X) = X^n - 1, which is zero on the domain, at every point of the coset."""
 
@@ -65,7 +68,7 @@ def qap_rows(circuit: Circuit, matrices: Matrices | None = None) -> SparseMatrix
 def repeated_qap_rows(circuit: Circuit) -> RepeatedMatrix | None:
     """Returns the matrix of `qap_rows` without flattening, if the circuit repeats itself enough."""
     shape, n, curve = circuit.shape, circuit.shape.domain_size, circuit.curve
-    if (blocks := circuit.blocks(first_row_of_b=n)) is None:
+    if (blocks := circuit.blocks({0: 0, 1: n})) is None:
         return None
 
     def add_block(lengths: NDArray[np.intp], first_rows: Sequence[int]) -> None:

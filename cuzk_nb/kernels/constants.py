@@ -61,6 +61,7 @@ class Operation(IntEnum):
     BITS = 2
     INVERSE = 3
     CALL = 4
+    GIVEN = 5
 
 
 class LogEntry(IntEnum):

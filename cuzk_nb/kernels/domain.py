@@ -55,6 +55,15 @@ class Domain:
         self.backend.run([fill, *self.transform(result, powers, inverse=True)])
         return self.backend.download(result).reshape(self.size, -1)
 
+    def reversed_powers(self, x: int, scale: int) -> Words:
+        """Returns scale·x^j for every j below the size, in bit-reversed order."""
+        powers = self.backend.empty(self.size * SCALAR_BYTES)
+        start = self.backend.upload(to_words([scale % self.curve.r]))
+        squares = (pow(x, 1 << k, self.curve.r) for k in reversed(range(self.log_size)))
+        operands = (powers, start, self._constants(*squares))
+        self.backend.run([Launch("fill_products", self.curve, self.size, *operands)])
+        return self.backend.download(powers).reshape(self.size, -1)
+
     def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:
         """Writes the NTT or inverse NTT of `source` to `target`. Both are in natural order."""
         factor = self._constants(pow(self.size, -1, self.curve.r) if inverse else 1)

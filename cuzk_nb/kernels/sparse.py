@@ -12,6 +12,7 @@ from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import CHUNK_TERMS
 from cuzk_nb.kernels.cpu.backend import CpuBackend
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
 
@@ -45,6 +46,10 @@ class Matrix(ABC):
         self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
     ) -> list[Launch]:
         """Returns the launches that compute result = matrix·vector. `uploaded` is from `upload`."""
+
+    @abstractmethod
+    def transposed_times(self, vector: Words, columns: int) -> Words:
+        """Computes the transposed matrix times a vector, on the host."""
 
     def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
         scratch = backend.empty(self.scratch_bytes)
@@ -100,9 +105,8 @@ class SparseMatrix(Matrix):
 
     def transposed_times(self, vector: Words, columns: int) -> Words:
         assert len(vector) >= self.rows
-        result = np.zeros((columns, SCALAR_WORDS), np.uint64)
-        arguments = (self.starts, self.terms, self.dictionary, vector, result)
-        library.call("add_transposed", self.curve, self.rows, *arguments)
+        result = pages((columns, SCALAR_WORDS), np.uint64)
+        _add_transposed(self, vector, result)
         return result
 
     def part(self, first: int, end: int) -> "SparseMatrix":
@@ -112,10 +116,10 @@ class SparseMatrix(Matrix):
     def used_terms(self) -> NDArray[np.uint32]:
         return self.terms[self.starts[0] : self.starts[-1]]
 
-    def used_columns(self, columns: int) -> NDArray[np.intp]:
+    def used_columns(self, columns: int) -> NDArray[np.bool_]:
         used = np.zeros(columns, np.bool_)
         used[self.used_terms()[:, 0]] = True
-        return np.flatnonzero(used)
+        return used
 
     def row(self, index: int) -> list[tuple[int, int]]:
         """Returns the terms of one row, as pairs of a column and a plain coefficient."""
@@ -178,6 +182,26 @@ class RepeatedMatrix(Matrix):
             copies = (count, records, words - Block.HEAD, places)
             launches += _sums(block.matrix, arrays, result, vector, scratch, copies)
         return launches
+
+    def transposed_times(self, vector: Words, columns: int) -> Words:
+        result = pages((columns, SCALAR_WORDS), np.uint64)
+        for block in self.blocks:
+            count, words = block.copies.shape
+            copies = (block.copies, words - Block.HEAD, block.places)
+            _add_transposed(block.matrix, vector, result, count, copies)
+        return result
+
+
+def _add_transposed(
+    matrix: SparseMatrix,
+    vector: Words,
+    result: Words,
+    count: int = 1,
+    copies: tuple[NDArray[np.uint32] | None, int, NDArray[np.uint32] | None] = (None, 0, None),
+) -> None:
+    """`copies` are their records, the columns that a record gives, and the places."""
+    own = (matrix.starts, matrix.terms, matrix.dictionary, matrix.rows)
+    library.call("add_transposed", matrix.curve, count, *own, *copies, vector, result)
 
 
 def _sums(

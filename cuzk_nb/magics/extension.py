@@ -68,6 +68,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
 
     @magic_arguments()
     @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
+    @argument("--params", metavar="FOLDER", help="where Filecoin's keys are, for a Filecoin job")
     @argument("--wasm", help="circom's witness generator; the body then gives its inputs")
     @argument("--r1cs", help="the constraints: for a .params, for setup, or to explain a failure")
     @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
@@ -98,7 +99,10 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %%prove --key circuit.zkey --wasm circuit.wasm
             {"a": 3, "b": "11"}
 
-        Without --key, a single-party setup makes one and caches it. Keys stay loaded, so running
+            %%prove --params /data/zk/params
+            cz.filecoin.porep("c1.json")
+
+        Without a key, a single-party setup makes one and caches it. Keys stay loaded, so running
         the cell again is quick. `%config ProverMagics` lists the knobs' defaults.
         """
         with as_usage_error():
@@ -185,17 +189,20 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             self.shell.user_ns[options.output] = value
 
     def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
+        first = jobs[0] if jobs else None
+        first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
+        own = first if isinstance(first, Circuit) else getattr(first, "circuit", None)
+        if options.params:
+            if options.key or options.r1cs:
+                raise InputError("--params finds the key, so it does not go with --key or --r1cs")
+            return self.keys.filecoin_key(options.params, first)
         circuit = self.keys.r1cs(options.r1cs) if options.r1cs else None
         if isinstance(named := self.shell.user_ns.get(options.key), ProvingKey):
             return named if circuit is None else self.keys.with_circuit(named, circuit)
         if options.key:
-            return self.keys.key(options.key, circuit)
-        first = jobs[0] if jobs else None
-        first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
-        circuit = circuit or (
-            first if isinstance(first, Circuit) else getattr(first, "circuit", None)
-        )
-        if not isinstance(circuit, Circuit):
+            needed = own if isinstance(own, Circuit) and own.follows_bellman else None
+            return self.keys.key(options.key, circuit or needed)
+        if not isinstance(circuit := circuit or own, Circuit):
             raise InputError("this needs a key: give --key, or --r1cs to have one set up")
         return self.keys.set_up(circuit, "auto" if options.cluster else options.backend)
 
@@ -291,7 +298,8 @@ def _through(generator: Callable[[Any], Any], job: Any) -> Any:
 
 def _command(options: argparse.Namespace) -> str:
     """The line that runs the cell plainly, without its knobs."""
-    given = {flag(name): getattr(options, name) for name in ("key", "wasm", "r1cs", "cluster")}
+    names = ("key", "params", "wasm", "r1cs", "cluster")
+    given = {flag(name): getattr(options, name) for name in names}
     given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
     given["--jobs"] = options.jobs > 1 and str(options.jobs)
     words = (word for item in given.items() if item[1] for word in item)

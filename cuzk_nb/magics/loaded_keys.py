@@ -8,6 +8,7 @@ from cachetools import LRUCache
 
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
+from cuzk_nb.errors import naming
 from cuzk_nb.formats.key_files import load_key
 from cuzk_nb.formats.r1cs import R1csFile, load_r1cs
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
@@ -51,6 +52,13 @@ class LoadedKeys:
             return load_key(path, r1cs=circuit)
 
         return _get_or_load(self._keys, path, load, circuit)
+
+    def filecoin_key(self, folder: StrPath, job: object) -> ProvingKey:
+        from cuzk_nb.filecoin import parameters, statement
+
+        with naming("--params"):
+            circuit = statement.circuit_in(job)
+        return self.key(parameters.find(circuit.kind, circuit.size, folder), circuit)
 
     def with_circuit(self, key: ProvingKey, circuit: Circuit) -> ProvingKey:
         return _get_or_make(self._keys, (key, circuit), lambda: with_circuit(key, circuit))

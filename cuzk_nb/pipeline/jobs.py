@@ -65,11 +65,13 @@ def split(given: Any) -> Jobs:
     jobs, seen = {}, Counter[str]()
     for number, item in enumerate(as_list_of_work(given), 1):
         job = item if isinstance(item, Job) else Job(item)
-        drawn = (x.draw() if isinstance(x, Workload) else [x] for x in as_list_of_work(job.what))
+        items = as_list_of_work(job.what)
+        drawn = (x.draw() if isinstance(x, Workload) else [x] for x in items)
         sources = [source for some in drawn for source in some]
         if not sources:
             raise InputError(f"there is nothing to prove in job {job.name or number}")
-        name = f"job {number}{_label(sources[0])}" if job.name is None else str(job.name)
+        label = _label(items[0]) or _label(sources[0])
+        name = f"job {number}{label}" if job.name is None else str(job.name)
         seen[name] += 1
         if seen[name] > 1:
             name += f" #{seen[name]}"
@@ -81,8 +83,8 @@ def split(given: Any) -> Jobs:
 
 
 def _label(source: Any) -> str:
-    name = source.name if isinstance(source, Statement) else source
-    is_a_name = isinstance(name, str | os.PathLike) and not is_json_text(name)
+    name = source.name if isinstance(source, Statement | Workload) else source
+    is_a_name = isinstance(name, str | os.PathLike) and name != "" and not is_json_text(name)
     return f" ({Path(name).name})" if is_a_name else ""
 
 

@@ -67,6 +67,8 @@ class SetupCache:
 
     def add(self, circuit: Circuit, key: ProvingKey) -> ProvingKey:
         """Stores and returns `key`. If another process stored one first, returns that instead."""
+        if circuit.follows_bellman:  # A zkey cannot hold such a key.
+            return key
         if zkey.file_size(key) + _SEAL_BYTES > self._bound:
             return key
         try:

@@ -81,17 +81,17 @@ def _hash(inputs: list[Any], r: int) -> Any:
 def _constants(r: int, width: int) -> tuple[list[list[int]], list[list[int]]]:
     """The round constants, drawn by rejection, and then the Cauchy matrix 1 / (x_i + y_j)."""
     partial_rounds = _PARTIAL_ROUNDS[width - 2]
-    numbers = _grain(r.bit_length(), width, partial_rounds)
+    numbers = grain(r.bit_length(), width, partial_rounds)
     elements = (number for number in numbers if number < r)
     rounds = [list(islice(elements, width)) for _ in range(_FULL_ROUNDS + partial_rounds)]
     xs, ys = (list(islice(numbers, width)) for _ in range(2))
     return rounds, [[pow(x + y, -1, r) for y in ys] for x in xs]
 
 
-def _grain(bits: int, width: int, partial_rounds: int) -> Iterator[int]:
+def grain(bits: int, width: int, partial_rounds: int, s_box_code: int = 0) -> Iterator[int]:
     """Yields numbers of `bits` bits from the Grain LFSR, seeded with the parameters."""
-    seed = f"010000{bits:012b}{width:012b}{_FULL_ROUNDS:010b}{partial_rounds:010b}" + "1" * 30
-    state = int(seed, 2)
+    seed = f"01{s_box_code:04b}{bits:012b}{width:012b}{_FULL_ROUNDS:010b}{partial_rounds:010b}"
+    state = int(seed + "1" * 30, 2)
 
     def sixteen_bits() -> str:  # The nearest tap is 18 bits back, so these are independent.
         nonlocal state

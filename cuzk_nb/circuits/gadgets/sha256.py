@@ -29,6 +29,10 @@ def _fraction_of_root(n: int, degree: int) -> int:
     return root % 2**32
 
 
+INITIAL_STATE = [_fraction_of_root(prime, 2) for prime in _PRIMES[:8]]
+ROUND_CONSTANTS = [_fraction_of_root(prime, 3) for prime in _PRIMES]
+
+
 def sha256(bits: Iterable[Any]) -> Signals:
     """The 256 bits of the digest of a message of bits, about 26,000 constraints a block.
 
@@ -38,7 +42,7 @@ def sha256(bits: Iterable[Any]) -> Signals:
     length = map(int, f"{len(message):064b}")
     message += map(as_signal, [1, *[0] * ((447 - len(message)) % 512), *length])
     words = [message[i : i + 32][::-1] for i in range(0, len(message), 32)]
-    state = [list(to_bits(_fraction_of_root(p, 2), 32)) for p in _PRIMES[:8]]
+    state = [list(to_bits(word, 32)) for word in INITIAL_STATE]
     for i in range(0, len(words), 16):
         state = _compress(state, words[i : i + 16])
     return signal_array(bit for word in state for bit in reversed(word))
@@ -53,8 +57,8 @@ def _compress(state: list[Word], block: list[Word]) -> list[Word]:
         w.append(_add(w[t - 16], s0, w[t - 7], s1))
 
     a, b, c, d, e, f, g, h = state
-    for t, prime in enumerate(_PRIMES):
-        k = list(to_bits(_fraction_of_root(prime, 3), 32))
+    for t, constant in enumerate(ROUND_CONSTANTS):
+        k = list(to_bits(constant, 32))
         t1 = (h, _xor(_rotate(e, 6), _rotate(e, 11), _rotate(e, 25)), _choose(e, f, g), k, w[t])
         t2 = (_xor(_rotate(a, 2), _rotate(a, 13), _rotate(a, 22)), _majority(a, b, c))
         a, b, c, d, e, f, g, h = _add(*t1, *t2), a, b, c, _add(d, *t1), e, f, g

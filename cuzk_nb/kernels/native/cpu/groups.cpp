@@ -67,6 +67,66 @@ struct GatherPoints {
   }
 };
 
+// bellman's files have each coordinate as plain big-endian bytes, with c1 before c0. The first
+// point here is number `offset` of its list. With `reversed_bits`, point j of the file is at the
+// bit-reversal of j in `points`.
+template <class G>
+struct BigEndianPoints {
+  static constexpr u64 BYTES = sizeof(AffineOf<G>), WORDS = BYTES / 8;
+  static constexpr u8 INFINITY_FLAG = 0x40;
+
+  u8* file;
+  AffineOf<G>* points;
+  u64 offset, reversed_bits;
+
+  AffineOf<G>& point(u64 i) const {
+    u64 place = reversed_bits ? 0 : offset + i;
+    for (u64 bit = 0; bit < reversed_bits; ++bit) place = place << 1 | ((offset + i) >> bit & 1);
+    return points[place];
+  }
+
+  static void reverse_coordinates(u8* target, const u8* source) {
+    for (u64 k = 0; k < WORDS; ++k) {
+      const u64 word = __builtin_bswap64(load_unaligned<u64>(source + 8 * k));
+      const u64 last = k < WORDS / 2 ? WORDS / 2 - 1 : WORDS - 1;
+      std::memcpy(target + 8 * (last - k % (WORDS / 2)), &word, 8);
+    }
+  }
+};
+
+// Lowers *first to the index of any invalid point, and *first_infinite likewise.
+template <class G>
+struct ReadBigEndianPoints {
+  BigEndianPoints<G> list;
+  u64 *first_infinite, *first;
+
+  void operator()(u64 i) const {
+    constexpr u64 BYTES = sizeof(AffineOf<G>);
+    u8 bytes[BYTES];
+    list.reverse_coordinates(bytes, list.file + i * BYTES);
+    u8& flags = bytes[BYTES / 2 - 1];
+    const bool is_flagged = flags == list.INFINITY_FLAG;
+    if (is_flagged) flags = 0;
+    const auto p = load_unaligned<AffineOf<G>>(bytes);
+    if (p.is_infinity()) atomic_min(first_infinite, i);
+    const AffineOf<G> stored = list.point(i) = {p.x.to_montgomery(), p.y.to_montgomery()};
+    const bool is_valid = p.x.is_reduced() && p.y.is_reduced() && is_on_curve<G>(stored);
+    if (is_flagged ? !p.is_infinity() : !is_valid) atomic_min(first, i);
+  }
+};
+
+template <class G>
+struct WriteBigEndianPoints {
+  BigEndianPoints<G> list;
+
+  void operator()(u64 i) const {
+    const AffineOf<G> p = list.point(i), plain = {p.x.from_montgomery(), p.y.from_montgomery()};
+    u8* const bytes = list.file + i * sizeof plain;
+    list.reverse_coordinates(bytes, reinterpret_cast<const u8*>(&plain));
+    if (p.is_infinity()) bytes[0] = list.INFINITY_FLAG;
+  }
+};
+
 template <class G>
 void add_kernels_over(const std::string& group) {
   add_kernel<ImportPoints<G>>("import_points", group, 1 << 10);
@@ -78,6 +138,8 @@ void add_kernels_over(const std::string& group) {
   add_kernel<MultiplyAdd<G>>("multiply_add", group);
   add_kernel<FindOutsideSubgroup<G>>("find_outside_subgroup", group, 4);
   add_kernel<ScanPoints<G>>("scan_points", group, 1 << 11);
+  add_kernel<ReadBigEndianPoints<G>>("read_big_endian_points", group, 1 << 12);
+  add_kernel<WriteBigEndianPoints<G>>("write_big_endian_points", group, 1 << 12);
   add_kernel<GatherPoints<G>>("gather_points", group, 1 << 15);
 }
 

@@ -1,5 +1,6 @@
 // Sparse matrices on the host: building them from files, and the transposed product of the setup.
 #pragma once
+#include <mutex>
 #include <vector>
 
 #include "cpu/runtime.hpp"
@@ -143,20 +144,50 @@ struct ReadConstraints {
   }
 };
 
-// columns += the matrix's transpose times `vector`.
+// columns += the matrix's transpose times `vector`. The item count is the number of its copies.
+//
+// Copies share only the wires that their records give, so only the sums for those take a lock.
 template <class Fr>
 struct AddTransposed {
   const u32* starts;
   const Term* terms;
-  const Fr *dictionary, *vector;
+  const Fr* dictionary;
+  u64 rows;
+  const u32* copies;  // as in RowProduct; null for a matrix that is used as it is
+  u64 given_wires;
+  const u32* places;
+  const Fr* vector;
   Fr* columns;
 
-  void operator()(u64 rows, unsigned) const {
+  void operator()(u64 count, unsigned threads) const {
+    constexpr u64 TERMS_OF_THREAD = 1 << 16;
+    std::mutex shared_wires;
+    const u64 grain = 1 + TERMS_OF_THREAD / (1 + given_wires + rows + starts[rows] - starts[0]);
+    parallel_for(count, grain, threads, [&](u64 first, u64 end) {
+      std::vector<Fr> given((end - first) * given_wires, Fr::zero());
+      for (u64 copy = first; copy < end; ++copy) {
+        add_copy(copy, given.data() + (copy - first) * given_wires);
+      }
+      const std::lock_guard<std::mutex> held(shared_wires);
+      for (u64 i = 0; i < given.size(); ++i) {
+        Fr& sum = columns[record_of(first + i / given_wires)[2 + i % given_wires]];
+        sum = sum + given[i];
+      }
+    });
+  }
+
+ private:
+  const u32* record_of(u64 copy) const { return copies + copy * (2 + given_wires); }
+
+  void add_copy(u64 copy, Fr* given) const {
+    const u32 shift = copies ? record_of(copy)[1] : 0;
     for (u64 row = 0; row < rows; ++row) {
+      const Fr& value = vector[copies ? record_of(copy)[0] + places[row] : row];
       for (u64 t = starts[row]; t < starts[row + 1]; ++t) {
         stop_if_cancelled(t);
-        Fr& sum = columns[terms[t].wire];
-        sum = terms[t].added_to(sum, vector[row], dictionary);
+        const u32 wire = terms[t].wire;
+        Fr& sum = wire < given_wires ? given[wire] : columns[u32(wire + shift)];
+        sum = terms[t].added_to(sum, value, dictionary);
       }
     }
   }

@@ -13,6 +13,7 @@ struct Fp2 {
   static CUZK_FN Fp2 one() { return {F::one(), F::zero()}; }
 
   CUZK_FN Fp2 to_montgomery() const { return {c0.to_montgomery(), c1.to_montgomery()}; }
+  CUZK_FN Fp2 from_montgomery() const { return {c0.from_montgomery(), c1.from_montgomery()}; }
 
   CUZK_FN bool operator==(const Fp2& other) const { return c0 == other.c0 && c1 == other.c1; }
   CUZK_FN bool is_zero() const { return c0.is_zero() && c1.is_zero(); }

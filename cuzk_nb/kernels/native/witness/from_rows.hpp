@@ -6,11 +6,12 @@
 
 namespace witness {
 
-// SOLVE    sets `wire`, whose coefficient in C is 1, so that constraint `row` holds
+// SOLVE    sets `wire`, whose coefficient in C is 1 or -1, so that constraint `row` holds
 // CHECK    fails unless constraint `row` holds
 // BITS     sets `count` wires from `wire` up to the low bits of hint `row`
 // INVERSE  sets `wire` to the inverse of hint `row`, or to 0
 // CALL     runs routine `row` with its own wires from `wire` up, on call_arguments[count…]
+// GIVEN    sets `wire` to the routine's next argument
 struct TracedStep {
   Operation operation;
   u32 row, wire, count;
@@ -28,8 +29,8 @@ struct Trace {
   u64 coefficient_count;
   const TracedStep* steps;
   u64 step_count;
-  const u32* call_arguments;
-  const u32* results;  // the wires that it returns, each of them its own
+  const u32* call_arguments;  // a wire, or 0 to pass on the routine's own next argument
+  const u32* results;         // the wires that it returns, each of them its own
   u64 result_count;
   u64 first_input, input_end;
   u64 first_signal;  // Its caller assigns the wires before this one.
@@ -112,27 +113,36 @@ class RowReader {
     return found->second;
   }
 
-  // A·B - C. If B is one value and C has k times that, (A - k)·B saves an operation, as in an XOR.
-  Id residual(u32 row) {
+  bool is_subtracted(u32 wire, u32 row) const {
+    const Term* terms = trace.c.terms;
+    return std::any_of(terms + trace.c.starts[row], terms + trace.c.starts[row + 1],
+                       [&](Term x) { return x.wire == wire && x.coefficient == MINUS_ONE_INDEX; });
+  }
+
+  // ±(A·B - C). If B is one value and C has k times that, (A - k)·B saves an operation, as in an
+  // XOR.
+  Id residual(u32 row, bool is_negated) {
     const Id b = sum(trace.b, row);
     for (u32 t = trace.c.starts[row]; t < trace.c.starts[row + 1] && !is_constant(b); ++t) {
       const Term term = trace.c.terms[t];
       if (value_of(term.wire) != b || length_of(trace.a, row) >= LONG_ROW) continue;
-      const Id minus_k =
-          builder.compute(Op::MULTIPLY_ADD, coefficients[term.coefficient], MINUS_ONE);
-      const Id a = plus_row(minus_k, trace.a, row, false);
-      return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, true, t));
+      const Id k = coefficients[term.coefficient];
+      const Id start = is_negated ? k : builder.compute(Op::MULTIPLY_ADD, k, MINUS_ONE);
+      const Id a = plus_row(start, trace.a, row, is_negated);
+      return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, !is_negated, t));
     }
-    const Id a = sum(trace.a, row);
-    return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, true));
+    const Id a = is_negated ? plus_row(ZERO, trace.a, row, true) : sum(trace.a, row);
+    return builder.compute(Op::MULTIPLY_ADD, a, b, plus_row(ZERO, trace.c, row, !is_negated));
   }
 
   void add(const TracedStep& step) {
     switch (step.operation) {
       case Operation::SOLVE:
-        return assign(step.wire, residual(step.row));
+        return assign(step.wire, residual(step.row, is_subtracted(step.wire, step.row)));
+      case Operation::GIVEN:
+        return assign(step.wire, builder.argument());
       case Operation::CHECK:
-        return builder.require_zero(residual(step.row));
+        return builder.require_zero(residual(step.row, false));
       case Operation::BITS: {
         const Id x = sum(trace.hints, step.row);
         for (u32 k = 0; k < step.count; ++k) {
@@ -146,7 +156,8 @@ class RowReader {
         const Routine<Fr>& callee = routines[step.row];
         std::vector<Id> arguments(callee.argument_count);
         for (u32 i = 0; i < arguments.size(); ++i) {
-          arguments[i] = value_of(trace.call_arguments[step.count + i]);
+          const u32 wire = trace.call_arguments[step.count + i];
+          arguments[i] = wire ? value_of(wire) : builder.argument();
         }
         const u32 offset = step.wire - trace.first_signal;
         Id result = builder.call(step.row, offset, arguments, callee.result_count);

@@ -1,0 +1,1 @@
+"""Filecoin's circuits. Each module states one, in the order of its rows and wires."""

@@ -1,0 +1,1 @@
+"""Readers of the vanilla proofs that a sealer or Curio hands to a prover."""

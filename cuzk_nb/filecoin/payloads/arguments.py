@@ -1,0 +1,82 @@
+"""The forms in which users hold a request's payloads, numbers and commitments."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from cuzk_nb.circuits.inputs import as_integer
+from cuzk_nb.curves import BLS12_381
+from cuzk_nb.errors import InputError
+from cuzk_nb.filecoin.sectors import NODE_BYTES
+from cuzk_nb.files import json_text, opening_text, reading
+
+T = TypeVar("T")
+
+BYTES_LIKE = (bytes, bytearray, memoryview)
+
+
+def contents(given: Any) -> bytes:
+    """Takes bytes, or the path of a file that holds them."""
+    if isinstance(given, BYTES_LIKE):
+        return bytes(given)
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"expected bytes or the path of a file, got {type(given).__name__}")
+    with reading(given) as (_, data):
+        return data.tobytes()
+
+
+def vanilla_proofs_in(given: Any) -> list[bytes]:
+    """Takes one vanilla proof or several. A JSON list of them in base64 may stand for any."""
+    is_one = isinstance(given, (*BYTES_LIKE, str)) or not isinstance(given, Iterable)
+    proofs = []
+    for payload in map(contents, [given] if is_one else given):
+        # A vanilla proof may start with a bracket too, but never with a quotation mark and letters.
+        start = "".join(opening_text(np.frombuffer(payload, np.uint8)).split())[:64]
+        if start == "[]" or (start.startswith('["') and start.isascii() and start.isprintable()):
+            proofs += decoded(payload, list[bytes], "a JSON list of vanilla proofs in base64")
+        else:
+            proofs.append(payload)
+    if not proofs:
+        raise InputError("expected at least one vanilla proof, got none")
+    return proofs
+
+
+def decoded(payload: bytes | msgspec.Raw, shape: type[T], expected: str) -> T:
+    """Decodes JSON, or a part of it that was put off. `expected` names it for an error."""
+    is_whole = isinstance(payload, bytes)
+    text = json_text(np.frombuffer(payload, np.uint8), expected) if is_whole else payload
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"expected {expected}: {error}") from None
+    except RecursionError:
+        raise InputError(f"expected {expected}, but this JSON nests too deeply") from None
+
+
+def whole_number(name: str, given: Any, bits: int = 64) -> int:
+    number = None if isinstance(given, bool) else as_integer(given)
+    if number is None or not 0 <= number < 1 << bits:
+        raise InputError(f"{name}: expected an integer from 0 to 2^{bits} - 1, got {given!r:.40}")
+    return number
+
+
+def node_bytes(name: str, given: Any) -> bytes:
+    """Takes 32 bytes, as they are or in hexadecimal."""
+    try:
+        data = bytes.fromhex(given.removeprefix("0x")) if isinstance(given, str) else given
+    except ValueError:
+        data = None
+    if not isinstance(data, BYTES_LIKE) or len(bytes(data)) != NODE_BYTES:
+        raise InputError(f"{name}: expected 32 bytes or 64 hexadecimal digits, got {given!r:.80}")
+    return bytes(data)
+
+
+def commitment(name: str, given: Any) -> int:
+    """Takes a field element as `node_bytes` does, little-endian."""
+    value = int.from_bytes(node_bytes(name, given), "little")
+    if value >= BLS12_381.r:
+        raise InputError(f"{name} is outside the field of bls12-381; its bytes are little-endian")
+    return value

@@ -1,0 +1,88 @@
+"""Many Merkle paths of one shape of tree, as arrays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cuzk_nb.curves import BLS12_381, SCALAR_WORDS
+from cuzk_nb.errors import InputError
+from cuzk_nb.filecoin.sectors import Tree
+from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.steps import Words
+
+Where = Callable[..., str]
+"""It takes an item's indices in an array, and names the item for an error message."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    """The arrays have the same leading axes, which say whose path an item is."""
+
+    tree: Tree
+    leaves: Words
+    roots: Words
+    places: NDArray[np.uint64]
+    """For each level from the leaf up, the node's place among its siblings."""
+    siblings: Words
+    """Those of all levels, end to end."""
+
+    def __getitem__(self, index: Any) -> "Paths":
+        arrays = (self.leaves, self.roots, self.places, self.siblings)
+        return Paths(self.tree, *(array[index] for array in arrays))
+
+    def check(self, positions: ArrayLike, roots: Words, where: Where, remark: str = "") -> None:
+        """Checks all but the hashes, which are the circuit's. `remark` is for a wrong position."""
+        arities = np.array(self.tree.arities, np.uint64)
+        refuse((self.places >= arities).any(-1), where, "the path has an index that is too large")
+        found = (self.places * (np.cumprod(arities) // arities)).sum(-1)
+        expected = np.asarray(positions, np.uint64)
+        if (index := _first(found != expected)) is not None:
+            raise InputError(
+                f"{where(*index)}: expected a path from node {expected[index]:,}, "
+                f"but it starts at node {found[index]:,}{remark}"
+            )
+        check_elements(self.leaves, where)
+        check_elements(self.siblings, lambda *index: where(*index[:-1]))
+        refuse((self.roots != roots).any(-1), where, "the path names another root than its tree's")
+
+    def with_places(self) -> Words:
+        """The values that `require_leaf` is given: each level's bits, and then its siblings."""
+        parts, first = [], 0
+        for level, arity in enumerate(self.tree.arities):
+            parts.append(bits_as_elements(self.places[..., level], arity.bit_length() - 1))
+            parts.append(self.siblings[..., first : first + arity - 1, :])
+            first += arity - 1
+        return np.concatenate(parts, axis=-2)
+
+
+def bits_as_elements(numbers: NDArray[np.uint64], count: int) -> Words:
+    """Adds an axis for the numbers' lowest bits, and one for each bit's words."""
+    elements = np.zeros((*numbers.shape, count, SCALAR_WORDS), np.uint64)
+    elements[..., 0] = numbers[..., None] >> np.arange(count, dtype=np.uint64) & np.uint64(1)
+    return elements
+
+
+def check_elements(values: Words, where: Where) -> None:
+    """Refuses a value that is outside the scalar field."""
+    [modulus] = to_words([BLS12_381.r])
+    is_outside = np.array(values[..., -1] >= modulus[-1])
+    if is_outside.any():
+        is_outside[...] = True
+        for word in range(SCALAR_WORDS):
+            ours, limit = values[..., word], modulus[word]
+            is_outside = (ours > limit) | ((ours == limit) & is_outside)
+        refuse(is_outside, where, "a value is outside the field of bls12-381")
+
+
+def refuse(is_wrong: Any, where: Where, problem: str) -> None:
+    if (index := _first(is_wrong)) is not None:
+        raise InputError(f"{where(*index)}: {problem}")
+
+
+def _first(flags: Any) -> tuple[int, ...] | None:
+    if not flags.any():
+        return None
+    return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape)))
