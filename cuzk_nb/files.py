@@ -48,6 +48,7 @@ _TEXT_KINDS = {
     r"version https://git-lfs": "a Git LFS pointer (`git lfs pull` fetches the real file)",
     r"(?i)<(!doctype|!--|html|head|\?xml)": "a saved web page, not the file it shows",
 }
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 
 
@@ -193,11 +194,7 @@ def json_text(data: Bytes, expected: str) -> str:
 
 def parse_json_text(text: str, expected: str | None = None) -> Any:
     """Parses JSON. If the text is not JSON, the error also says what was `expected`."""
-    # Python's parser recurses, and crashes if a library has raised the limit, as py_ecc does.
-    outside_strings = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8)
-    brackets = outside_strings[np.isin(outside_strings, list(b"[]{}"))]
-    if np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max(initial=0) > MAX_DEPTH:
-        raise InputError(f"not usable JSON: it nests deeper than {MAX_DEPTH} levels")
+    check_nesting(_STRING.sub("", text).encode(errors="replace"))
     try:
         return json.loads(text.removeprefix("\ufeff"), object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
@@ -210,6 +207,13 @@ def parse_json_text(text: str, expected: str | None = None) -> Any:
         raise
     except ValueError:
         raise InputError("not usable JSON: a number is too long") from None
+
+
+def check_nesting(text: bytes) -> None:
+    """Parsers recurse, and crash if a library has raised Python's limit, as py_ecc does."""
+    brackets = np.frombuffer(text.translate(None, _NOT_BRACKETS), np.uint8)
+    if np.cumsum(np.where(np.isin(brackets, list(b"[{")), 1, -1)).max(initial=0) > MAX_DEPTH:
+        raise InputError(f"not usable JSON: it nests deeper than {MAX_DEPTH} levels")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

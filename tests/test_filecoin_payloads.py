@@ -130,7 +130,7 @@ def test_a_payload_that_is_cut_short_or_of_another_kind_or_size_is_refused(tmp_p
     assert "truncated" in refusal(cz.filecoin.porep, wrapped(commit[:-100]))
     assert "a file of another kind" in refusal(cz.filecoin.porep, winning)
     assert "empty" in refusal(cz.filecoin.porep, wrapped(b""))
-    assert "nests too deeply" in refusal(cz.filecoin.porep, b'{"a":' + b"[" * 20_000)
+    assert "nests deeper than" in refusal(cz.filecoin.porep, b'{"a":' + b"[" * 20_000)
     for payloads, size, expected in [
         ([winning[:-1]], "2KiB", "so it is cut short"),
         ([winning], "32GiB", "as one for a 2KiB WinningPoSt has"),

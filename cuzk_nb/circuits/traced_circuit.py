@@ -17,10 +17,14 @@ from cuzk_nb.witness.program import Program
 
 class TracedCircuit(Circuit):
     template: Template
+    is_dense = False
+    """Whether nearly all values of its witnesses are wide, which gives a quicker way to pack."""
 
     @cached_property
     def program(self) -> Program:
-        return program_of(self.template, self.shape.outputs)
+        program = program_of(self.template, self.shape.outputs)
+        program.is_dense = self.is_dense
+        return program
 
     def __getstate__(self) -> dict[str, Any]:
         """The program is native, so another process makes its own."""

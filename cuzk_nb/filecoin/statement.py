@@ -35,7 +35,7 @@ class FilecoinCircuit(TracedCircuit):
             snap.partition(rows := Rows(self.curve, snap.PUBLIC_COUNT), size)
         else:
             post.partition(rows := Rows(self.curve, post.public_count(kind, size)), kind, size)
-        self.template = rows.finished()
+        self.template, self.is_dense = rows.finished(), kind in ("window", "winning")
 
     @property
     def shape(self) -> Shape:

@@ -1,12 +1,17 @@
 """Computes many multiples of one point, from a table of its multiples for each window."""
 
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_BYTES, Group
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point, stack
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
+from cuzk_nb.machine import usable_cpus
 
 _SLICE = 1 << 22
 _POINTS_PER_INVERSION = 64
@@ -48,12 +53,25 @@ class FixedBase:
 
     def bases(self, scalars: Words) -> Bases:
         """Returns scalars[i]·base on the host. The device holds only a slice of them at a time."""
-        nonzero = np.flatnonzero(scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3])
-        points = pages((len(nonzero), self._group.words), np.uint64)
-        for first in range(0, len(points), _SLICE):
-            part = self._backend.upload(scalars.take(nonzero[first : first + _SLICE], axis=0))
-            self._backend.download(self.times(part), points[first : first + _SLICE])
+        with ThreadPoolExecutor(usable_cpus()) as pool:
+            flags = pool.map(_are_nonzero, _slices(scalars))
+            nonzero = np.flatnonzero(np.concatenate([np.zeros(0, np.bool_), *flags]))
+            points = pages((len(nonzero), self._group.words), np.uint64)
+            # A download into untouched pages would take their faults one by one.
+            list(pool.map(lambda part: part.fill(0), _slices(points)))
+        for places, target in zip(_slices(nonzero), _slices(points), strict=True):
+            has_gaps = places[-1] - places[0] >= len(places)
+            part = scalars.take(places, axis=0) if has_gaps else scalars[places[0] : places[-1] + 1]
+            self._backend.download(self.times(self._backend.upload(part)), target)
         return Bases.at(self._group, points, nonzero, len(scalars))
+
+
+def _slices(array: NDArray[Any]) -> list[NDArray[Any]]:
+    return [array[first : first + _SLICE] for first in range(0, len(array), _SLICE)]
+
+
+def _are_nonzero(scalars: Words) -> NDArray[np.bool_]:
+    return (scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3]).astype(np.bool_)
 
 
 def _normalize(group: Group, affine: Buffer, sums: Buffer) -> Launch:

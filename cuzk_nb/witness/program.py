@@ -44,6 +44,8 @@ class Program:
         library.call("new_program", curve, 1, handle)
         self.curve, self.wires, self._handle = curve, wires, int(handle[0])
         self.wire_map: WireMap | None = None
+        self.is_dense = False
+        """Whether nearly all its values are wide. It needs every signal to be a wire."""
         free = [Launch("free_program", curve, 1, self._handle)]
         weakref.finalize(self, library.run, free, cancellable=False).atexit = False
 
@@ -58,11 +60,11 @@ class Program:
         maps = (wire_map.wire_of_signal, wire_map.signal_of_wire) if wire_map else (None, None)
         outcome, log_room = np.zeros(3, np.uint64), 0 if log is None else len(log)
         parts = Witness.parts(target, wires)
-        self.call(
-            "run_program", wires, inputs, *parts, kinds, len(kinds), *maps, log, log_room, outcome
-        )
+        output = (*parts, kinds, len(kinds), *maps, int(self.is_dense))
+        self.call("run_program", wires, inputs, *output, log, log_room, outcome)
         has_failed, wide_count, log_bytes = outcome.tolist()
-        return Outcome(Witness(self.curve, wires, target, wide_count), bool(has_failed), log_bytes)
+        witness = Witness(self.curve, wires, target, wide_count, is_dense=self.is_dense)
+        return Outcome(witness, bool(has_failed), log_bytes)
 
     def routines(self) -> NDArray[np.uint8]:
         """Returns the routines as bytes, which only this build of the library can restore."""

@@ -33,6 +33,8 @@ class Witness:
     """Exactly how many values are above one. Zeros and ones cost an MSM almost nothing."""
     notes: tuple[str, ...] = ()
     """Remarks on how it was made, for the user. They show none of its values."""
+    is_dense: bool = False
+    """Whether each group's wide values lie at its own wires' places, with gaps between groups."""
 
     @staticmethod
     def most_bytes(wires: int) -> int:
@@ -58,7 +60,8 @@ class Witness:
 
     @property
     def nbytes(self) -> int:
-        return (_rows_of_groups(self.wires) + self.wide_count) * SCALAR_BYTES
+        rows_of_values = self.wires if self.is_dense else self.wide_count
+        return (_rows_of_groups(self.wires) + rows_of_values) * SCALAR_BYTES
 
     @property
     def scalars(self) -> Scalars:

@@ -11,7 +11,7 @@ from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.curves import BLS12_381
 from cuzk_nb.errors import InputError
 from cuzk_nb.filecoin.sectors import NODE_BYTES
-from cuzk_nb.files import json_text, opening_text, reading
+from cuzk_nb.files import check_nesting, json_text, opening_text, reading
 
 T = TypeVar("T")
 
@@ -46,8 +46,10 @@ def vanilla_proofs_in(given: Any) -> list[bytes]:
 
 def decoded(payload: bytes | msgspec.Raw, shape: type[T], expected: str) -> T:
     """Decodes JSON, or a part of it that was put off. `expected` names it for an error."""
-    is_whole = isinstance(payload, bytes)
-    text = json_text(np.frombuffer(payload, np.uint8), expected) if is_whole else payload
+    text: str | bytes | msgspec.Raw = payload
+    if isinstance(payload, bytes):
+        text = json_text(np.frombuffer(payload, np.uint8), expected)
+        check_nesting(payload)  # No string in a payload has brackets.
     try:
         return msgspec.json.decode(text, type=shape)
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -52,6 +52,7 @@ class Assembler {
 
  private:
   static constexpr u64 MOST_COST = u64(1) << 40;
+  static constexpr Id NO_OPERATION = NONE;
 
   const Routine<Fr>& callee(Id call) const { return routines[graph.calls[nodes[call].a].routine]; }
   bool is_live(Id id) const { return uses[id] || nodes[id].has_effect; }
@@ -177,8 +178,21 @@ class Assembler {
     });
   }
 
+  bool has_wide_factor(const Node& node) const {
+    return node.op == Op::MULTIPLY_ADD && is_constant(node.b) &&
+           builder.value_of(node.b).word == WIDE;
+  }
+
+  // Whether the node and the instruction before it are terms of one sum, as in a matrix product.
+  bool continues_sum(const Node& node) const {
+    return node.c == last_operation && uses[node.c] == 1 && has_wide_factor(node) &&
+           has_wide_factor(nodes[node.c]);
+  }
+
   void add_operation(Id id) {
     const Node& node = nodes[id];
+    if (continues_sum(node)) routine.code.back().set_op(Op::PARTIAL_SUM);
+    last_operation = id;
     release_operands(id);
     slots[id] = new_slot();
     routine.code.push_back(
@@ -190,6 +204,7 @@ class Assembler {
   void add_calls(const std::vector<Id>& ids) {
     const u32 first = routine.calls.size(), count = ids.size();
     u64 cost = 0;
+    last_operation = NO_OPERATION;
     for (const Id id : ids) {
       const Interface& target = callee(id);
       routine.calls.push_back(graph.calls[nodes[id].a]);
@@ -221,6 +236,7 @@ class Assembler {
   std::vector<Node>& nodes;
   const Routines<Fr>& routines;
   std::vector<u32> uses, constant_uses, slots, constant_slots, free_slots;
+  Id last_operation = NO_OPERATION;  // what the last instruction computes
   Routine<Fr> routine;
 };
 

@@ -35,9 +35,10 @@ enum class Op : u32 {
   AND,
   OR,
   XOR,
-  COMPLEMENT,  // of a, in as many bits as p has
-  CALL,        // makes call number a of the routine
-  TOGETHER,    // makes b independent calls from number a on, on up to c threads
+  COMPLEMENT,   // of a, in as many bits as p has
+  PARTIAL_SUM,  // a MULTIPLY_ADD whose result only the next instruction takes, as its c
+  CALL,         // makes call number a of the routine
+  TOGETHER,     // makes b independent calls from number a on, on up to c threads
 };
 
 constexpr bool can_fail(Op op) {

@@ -24,6 +24,9 @@ struct Output {
   u64 signal_count;
   const u32* wire_of_signal;  // NONE for a signal that is no wire; null if every signal is its wire
   const u32* signal_of_wire;  // null likewise
+  // If nearly all values are wide, each is written at its wire's own place and none is listed. A
+  // group then closes only its own gaps, so the witness takes all its room.
+  u64 is_dense;
 
   // Returns false for a signal or a value that is not valid.
   __attribute__((always_inline)) bool assign(u64 signal, Word word, const Fr* wide,
@@ -35,7 +38,11 @@ struct Output {
     }
     kinds[signal] = IS_WIDE;
     const u32 wire = wire_of_signal ? wire_of_signal[signal] : signal;
-    if (wire != NONE) listed.emplace_back(wire, Arithmetic<Fr>::element({word, wide}));
+    if (is_dense) {
+      wide_values[wire] = Arithmetic<Fr>::element({word, wide});
+    } else if (wire != NONE) {
+      listed.emplace_back(wire, Arithmetic<Fr>::element({word, wide}));
+    }
     return word != INVALID;
   }
 
@@ -59,7 +66,10 @@ struct Output {
         count += count_ones(groups[g].wides);
       }
       const u32 start = total.fetch_add(count);
-      for (u64 g = from; g < to; ++g) groups[g].first_wide += start;
+      for (u64 g = from; g < to; ++g) {
+        groups[g].first_wide = is_dense ? g * GROUP_WIRES : groups[g].first_wide + start;
+        if (is_dense) close_gaps(groups[g]);
+      }
     });
     return total;
   }
@@ -78,6 +88,13 @@ struct Output {
 
   // The product moves the low bit of byte k to bit 56 + k.
   static u32 low_bits_of(u64 eight) { return (eight & LOW_BITS) * 0x0102040810204080 >> 56; }
+
+  void close_gaps(const WireGroup& group) const {
+    if (count_ones(group.wides) == GROUP_WIRES) return;
+    for (u32 k = 0; k < GROUP_WIRES; ++k) {
+      if (group.wides >> k & 1) wide_values[group.place_of(k)] = wide_values[group.first_wide + k];
+    }
+  }
 
   u64 eight_kinds(u64 first, u64 wires) const {
     if (first + 8 <= wires) {

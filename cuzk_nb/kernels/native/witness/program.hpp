@@ -22,6 +22,7 @@ struct Instruction {
     return {target << OP_BITS | u32(op), a, b, c};
   }
   Op op() const { return Op(target_and_op % (1 << OP_BITS)); }
+  void set_op(Op op) { target_and_op = target() << OP_BITS | u32(op); }
   u32 target() const { return target_and_op >> OP_BITS; }
 };
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 
+#include "witness/long_sum.hpp"
 #include "witness/output.hpp"
 
 namespace witness {
@@ -185,6 +186,8 @@ class Runner {
           call(frame, frame.routine->calls[step.a], first_signal);
         } else if (step.op() == Op::TOGETHER) {
           call_together(frame, step, first_signal);
+        } else if (step.op() == Op::PARTIAL_SUM) {
+          next = compute_long_sum(frame, next);
         } else if (Math::apply_to_words(step.op(), words[step.a], words[step.b], words[step.c],
                                         result)) {
           words[step.target()] = result;
@@ -219,6 +222,26 @@ class Runner {
                                     step.b < constants.size() ? &constants[step.b] : 0);
     frame.words[step.target()] = result;
     if (result == INVALID) run.failed = true;
+  }
+
+  // Does a chain of PARTIAL_SUMs and the instruction that ends it, which it returns.
+  __attribute__((noinline, flatten)) const Instruction* compute_long_sum(Frame<Fr>& frame,
+                                                                         const Instruction* step) {
+    bool is_valid = true;
+    const auto element = [&](u32 slot) {
+      is_valid &= frame.words[slot] != INVALID;
+      return Math::element({frame.words[slot], &frame.wides[slot]});
+    };
+    const Fr* const factors = frame.routine->constants_in_montgomery_form.data();
+    const Fr start = element(step->c);
+    for (;; ++step) {
+      if (frame.words[step->a] != 0) long_sum.add(element(step->a), factors[step->b]);
+      if (step->op() != Op::PARTIAL_SUM) break;
+    }
+    const Word result = Math::narrow(start + long_sum.take(), &frame.wides[step->target()]);
+    frame.words[step->target()] = is_valid ? result : INVALID;
+    if (!is_valid) run.failed = true;
+    return step;
   }
 
   __attribute__((noinline, flatten)) void assign_signals(const Frame<Fr>& frame, u64 first_signal) {
@@ -273,6 +296,7 @@ class Runner {
   }
 
   std::vector<Frame<Fr>> frames;
+  LongSum<Fr> long_sum;
   u32 depth = 0;
   u64 steps_since_look = 0;
 };
