@@ -18,7 +18,7 @@ from cuzk_nb.circuits.sums import ONE, Sum
 from cuzk_nb.circuits.template import Call, Template
 from cuzk_nb.circuits.tracer import Tracer
 from cuzk_nb.curves import Curve
-from cuzk_nb.kernels.constants import Operation
+from cuzk_nb.kernels.constants import FIRST_SCRATCH, Operation
 from cuzk_nb.witness.values import Witness
 
 Wire = int
@@ -91,9 +91,17 @@ class Rows(Tracer):
         """Adds a wire, and a·b = wire."""
         return self.solve(a, b, {})
 
-    def value(self, a: Sum) -> Wire:
-        """Adds a wire, and a·1 = wire."""
-        return self.product(a, ONE)
+    def value(self, a: Sum, *, same_as: Sum | None = None) -> Wire:
+        """Adds a wire, and a·1 = wire. `same_as` is a quicker way to compute it."""
+        wire = self.hint(Operation.SUM, a if same_as is None else same_as)
+        self.constrain(a, ONE, {wire: 1})
+        return wire
+
+    def scratch(self, value: Sum) -> Sum:
+        """Has the witness program keep a value that is no wire. Only `same_as` may mention it."""
+        name = FIRST_SCRATCH + len(self._code)
+        self._code.extend((Operation.SUM, self._hints.add(value), name, 1))
+        return {name: 1}
 
     def require_equal(self, x: Wire, y: Wire, otherwise: str) -> None:
         """Adds x·1 = y. `otherwise` says what is wrong with given values that break it.

@@ -14,8 +14,9 @@ def post_challenges(
 ) -> list[int]:
     """The chain clears the two highest bits of its randomness, to make it a field element."""
     start = randomness[:-1] + struct.pack("<BQ", randomness[-1] & 0x3F, sector_number)
-    digests = (hashlib.sha256(start + struct.pack("<Q", n)).digest() for n in counters)
-    return [int.from_bytes(digest[:8], "little") % size.nodes for digest in digests]
+    digests = [hashlib.sha256(start + struct.pack("<Q", n)).digest() for n in counters]
+    nodes = size.nodes
+    return [int.from_bytes(digest[:8], "little") % nodes for digest in digests]
 
 
 def snap_challenges(size: SectorSize, comm_r_new: int, k: int) -> list[int]:

@@ -31,6 +31,9 @@ PLUS_ONE_INDEX, MINUS_ONE_INDEX = range(2)
 REASON_BYTES = 256
 """The room for the reason why a witness generator cannot be compiled."""
 
+FIRST_SCRATCH = 1 << 31
+"""A witness program's hints number its scratch values from here up, as if they were wires."""
+
 WARP_LANES = 32
 """The threads of a GPU run in warps of this many."""
 
@@ -62,6 +65,7 @@ class Operation(IntEnum):
     INVERSE = 3
     CALL = 4
     GIVEN = 5
+    SUM = 6
 
 
 class LogEntry(IntEnum):

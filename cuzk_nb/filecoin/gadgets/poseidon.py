@@ -30,7 +30,7 @@ def poseidon(rows: Rows, inputs: Sequence[Wire], *, tag: int | None = None) -> W
         return [
             rows.sum(
                 (k * factor, wire)
-                for element, factor in zip(state, column, strict=True)
+                for element, factor in reversed([*zip(state, column, strict=True)])
                 if factor
                 for wire, k in element.items()
             )
@@ -44,10 +44,15 @@ def poseidon(rows: Rows, inputs: Sequence[Wire], *, tag: int | None = None) -> W
         state.append(fifth_power({wire: 1, 0: before}, after))
     state = mixed(state, rounds[0].matrix)
 
+    # Each partial round lengthens the rows' sums. `short` is the same state in fewer terms.
+    short = list(state)
     for round in rounds[1:]:
         for i, constant in enumerate(round.constants):
-            state[i] = fifth_power({rows.value(state[i]): 1}, constant)
-        state = mixed(state, round.matrix)
+            wire = rows.value(state[i], same_as=short[i])
+            state[i] = short[i] = fifth_power({wire: 1}, constant)
+        if max(map(len, short)) > len(short):
+            short[1:] = map(rows.scratch, short[1:])
+        state, short = mixed(state, round.matrix), mixed(short, round.matrix)
     return rows.value(state[1])
 
 

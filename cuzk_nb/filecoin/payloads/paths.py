@@ -48,21 +48,25 @@ class Paths:
         check_elements(self.siblings, lambda *index: where(*index[:-1]))
         refuse((self.roots != roots).any(-1), where, "the path names another root than its tree's")
 
-    def with_places(self) -> Words:
-        """The values that `require_leaf` is given: each level's bits, and then its siblings."""
-        parts, first = [], 0
+    def with_places(self, target: Words | None = None) -> Words:
+        """The values that `require_leaf` is given: each level's bits, and then its siblings.
+
+        They are written into `target`, if there is one. It must hold zeros.
+        """
+        if target is None:
+            target = np.zeros((*self.leaves.shape[:-1], self.given_count, SCALAR_WORDS), np.uint64)
+        rest, siblings = target, self.siblings
         for level, arity in enumerate(self.tree.arities):
-            parts.append(bits_as_elements(self.places[..., level], arity.bit_length() - 1))
-            parts.append(self.siblings[..., first : first + arity - 1, :])
-            first += arity - 1
-        return np.concatenate(parts, axis=-2)
+            bits = np.arange(arity.bit_length() - 1, dtype=np.uint64)
+            end = len(bits) + arity - 1
+            rest[..., : len(bits), 0] = self.places[..., level, None] >> bits & np.uint64(1)
+            rest[..., len(bits) : end, :] = siblings[..., : arity - 1, :]
+            rest, siblings = rest[..., end:, :], siblings[..., arity - 1 :, :]
+        return target
 
-
-def bits_as_elements(numbers: NDArray[np.uint64], count: int) -> Words:
-    """Adds an axis for the numbers' lowest bits, and one for each bit's words."""
-    elements = np.zeros((*numbers.shape, count, SCALAR_WORDS), np.uint64)
-    elements[..., 0] = numbers[..., None] >> np.arange(count, dtype=np.uint64) & np.uint64(1)
-    return elements
+    @property
+    def given_count(self) -> int:
+        return self.tree.sibling_count + sum(x.bit_length() - 1 for x in self.tree.arities)
 
 
 def check_elements(values: Words, where: Where) -> None:

@@ -14,10 +14,11 @@ from cuzk_nb.errors import InputError, naming
 from cuzk_nb.filecoin.circuits.porep import PARENT_NAMES
 from cuzk_nb.filecoin.payloads import commit_phase_1 as c1
 from cuzk_nb.filecoin.payloads.arguments import commitment, contents, decoded, whole_number
-from cuzk_nb.filecoin.payloads.paths import bits_as_elements, check_elements
+from cuzk_nb.filecoin.payloads.paths import check_elements
 from cuzk_nb.filecoin.sealing import VERSIONS, Seal, label
 from cuzk_nb.filecoin.sectors import SIZES, TITLES, SectorSize
 from cuzk_nb.filecoin.statement import FilecoinJob, FilecoinStatement, circuit_of
+from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.storage import as_path, is_json_text
 from cuzk_nb.timeline.words import counted
@@ -167,7 +168,7 @@ class _Partition:
             in_d.leaves,
             in_d.with_places()[0],
             np.concatenate([labels[:-1], paths_in_c[:-1]], axis=1).reshape(-1, SCALAR_WORDS),
-            bits_as_elements(np.array(node, np.uint64), 64),
+            to_words(node >> place & 1 for place in range(64)),
             in_r.with_places()[0],
             paths_in_c[-1],
         ]

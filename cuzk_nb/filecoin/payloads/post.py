@@ -19,6 +19,7 @@ from cuzk_nb.filecoin.sectors import (
     size_named,
 )
 from cuzk_nb.filecoin.statement import FilecoinJob, FilecoinStatement, circuit_of
+from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.kernels.steps import Words
 
@@ -57,14 +58,15 @@ def window_post(
             # The old version numbers the challenges through all sectors of all partitions.
             before = k * size.window_sectors + i if registered_proof == old else 0
             counters.append(range(before * WINDOW_CHALLENGES, (before + 1) * WINDOW_CHALLENGES))
-        public, roots, openings = sectors.checked(name, own, counters)
-        given = np.concatenate([roots, openings.reshape(len(roots), -1, SCALAR_WORDS)], axis=1)
-        padded = np.minimum(np.arange(size.window_sectors), len(given) - 1)  # The last one repeats.
+        public, given = sectors.checked(name, own, counters)
+        if missing := size.window_sectors - len(numbers):  # The last sector fills their places.
+            public += public[-1:] * missing
+            given = np.concatenate([given, given[-1:].repeat(missing, axis=0)])
         statement = FilecoinStatement(
             sectors.circuit,
             name,
-            [value for i in padded for value in public[i]],
-            given[padded].reshape(-1, SCALAR_WORDS),
+            [value for of_sector in public for value in of_sector],
+            given.reshape(-1, SCALAR_WORDS),
             part_names={f"sector {i}": f"sector {number}" for i, number in enumerate(numbers)},
         )
         statements.append(statement)
@@ -79,8 +81,9 @@ def winning_post(
     if len(sectors.numbers) != 1:
         raise InputError(f"{sectors.name}: expected one sector, got {len(sectors.numbers):,}")
     name, counters = f"{sectors.name}, partition 0", range(WINNING_CHALLENGES)
-    [[comm_r, *positions]], roots, [openings] = sectors.checked(name, slice(1), [counters])
-    given = np.concatenate([roots.repeat(WINNING_CHALLENGES, axis=0), openings], axis=1)
+    [[comm_r, *positions]], values = sectors.checked(name, slice(1), [counters])
+    openings = values[0, 2:].reshape(WINNING_CHALLENGES, -1, SCALAR_WORDS)
+    given = np.concatenate([values[:, :2].repeat(WINNING_CHALLENGES, axis=0), openings], axis=1)
     names = {f"sector {n}": f"sector {sectors.numbers[0]}, challenge {n}" for n in counters}
     statement = FilecoinStatement(
         sectors.circuit,
@@ -116,8 +119,8 @@ class _Sectors:
 
     def checked(
         self, name: str, own: slice, counters: Sequence[range]
-    ) -> tuple[list[list[int]], Words, Words]:
-        """Returns each sector's public inputs, its two roots, and its leaves with their paths."""
+    ) -> tuple[list[list[int]], Words]:
+        """Returns each sector's public inputs and its given values: two roots, and then the paths."""
         records, numbers = self._records[own], self.numbers[own]
         sectors = records["sectors"]["items"][:, 0]
         roots = np.stack([sectors["comm_r_last"], sectors["comm_c"]], axis=1)
@@ -136,4 +139,10 @@ class _Sectors:
         )
         comm_rs = to_ints(records["comm_r"])
         public = [[comm_r, *some] for comm_r, some in zip(comm_rs, positions, strict=True)]
-        return public, roots, np.concatenate([paths.leaves[:, :, None], paths.with_places()], 2)
+        given = pages(
+            (len(records), 2 + len(counters[0]) * (1 + paths.given_count), SCALAR_WORDS), np.uint64
+        )
+        openings = given[:, 2:].reshape(*paths.leaves.shape[:2], -1, SCALAR_WORDS)
+        given[:, :2], openings[:, :, 0] = roots, paths.leaves
+        paths.with_places(openings[:, :, 1:])
+        return public, given

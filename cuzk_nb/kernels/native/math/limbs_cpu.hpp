@@ -110,6 +110,24 @@ CUZK_HOT u64 subtract(u64* r, const u64* a, const u64* b) {
   return borrowed;
 }
 
+// t[0..9) += b[0..8), which is overwritten. An addition into memory would be slow on Intel's cores.
+CUZK_HOT void accumulate(u64 (&t)[9], u64 (&b)[8]) {
+#ifdef __x86_64__
+  asm("add (%[t]), %0\n adc 8(%[t]), %1\n adc 16(%[t]), %2\n adc 24(%[t]), %3\n"
+      "adc 32(%[t]), %4\n adc 40(%[t]), %5\n adc 48(%[t]), %6\n adc 56(%[t]), %7\n"
+      "adcq $0, 64(%[t])"
+      : "+&r"(b[0]), "+&r"(b[1]), "+&r"(b[2]), "+&r"(b[3]), "+&r"(b[4]), "+&r"(b[5]), "+&r"(b[6]),
+        "+&r"(b[7]), "+m"(t)
+      : [t] "r"(t)
+      : "cc");
+  copy<8>(t, b);
+#else
+  u128 wide = 0;
+  for (int i = 0; i < 8; ++i) t[i] = u64(wide = (wide >> 64) + t[i] + b[i]);
+  t[8] += u64(wide >> 64);
+#endif
+}
+
 // t[0..N] += a[0..N)·b, where the sum is known to fit.
 template <int N, bool ADX>
 CUZK_HOT void add_product(u64* t, const u64* a, u64 b) {

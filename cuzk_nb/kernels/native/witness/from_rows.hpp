@@ -11,6 +11,7 @@ namespace witness {
 // BITS     sets `count` wires from `wire` up to the low bits of hint `row`
 // INVERSE  sets `wire` to the inverse of hint `row`, or to 0
 // CALL     runs routine `row` with its own wires from `wire` up, on call_arguments[count…]
+// SUM      sets `wire`, which may be a scratch value, to hint `row`
 // GIVEN    sets `wire` to the routine's next argument
 struct TracedStep {
   Operation operation;
@@ -68,6 +69,7 @@ class RowReader {
 
   // The wires of a call lie among the caller's, so the table is sparse.
   Id& entry(u32 wire) {
+    if (wire >= FIRST_SCRATCH) return scratch[wire];
     if (wire / PAGE_WIRES >= pages.size()) pages.resize(wire / PAGE_WIRES + 1);
     std::vector<Id>& page = pages[wire / PAGE_WIRES];
     if (page.empty()) page.assign(PAGE_WIRES, ZERO);
@@ -78,7 +80,7 @@ class RowReader {
 
   void assign(u32 wire, Id value) {
     entry(wire) = value;
-    if (wire >= trace.first_signal) {
+    if (trace.first_signal <= wire && wire < FIRST_SCRATCH) {
       builder.graph.assignments.emplace_back(wire - trace.first_signal, value);
     }
   }
@@ -139,6 +141,8 @@ class RowReader {
     switch (step.operation) {
       case Operation::SOLVE:
         return assign(step.wire, residual(step.row, is_subtracted(step.wire, step.row)));
+      case Operation::SUM:
+        return assign(step.wire, sum(trace.hints, step.row));
       case Operation::GIVEN:
         return assign(step.wire, builder.argument());
       case Operation::CHECK:
@@ -171,6 +175,7 @@ class RowReader {
   Builder<Fr> builder;
   std::vector<Id> coefficients;
   std::vector<std::vector<Id>> pages;
+  std::unordered_map<u32, Id> scratch;
   std::unordered_map<std::string_view, Id> long_sums;
 };
 

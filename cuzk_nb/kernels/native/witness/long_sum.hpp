@@ -1,73 +1,39 @@
 // A sum of many products, which is reduced only once. Hashes such as Poseidon consist of these.
 #pragma once
-#include <algorithm>
-
 #include "witness/integers.hpp"
 
 namespace witness {
 
-template <class Fr>
+template <class Fr, bool ADX>
 class LongSum {
-  using u128 = limbs::u128;
-
  public:
-  // Adds x·k. x is plain, and k is in Montgomery form and must outlive the sum.
+  explicit LongSum(const Fr& start) { limbs::copy<4>(total + 4, start.limb); }
+
+  // Adds x·k. x is plain, and k is in Montgomery form.
   __attribute__((always_inline)) void add(const Fr& x, const Fr& k) {
-    if (waiting == MOST_WAITING) add_waiting();
-    integers::copy(values[waiting], x);
-    factors[waiting++] = &k;
+    u64 product[8] = {};
+    CUZK_UNROLL
+    for (int i = 0; i < 4; ++i) limbs::add_product<4, ADX>(product + i, k.limb, x.limb[i]);
+    limbs::accumulate(total, product);
   }
 
-  // Returns the sum, and starts a new one.
-  //
-  // This is Montgomery's reduction with one more step than usual, for the ninth limb. That leaves
-  // the sum over 2^64·R, below 2p, and the last product takes out the 2^64.
-  Fr take() {
-    add_waiting();
-    for (int i = 0; i < 5; ++i) {
-      const u64 multiple = total[i] * Fr::Parameters::minus_inverse()[0];
-      u128 carry = 0;
-      for (int j = i; j < LIMBS; ++j) {
-        carry += total[j] + (j < i + 4 ? u128(multiple) * Fr::modulus().limb[j - i] : 0);
-        total[j] = u64(carry);
-        carry >>= 64;
-      }
+  // Montgomery's reduction takes out R and leaves five limbs. Their top 64 bits then give the
+  // quotient by p to within one, for any sum of under 2^28 terms.
+  __attribute__((always_inline)) Fr reduced() {
+    using P = typename Fr::Parameters;
+    u64 low[8] = {total[0], total[1], total[2], total[3]};
+    CUZK_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      limbs::add_product<4, ADX>(low + i, P::modulus(), low[i] * P::minus_inverse()[0]);
     }
-    const Fr below_p = Fr::from_limbs(total + 5) + Fr::zero();
-    std::fill_n(total, LIMBS, 0);
-    return below_p * two_to_64;
+    limbs::accumulate(total, low);  // Only the upper halves count, and that of `low` is at most p.
+    const u64 quotient = (total[8] << 32 | total[7] >> 32) / ((P::modulus()[3] >> 32) + 1);
+    limbs::add_product<4, ADX>(total + 4, P::complement(), quotient);
+    return Fr::from_limbs(total + 4) + Fr::zero();  // The addition takes it from below 2p to p.
   }
 
  private:
-  static constexpr u32 MOST_WAITING = 32;
-  static constexpr int LIMBS = 9;
-
-  // Goes column by column through all the products (Comba), so the carries stay in registers.
-  __attribute__((noinline)) void add_waiting() {
-    u128 sum = 0;
-#pragma GCC unroll 9
-    for (int column = 0; column < LIMBS; ++column) {
-      u64 overflows = 0;
-      sum += total[column];
-      for (u32 t = 0; t < waiting && column < 7; ++t) {
-#pragma GCC unroll 4
-        for (int i = column < 4 ? 0 : column - 3; i <= lesser(column, 3); ++i) {
-          const u128 product = u128(values[t].limb[i]) * factors[t]->limb[column - i];
-          sum += product;
-          overflows += sum < product;
-        }
-      }
-      total[column] = u64(sum);
-      sum = sum >> 64 | u128(overflows) << 64;
-    }
-    waiting = 0;
-  }
-
-  const Fr two_to_64 = Fr{{0, 1}}.to_montgomery();
-  u64 total[LIMBS] = {};
-  u32 waiting = 0;
-  Fr values[MOST_WAITING];
-  const Fr* factors[MOST_WAITING];
+  u64 total[9] = {};  // R times the sum, as an integer
 };
 
 }  // namespace witness

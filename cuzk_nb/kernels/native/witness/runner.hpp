@@ -187,7 +187,8 @@ class Runner {
         } else if (step.op() == Op::TOGETHER) {
           call_together(frame, step, first_signal);
         } else if (step.op() == Op::PARTIAL_SUM) {
-          next = compute_long_sum(frame, next);
+          next = limbs::use_adx ? compute_long_sum<true>(frame, next)
+                                : compute_long_sum<false>(frame, next);
         } else if (Math::apply_to_words(step.op(), words[step.a], words[step.b], words[step.c],
                                         result)) {
           words[step.target()] = result;
@@ -225,20 +226,24 @@ class Runner {
   }
 
   // Does a chain of PARTIAL_SUMs and the instruction that ends it, which it returns.
+  template <bool ADX>
   __attribute__((noinline, flatten)) const Instruction* compute_long_sum(Frame<Fr>& frame,
                                                                          const Instruction* step) {
-    bool is_valid = true;
-    const auto element = [&](u32 slot) {
-      is_valid &= frame.words[slot] != INVALID;
-      return Math::element({frame.words[slot], &frame.wides[slot]});
-    };
+    const Word* const words = frame.words.get();
+    Fr* const wides = frame.wides.get();
     const Fr* const factors = frame.routine->constants_in_montgomery_form.data();
-    const Fr start = element(step->c);
+    bool is_valid = words[step->c] != INVALID;
+    LongSum<Fr, ADX> sum(Math::element({words[step->c], wides + step->c}));
     for (;; ++step) {
-      if (frame.words[step->a] != 0) long_sum.add(element(step->a), factors[step->b]);
+      if (const Word word = words[step->a]; word == WIDE) {
+        sum.add(wides[step->a], factors[step->b]);
+      } else if (word != 0) {
+        is_valid &= word != INVALID;
+        sum.add(Math::element({word, nullptr}), factors[step->b]);
+      }
       if (step->op() != Op::PARTIAL_SUM) break;
     }
-    const Word result = Math::narrow(start + long_sum.take(), &frame.wides[step->target()]);
+    const Word result = Math::narrow(sum.reduced(), wides + step->target());
     frame.words[step->target()] = is_valid ? result : INVALID;
     if (!is_valid) run.failed = true;
     return step;
@@ -296,7 +301,6 @@ class Runner {
   }
 
   std::vector<Frame<Fr>> frames;
-  LongSum<Fr> long_sum;
   u32 depth = 0;
   u64 steps_since_look = 0;
 };
