@@ -57,6 +57,28 @@ fuzz:
 		$(SANITIZED)/bin/pytest --capture=sys -m "not gpu" -k "not emulated and not snarkjs" \
 		$(patsubst %,tests/test_%.py,fuzz formats prove verify msm cpu_msm ntt frontend compiled witness)
 
+# The Filecoin crates judge our proofs. Making their keys takes most of an hour, but only once.
+REFERENCE := build/reference
+JUDGE := $(REFERENCE)/release/filecoin-reference
+CARGO_FOLDERS := --manifest-path tests/reference/Cargo.toml --target-dir $(REFERENCE)
+.PHONY: judge reference reference-fixtures lint-rust
+judge:
+	cargo build --release $(CARGO_FOLDERS)
+
+reference: judge $(VENV)/.dev
+	for kind in window winning snap porep; do $(JUDGE) keys $$kind 2KiB $(REFERENCE)/keys || exit; done
+	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/test_filecoin_*.py
+
+# Has the crates write tests/fixtures/filecoin again, which takes about an hour.
+reference-fixtures: judge
+	$(JUDGE) seal tests/fixtures/filecoin
+	$(JUDGE) challenges tests/fixtures/filecoin/challenges.json
+	$(JUDGE) rows-table tests/fixtures/filecoin/rows.json 2KiB 16KiB 32KiB 8MiB 512MiB 32GiB 64GiB
+
+lint-rust:
+	cargo fmt --check --manifest-path tests/reference/Cargo.toml
+	cargo clippy --quiet $(CARGO_FOLDERS) -- --deny warnings
+
 lab: $(VENV)/.lab
 	$(BIN)/jupyter-lab notebooks
 

@@ -1,5 +1,6 @@
 """Each page's `python` blocks, run in order as the cells of one notebook."""
 
+import os
 import re
 import shutil
 import threading
@@ -9,7 +10,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from support import FIXTURES, ROOT, TESTS
 from traitlets.config import Config
 
+import cuzk_nb as cz
 from cuzk_nb.curves import BN254
+from cuzk_nb.filecoin.parameters import file_name
 
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").glob("*.md"))]
@@ -31,10 +34,20 @@ def notebook(tmp_path, monkeypatch):
     InteractiveShell.clear_instance()
 
 
+def add_filecoin_files():
+    """A parameter folder, with a key of ours under the network's name, and some vanilla proofs."""
+    circuit = cz.filecoin.circuit("window", "2KiB")
+    cz.save_key(cz.setup(circuit), "key")
+    os.renames("key", f"params/{file_name('window', circuit.size)}")
+    shutil.copy(ROOT / "notebooks" / "vanilla-proofs.json", ".")
+
+
 @pytest.mark.parametrize("page", list(filter(cells, PAGES)), ids=lambda page: page.stem)
 def test_the_examples_run_and_their_proofs_verify(page, notebook, tmp_path, monkeypatch):
     files = TESTS / "fixtures" / "product" if page == README else FIXTURES[BN254]
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "work"))
+    if page.stem == "filecoin":
+        add_filecoin_files()
     magics = notebook.magics_manager.registry["ProverMagics"]
     for cell in cells(page):
         before = magics._last_run

@@ -120,7 +120,7 @@ class _Sectors:
     def checked(
         self, name: str, own: slice, counters: Sequence[range]
     ) -> tuple[list[list[int]], Words]:
-        """Returns each sector's public inputs and its given values: two roots, and then the paths."""
+        """Returns each sector's public inputs, and its two roots followed by its paths."""
         records, numbers = self._records[own], self.numbers[own]
         sectors = records["sectors"]["items"][:, 0]
         roots = np.stack([sectors["comm_r_last"], sectors["comm_c"]], axis=1)
