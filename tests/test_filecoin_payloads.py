@@ -1,6 +1,7 @@
 """The forms that Filecoin's payloads come in, and what is said of wrong ones."""
 
 import base64
+import io
 import json
 
 import numpy as np
@@ -11,6 +12,7 @@ from support import external
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381
 from cuzk_nb.filecoin.payloads import bincode
+from cuzk_nb.filecoin.payloads.arguments import vanilla_proofs_in
 
 POREP = "porep-2KiB-v1_1"
 
@@ -50,6 +52,7 @@ def test_a_commit_is_checked_against_its_miner_and_sector():
         expected = f"not that of miner {miner}'s sector {number}"
         assert expected in refusal(cz.filecoin.porep, given, miner=miner)
     assert "takes sector_number too" in refusal(cz.filecoin.porep, payload, miner=1234)
+    assert "together with miner" in refusal(cz.filecoin.porep, payload, sector_number=300)
 
 
 def test_non_interactive_porep_is_refused_by_name():
@@ -63,6 +66,10 @@ def flip(node):
 
 def levels(proof):
     return proof["data"]["Single"]["path"]["path"]
+
+
+def first_challenge(output):
+    return output["vanilla_proofs"]["StackedDrg2KiBV1"][0][0]
 
 
 def column(challenge, parents, index):
@@ -108,6 +115,11 @@ def test_a_wrong_part_of_a_commit_is_named(damage, expected):
     [
         (lambda x: flip(x["seed"]), "the chain derives that from the replica id and the seed"),
         (lambda x: flip(x["comm_r"]), "comm_r is not the hash of the roots of trees C and R"),
+        (
+            lambda x: flip(first_challenge(x)["comm_r_last_proof"]["data"]["Single"]["root"]),
+            "challenge 0: comm_r is not the hash",
+        ),
+        (lambda x: x.update(seed=np.zeros(32)), "a dictionary that JSON can hold"),
         (lambda x: x.update(comm_d=[255] * 32), "comm_d is outside the field"),
         (lambda x: x.update(registered_proof="StackedDrg32GiBV1_1"), "expected 10 partitions"),
         (lambda x: x.update(registered_proof="StackedDrg8MiBV1_1"), "18 siblings in 18 levels"),
@@ -151,9 +163,20 @@ def test_every_form_of_vanilla_proofs_gives_the_same_job(tmp_path):
     listed = tmp_path / "vanilla.json"
     listed.write_text(json.dumps([base64.b64encode(x).decode() for x in payloads], indent=1))
     unmasked = randomness[:-1] + bytes([randomness[-1] | 0xC0])
-    for form in (paths, listed, str(listed), iter(payloads), payloads[::-1], payloads * 2):
+    as_text = [listed.read_text(), json.loads(listed.read_text()), io.BytesIO(listed.read_bytes())]
+    for form in (
+        *as_text,
+        paths,
+        listed,
+        str(listed),
+        iter(payloads),
+        payloads[::-1],
+        payloads * 2,
+    ):
         job = job_of(name, form, randomness=unmasked, sector_size=2048, registered_proof=None)
         assert publics(job) == publics(job_of(name))
+    paths[1].write_bytes(payloads[1][:-8])
+    assert f"{paths[1]}: expected 5," in refusal(job_of, name, paths)
 
 
 @pytest.mark.parametrize("name", ["window-2KiB-v1", "window-16KiB-v1_2"])
@@ -165,7 +188,9 @@ def test_a_later_and_short_partition_is_read_alone(name):
 
 def damaged_records(name, damage):
     case = CASES[name]
-    records = bincode.read(payloads_of(name), case["kind"], size_of(case["size"])).copy()
+    records = bincode.read(
+        vanilla_proofs_in(payloads_of(name)), case["kind"], size_of(case["size"])
+    ).copy()
     damage(records)
     return [record.tobytes() for record in records]
 

@@ -12,6 +12,7 @@ import cuzk_nb as cz
 from cuzk_nb import progress
 from cuzk_nb.filecoin import parameters
 from cuzk_nb.filecoin.payloads import bincode
+from cuzk_nb.filecoin.payloads.arguments import vanilla_proofs_in
 from cuzk_nb.formats import bellman, bellman_key
 
 NAME = "window-2KiB-v1_2"
@@ -68,7 +69,7 @@ def test_a_key_is_read_in_pieces_with_progress(own_key, folder, monkeypatch):
 
 
 def test_a_wrong_payload_fails_only_its_own_job(own_key):
-    records = bincode.read(payloads_of(NAME), "window", size_of("2KiB")).copy()
+    records = bincode.read(vanilla_proofs_in(payloads_of(NAME)), "window", size_of("2KiB")).copy()
     records["sectors"]["items"]["paths"]["items"]["leaf"][2, 0, 3] = 5
     bad = job_of(NAME, [record.tobytes() for record in records])
     with pytest.raises(cz.CuzkError, match="partition 1, sector 70000, challenge 3") as caught:
@@ -87,6 +88,8 @@ def test_our_key_cannot_be_saved_under_the_networks_name(own_key, tmp_path):
         (cz.save_key, "link.params", "must not be taken for them"),
         (cz.save_vk, NETWORK_NAME.replace(".params", ".vk"), "must not be taken for them"),
         (cz.save_key, "key.zkey", "name it .params"),
+        (cz.save_key, "key.vk", "name it .params"),
+        (cz.save_vk, "key.params", "name it .vk"),
     ]:
         with pytest.raises(cz.CuzkError, match=message):
             save(own_key, tmp_path / name)
@@ -126,6 +129,9 @@ def test_the_magic_finds_the_key_or_sets_one_up(shell, folder):  # noqa: F811
         assert_valid(cz.filecoin.proof_bytes(run), run.key, job)
     with pytest.raises(UsageError, match=r"--params: expected a job from cz\.filecoin, got str"):
         prove(shell, f"--params {folder}")
+    for flags, message in (("", "lacks the network's"), (f"{folder} --check-digest", "digest")):
+        with pytest.raises(UsageError, match=message):
+            prove(shell, f"--params {flags or repr('')}", "job")
     with pytest.raises(UsageError, match="does not go with --key"):
         prove(shell, f"--params {folder} --key circuit.zkey", "job")
 

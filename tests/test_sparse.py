@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cuzk_nb as cz
+from cuzk_nb.circuits.repeated_rows import blocks_of
 from cuzk_nb.curves import BN254
 from cuzk_nb.groth16.qap import qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.scalars import montgomery, random_scalars, to_ints, to_words
@@ -79,6 +80,26 @@ def test_repeated_matrices_transpose_as_flattened_ones_do(curve, seed):
         ours, expected = (x.transposed_times(vector, circuit.wires) for x in (repeated, flat))
         assert to_ints(ours) == to_ints(expected)
         assert circuit.used_wires(number).tolist() == flat.used_columns(circuit.wires).tolist()
+
+
+def test_copies_that_feed_each_other_lose_no_sum_to_another_thread():
+    @cz.subcircuit
+    def step(xs):
+        for _ in range(8):
+            xs = [x * x for x in xs]
+        return xs
+
+    @cz.circuit
+    def chain(xs: cz.Private[4000]):
+        for _ in range(4):
+            xs = step(xs)
+        return xs[0]
+
+    vector = random_scalars(BN254, chain.constraints, np.random.default_rng(0))
+    expected = chain.matrices()[2].transposed_times(vector, chain.wires)
+    repeated = RepeatedMatrix(BN254, blocks_of(chain.template, {2: 0}))
+    for _ in range(600):
+        assert np.array_equal(repeated.transposed_times(vector, chain.wires), expected)
 
 
 def test_a_key_with_repeated_rows_proves_and_is_saved_whole(backend, tmp_path):

@@ -70,8 +70,8 @@ def proof_bytes(run: Any) -> bytes:
         raise InputError(f"this run has {len(jobs):,} jobs: pass one of them, as in run.jobs[0]")
     [job] = jobs
     proofs = [job] if isinstance(job, Proof) else getattr(job, "proofs", job)
-    if not isinstance(proofs, list | tuple) or not all(isinstance(x, Proof) for x in proofs):
-        raise InputError(f"expected a run or a list of proofs, got {type(run).__name__}")
-    if not proofs or len(proofs) != getattr(job, "partitions", len(proofs)):
+    if hasattr(job, "proofs") and len(proofs) != job.partitions:
         raise ProofError("the job did not finish, so it has no proof for the chain")
+    if not (isinstance(proofs, list | tuple) and {*map(type, proofs)} == {Proof}):
+        raise InputError("expected a run, one of run.jobs, a proof, or a list of some proofs")
     return b"".join(map(bellman.proof_bytes, proofs))

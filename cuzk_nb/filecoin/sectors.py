@@ -116,11 +116,12 @@ def size_named(given: object) -> SectorSize:
     """Takes a name such as "32GiB", or a number of bytes."""
     if isinstance(given, SectorSize):
         return given
+    text = "a huge number" if isinstance(given, int) and given.bit_length() > 64 else str(given)
     for size in SIZES:
-        if re.sub(r"\s", "", str(given)).lower() in (size.name.lower(), str(size.nbytes)):
+        if re.sub(r"\s", "", text).lower() in (size.name.lower(), str(size.nbytes)):
             return size
     names = ", ".join(size.name for size in SIZES)
-    raise InputError(f"expected a sector size of {names} or its bytes, got {given!r:.40}")
+    raise InputError(f"expected a sector size of {names} or its bytes, got {text:.40}")
 
 
 def check_kind(kind: object) -> str:

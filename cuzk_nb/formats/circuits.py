@@ -34,7 +34,12 @@ def as_statement(given: Any) -> Statement:
     if isinstance(given, Mapping):
         raise InputError("inputs by name need the circuit's .wasm: use --wasm, or cz.load_wasm")
     if isinstance(given, Circuit):
-        raise InputError(f"{given.name} is a circuit: call it with its inputs to get a statement")
+        advice = (
+            "call it with its inputs to get a statement"
+            if callable(given)
+            else "prove a statement of it"
+        )
+        raise InputError(f"{given.name} is a circuit: {advice}")
     if isinstance(given, bytes | set) or not isinstance(given, Iterable):
         raise InputError(
             "expected a witness (the path of a .wtns file, or a value for every wire) or a "

@@ -16,7 +16,7 @@ from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
 from cuzk_nb.storage import StrPath, as_path, check_outputs, real_path, replacing, write_files
 
-_NETWORK_NAME = r"(?i)v\d+-"
+_NETWORK_NAME = r"(?i)v\d\d-"
 
 
 def load_key(path: StrPath, *, r1cs: StrPath | Circuit | None = None) -> ProvingKey:
@@ -70,21 +70,23 @@ def save_vk(key: ProvingKey | VerifyingKey, path: StrPath) -> None:
 
     If the path ends in `.vk`, a Filecoin circuit's key from `setup` is written as bellman's.
     """
-    is_own = isinstance(key, ProvingKey) and key.is_single_party and key.qap.h_is_monomial
-    if isinstance(key, ProvingKey) and is_own and as_path(path).suffix == ".vk":
+    is_filecoin = isinstance(key, ProvingKey) and key.circuit and key.circuit.follows_bellman
+    if not is_filecoin or as_path(path).suffix not in (".vk", ".params"):
+        write_files({path: snarkjs.vk_json(verifying_part(key))})
+    elif isinstance(key, ProvingKey) and key.is_single_party:
         _write_for_bellman(path, ".vk", bellman_key.verifying_key_bytes(key))
     else:
-        write_files({path: snarkjs.vk_json(verifying_part(key))})
+        raise InputError("only a key from cz.setup can be saved as a .vk; name the file .json")
 
 
 def _write_for_bellman(path: StrPath, suffix: str, pieces: Iterable[memoryview]) -> None:
     named = as_path(path)
-    if named.suffix in (".zkey", ".json"):
-        raise InputError(f"{named}: this key is written in bellman's format, so name it {suffix}")
+    if named.suffix in {".zkey", ".json", ".params", ".vk"} - {suffix}:
+        raise InputError(f"{named}: this is written as bellman's {suffix}, so name it {suffix}")
     if any(re.match(_NETWORK_NAME, x.name) for x in (named, real_path(named))):
         raise InputError(
             f"{named}: Filecoin's own keys have names like this, and one from a single-party setup "
-            f"must not be taken for them; choose a name such as insecure-porep{suffix}"
+            f"must not be taken for them; choose a name such as insecure{suffix}"
         )
     check_outputs([(path, FileKind.BELLMAN_KEY)])
     with replacing(path) as file:

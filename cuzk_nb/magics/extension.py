@@ -69,6 +69,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
     @magic_arguments()
     @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
     @argument("--params", metavar="FOLDER", help="where Filecoin's keys are, for a Filecoin job")
+    @argument("--check-digest", action="store_true", help="refuse any key but the network's")
     @argument("--wasm", help="circom's witness generator; the body then gives its inputs")
     @argument("--r1cs", help="the constraints: for a .params, for setup, or to explain a failure")
     @argument("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
@@ -192,10 +193,12 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         first = jobs[0] if jobs else None
         first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
         own = first if isinstance(first, Circuit) else getattr(first, "circuit", None)
-        if options.params:
+        if options.check_digest and options.params is None:
+            raise InputError("--check-digest is for the key that --params finds")
+        if options.params is not None:
             if options.key or options.r1cs:
                 raise InputError("--params finds the key, so it does not go with --key or --r1cs")
-            return self.keys.filecoin_key(options.params, first)
+            return self.keys.filecoin_key(options.params, first, checked=options.check_digest)
         circuit = self.keys.r1cs(options.r1cs) if options.r1cs else None
         if isinstance(named := self.shell.user_ns.get(options.key), ProvingKey):
             return named if circuit is None else self.keys.with_circuit(named, circuit)
@@ -303,5 +306,5 @@ def _command(options: argparse.Namespace) -> str:
     given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
     given["--jobs"] = options.jobs > 1 and str(options.jobs)
     words = (word for item in given.items() if item[1] for word in item)
-    line = shlex.join(["%%prove", *words])
-    return f"{line} --no-verify" if options.no_verify else line
+    switches = (flag(name) for name in ("check_digest", "no_verify") if getattr(options, name))
+    return shlex.join(["%%prove", *words, *switches])

@@ -36,6 +36,8 @@ class LoadedKeys:
         self._provers: LRUCache[object, Prover] = LRUCache(_MOST_KEPT)
         self._circuits: LRUCache[object, R1csFile] = LRUCache(_MOST_KEPT)
         self._generators: LRUCache[object, WasmFile] = LRUCache(_MOST_KEPT)
+        self._genuine: set[object] = set()
+        """The Filecoin keys whose digests have been checked."""
 
     def r1cs(self, path: StrPath) -> Circuit:
         return _get_or_load(self._circuits, path, load_r1cs)
@@ -53,12 +55,16 @@ class LoadedKeys:
 
         return _get_or_load(self._keys, path, load, circuit)
 
-    def filecoin_key(self, folder: StrPath, job: object) -> ProvingKey:
+    def filecoin_key(self, folder: StrPath, job: object, *, checked: bool) -> ProvingKey:
         from cuzk_nb.filecoin import parameters, statement
 
         with naming("--params"):
             circuit = statement.circuit_in(job)
-        return self.key(parameters.find(circuit.kind, circuit.size, folder), circuit)
+        path = parameters.find(circuit.kind, circuit.size, folder)
+        if checked and (identity := (_file_identity(path), circuit)) not in self._genuine:
+            parameters.require_digest(path, parameters.expected_digest(circuit.kind, circuit.size))
+            self._genuine.add(identity)
+        return self.key(path, circuit)
 
     def with_circuit(self, key: ProvingKey, circuit: Circuit) -> ProvingKey:
         return _get_or_make(self._keys, (key, circuit), lambda: with_circuit(key, circuit))

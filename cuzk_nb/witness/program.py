@@ -60,7 +60,7 @@ class Program:
         maps = (wire_map.wire_of_signal, wire_map.signal_of_wire) if wire_map else (None, None)
         outcome, log_room = np.zeros(3, np.uint64), 0 if log is None else len(log)
         parts = Witness.parts(target, wires)
-        output = (*parts, kinds, len(kinds), *maps, int(self.is_dense))
+        output: list[Any] = [*parts, kinds, len(kinds), *maps, int(self.is_dense)]
         self.call("run_program", wires, inputs, *output, log, log_room, outcome)
         has_failed, wide_count, log_bytes = outcome.tolist()
         witness = Witness(self.curve, wires, target, wide_count, is_dense=self.is_dense)

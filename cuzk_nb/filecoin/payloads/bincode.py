@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_WORDS
 from cuzk_nb.errors import InputError
+from cuzk_nb.filecoin.payloads.arguments import VanillaProof
 from cuzk_nb.filecoin.payloads.paths import Paths
 from cuzk_nb.filecoin.sectors import (
     SIZES,
@@ -45,20 +46,20 @@ def layout(kind: str, size: SectorSize) -> np.dtype[np.void]:
     return _record(number="<u8", comm_r=_ELEMENT, sectors=_list(sector, 1))
 
 
-def read(payloads: Sequence[bytes], kind: str, size: SectorSize) -> Records:
+def read(proofs: Sequence[VanillaProof], kind: str, size: SectorSize) -> Records:
     """Returns a record for each vanilla proof."""
     dtype = layout(kind, size)
-    for index, payload in enumerate(payloads):
+    for source, payload in proofs:
         if len(payload) != dtype.itemsize:
             raise InputError(
-                f"vanilla proof {index}: expected {dtype.itemsize:,} bytes, but it has "
+                f"{source}: expected {dtype.itemsize:,} bytes, but it has "
                 f"{len(payload):,}{_guess(payload, dtype.itemsize)}"
             )
-    records = np.frombuffer(b"".join(payloads), dtype)
+    records = np.frombuffer(b"".join(proof.data for proof in proofs), dtype)
     for name, values, expected in _fixed_fields(records):
         if len(wrong := np.argwhere(values != expected)):
             raise InputError(
-                f"vanilla proof {wrong[0, 0]}: expected {name} to be {expected}, but it is "
+                f"{proofs[wrong[0, 0]].name}: expected {name} to be {expected}, but it is "
                 f"{values[tuple(wrong[0])]:,}; the payload is damaged or of another kind"
             )
     return records

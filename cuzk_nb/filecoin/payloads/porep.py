@@ -1,6 +1,5 @@
 """Makes a job from the output of a seal's commit phase 1."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -12,15 +11,15 @@ import numpy as np
 from cuzk_nb.curves import SCALAR_WORDS
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.filecoin.circuits.porep import PARENT_NAMES
+from cuzk_nb.filecoin.gadgets.poseidon import poseidon_of
 from cuzk_nb.filecoin.payloads import commit_phase_1 as c1
 from cuzk_nb.filecoin.payloads.arguments import commitment, contents, decoded, whole_number
 from cuzk_nb.filecoin.payloads.paths import check_elements
 from cuzk_nb.filecoin.sealing import VERSIONS, Seal, label
 from cuzk_nb.filecoin.sectors import SIZES, TITLES, SectorSize
 from cuzk_nb.filecoin.statement import FilecoinJob, FilecoinStatement, circuit_of
-from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.storage import as_path, is_json_text
 from cuzk_nb.timeline.words import counted
 
 _EXPECTED = "the JSON output of a seal's commit phase 1, bare or in Curio's wrapper"
@@ -40,12 +39,15 @@ def porep(
 def read_porep(
     payload: Any, miner: int | None, sector_number: int | None, sizes: Sequence[SectorSize]
 ) -> FilecoinJob:
+    if miner is None and sector_number is not None:
+        raise InputError("sector_number can only be checked together with miner")
     if isinstance(payload, Mapping):
-        payload = msgspec.json.encode(payload)
-    elif isinstance(payload, str) and is_json_text(payload):
-        payload = payload.encode(errors="replace")
-    data = contents(payload)
-    with naming(as_path(payload)) if isinstance(payload, str | os.PathLike) else nullcontext():
+        try:
+            payload = msgspec.json.encode(payload)
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise InputError(f"expected a dictionary that JSON can hold: {error}") from None
+    path, data = contents(payload)
+    with naming(path) if path else nullcontext():
         wrapper = decoded(data, c1.Wrapper, _EXPECTED)
         if wrapper.Phase1Out is None:
             output = decoded(data, c1.Output, _EXPECTED)
@@ -144,8 +146,7 @@ class _Partition:
         in_r = c1.paths_in([challenge.comm_r_last_proof], size.tree_r, of_replica)
         in_c = c1.paths_in([proof.inclusion_proof for proof in proofs], size.tree_r, of_column)
         if not self.given:  # The payload has comm_r_last and comm_c only as its paths' roots.
-            self.given.append(np.stack([in_r.roots[0], in_c.roots[-1]]))
-            check_elements(self.given[0], lambda _: "the roots of trees R and C")
+            self._add_roots(np.stack([in_r.roots[0], in_c.roots[-1]]))
         comm_r_last, comm_c = self.given[0]
         remark = "; the chain derives that from the replica id and the seed"
         in_d.check([node], c1.elements([self._output.comm_d]), of_data, remark)
@@ -172,6 +173,15 @@ class _Partition:
             in_r.with_places()[0],
             paths_in_c[-1],
         ]
+
+    def _add_roots(self, roots: Words) -> None:
+        check_elements(roots, lambda _: "the roots of trees R and C")
+        if poseidon_of(to_ints(roots)[::-1]) != int.from_bytes(self._output.comm_r, "little"):
+            raise InputError(
+                "comm_r is not the hash of the roots of trees C and R, as the paths of the node's "
+                "column and of its replica name them"
+            )
+        self.given.append(roots)
 
     def _check_labels(self, number: int, node: int, labels: Words) -> None:
         """The circuit computes the node's labels, but cannot tell in which layer one is wrong."""

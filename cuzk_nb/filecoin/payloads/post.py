@@ -47,16 +47,17 @@ def window_post(
     with naming(sectors.name):
         first = whole_number("partition_index", partition_index, 32)
         old, new = _FIRST_OLD_WINDOW + size.place, _FIRST_WINDOW + size.place
-        if registered_proof not in (None, old, new):
-            raise InputError(
-                f"registered_proof: expected {new} or {old}, got {registered_proof!r:.40}"
-            )
+        version = whole_number(
+            "registered_proof", new if registered_proof is None else registered_proof
+        )
+        if version not in (old, new):
+            raise InputError(f"registered_proof: expected {new} or {old}, got {version}")
     for k, start in enumerate(range(0, len(sectors.numbers), size.window_sectors), first):
         name, own = f"{sectors.name}, partition {k}", slice(start, start + size.window_sectors)
         numbers, counters = sectors.numbers[own], []
         for i in range(len(numbers)):
             # The old version numbers the challenges through all sectors of all partitions.
-            before = k * size.window_sectors + i if registered_proof == old else 0
+            before = k * size.window_sectors + i if version == old else 0
             counters.append(range(before * WINDOW_CHALLENGES, (before + 1) * WINDOW_CHALLENGES))
         public, given = sectors.checked(name, own, counters)
         if missing := size.window_sectors - len(numbers):  # The last sector fills their places.
@@ -105,12 +106,16 @@ class _Sectors:
         with naming(self.name):
             whole_number("miner", miner)  # It chose the sectors, but no public input depends on it.
             self._randomness = node_bytes("randomness", randomness)
-            payloads = vanilla_proofs_in(given)
-            records = bincode.read(payloads, kind, self.size)
+            proofs = vanilla_proofs_in(given)
+            records = bincode.read(proofs, kind, self.size)
             first_with_number: dict[int, int] = {}
             for index, number in enumerate(records["number"].tolist()):
-                if payloads[first_with_number.setdefault(number, index)] != payloads[index]:
-                    raise InputError(f"sector {number} has two different vanilla proofs")
+                first, this = proofs[first_with_number.setdefault(number, index)], proofs[index]
+                if first.data != this.data:
+                    raise InputError(
+                        f"sector {number} has two different vanilla proofs: "
+                        f"{first.name} and {this.name}"
+                    )
         self.numbers = sorted(first_with_number)
         order = [first_with_number[number] for number in self.numbers]
         in_order = order == list(range(len(records)))

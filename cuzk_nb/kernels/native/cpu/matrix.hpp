@@ -1,6 +1,5 @@
 // Sparse matrices on the host: building them from files, and the transposed product of the setup.
 #pragma once
-#include <mutex>
 #include <vector>
 
 #include "cpu/runtime.hpp"
@@ -146,7 +145,8 @@ struct ReadConstraints {
 
 // columns += the matrix's transpose times `vector`. The item count is the number of its copies.
 //
-// Copies share only the wires that their records give, so only the sums for those take a lock.
+// No two copies own the same wire, but a wire that a copy is given may be another's, or given to
+// many. So the sums for given wires wait until the threads have ended.
 template <class Fr>
 struct AddTransposed {
   const u32* starts;
@@ -160,20 +160,21 @@ struct AddTransposed {
   Fr* columns;
 
   void operator()(u64 count, unsigned threads) const {
-    constexpr u64 TERMS_OF_THREAD = 1 << 16;
-    std::mutex shared_wires;
-    const u64 grain = 1 + TERMS_OF_THREAD / (1 + given_wires + rows + starts[rows] - starts[0]);
-    parallel_for(count, grain, threads, [&](u64 first, u64 end) {
-      std::vector<Fr> given((end - first) * given_wires, Fr::zero());
-      for (u64 copy = first; copy < end; ++copy) {
-        add_copy(copy, given.data() + (copy - first) * given_wires);
-      }
-      const std::lock_guard<std::mutex> held(shared_wires);
+    constexpr u64 TERMS_OF_THREAD = 1 << 16, MOST_WAITING_SUMS = 1 << 20;
+    const u64 grain = 1 + TERMS_OF_THREAD / (1 + rows + starts[rows] - starts[0]);
+    const u64 batch = 1 + MOST_WAITING_SUMS / (1 + given_wires);
+    std::vector<Fr> given;
+    for (u64 start = 0; start < count; start += batch) {
+      const u64 size = lesser(batch, count - start);
+      given.assign(size * given_wires, Fr::zero());
+      parallel_for(size, grain, threads, [&](u64 first, u64 end) {
+        for (u64 i = first; i < end; ++i) add_copy(start + i, given.data() + i * given_wires);
+      });
       for (u64 i = 0; i < given.size(); ++i) {
-        Fr& sum = columns[record_of(first + i / given_wires)[2 + i % given_wires]];
+        Fr& sum = columns[record_of(start + i / given_wires)[2 + i % given_wires]];
         sum = sum + given[i];
       }
-    });
+    }
   }
 
  private:
