@@ -55,7 +55,8 @@ fuzz:
 		LD_PRELOAD="$(foreach x,asan stdc++,$(shell $(CXX) -print-file-name=lib$x.so))" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 		$(SANITIZED)/bin/pytest --capture=sys -m "not gpu" -k "not emulated and not snarkjs" \
-		$(patsubst %,tests/test_%.py,fuzz formats prove verify msm cpu_msm ntt frontend compiled witness)
+		$(patsubst %,tests/test_%.py,fuzz formats prove verify msm cpu_msm ntt frontend compiled witness \
+			sparse filecoin_payloads filecoin_proofs)
 
 # The Filecoin crates judge our proofs. Making their keys takes most of an hour, but only once.
 REFERENCE := build/reference

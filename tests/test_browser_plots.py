@@ -223,3 +223,22 @@ def test_the_page_asks_for_what_a_background_thread_cannot_send(page, lab, tmp_p
     page.expect(status).to_contain_text("12 proofs verified")
     page.expect(page.locator(".cuzk-panel")).to_contain_text("12 partitions")
     page.expect(page.locator(".cuzk-history")).to_contain_text("12 proofs verified")
+
+
+def test_the_still_copy_shows_if_a_busy_page_makes_anywidget_give_up(page, lab, tmp_path):
+    # anywidget drops all messages for a widget that it could not start within two seconds.
+    page.add_init_script("""
+        const timeout = AbortSignal.timeout.bind(AbortSignal);
+        const expired = { addEventListener: (_, listener) => listener() };
+        AbortSignal.timeout = (ms) => (ms === 2000 ? expired : timeout(ms));
+        addEventListener("unhandledrejection", (event) => {
+          if (event.reason.message.includes("Failed to initialize")) event.preventDefault();
+        });
+    """)
+    run_in_lab(page, lab, tmp_path, ["%load_ext cuzk_nb", "%gpu_timeline --live --seconds 1"])
+    page.expect(page.locator(".cuzk-board + style")).to_be_attached()
+    page.expect(page.get_by_role("button").filter(has_text="Stop").first).to_be_disabled()
+    page.wait_for_function("Object.keys(globalThis.cuzkToolkits ?? {}).length")
+    page.evaluate("Promise.all(Object.values(cuzkToolkits)).then(() => null)")
+    page.expect(page.locator(".cuzk-panel")).to_have_count(0)
+    page.expect(page.locator("img[alt='The timeline']")).to_be_visible(timeout=10_000)

@@ -10,8 +10,9 @@ export default {
     const style = el.appendChild(document.createElement("style"));
     const feed = new Feed(model, async (frame) => {
       await board.show(frame);
-      // The still copy is for when there is no kernel, so it hides while this view works.
-      style.textContent ||= `.${model.get("still")} { display: none }`;
+      // The still copy is for when there is no kernel, so it hides once this view has plots. It may
+      // never get any: anywidget drops a widget's messages if a busy page was slow to start it.
+      if (frame.panels.length) style.textContent ||= `.${model.get("still")} { display: none }`;
     });
     return () => {
       feed.close();
