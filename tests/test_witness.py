@@ -103,3 +103,20 @@ def test_independent_calls_give_the_same_witness_on_any_number_of_threads(thread
     assert circuit.violation(witness.values(), "") is None
     with pytest.raises(cz.CuzkError, match=r"(?s)is violated.*assert_range"):
         circuit([1, 2, 256]).witness(BN254)
+
+
+@pytest.mark.parametrize("is_extreme", [False, True])
+@pytest.mark.parametrize("count", [2, 3, 40, 9000])
+def test_a_long_sum_with_wide_factors_is_exact(curve, rng, count, is_extreme):
+    r = curve.r
+    largest = (r - 1) * pow(2, -256, r) % r  # Its Montgomery form is the largest that there is.
+    factors = [largest] * count if is_extreme else [rng.randrange(r) for _ in range(count)]
+
+    @cz.circuit(curve=curve.name)
+    def weighted(start: cz.Private, xs: cz.Private[count]):
+        return sum((k * x for k, x in zip(factors, xs, strict=True)), start)
+
+    edges = [0, 1, 2**62, r - 2**62 - 1, r - 1, rng.randrange(r)]
+    for xs in ([r - 1] * count, [0] * count, rng.choices(edges, k=count)):
+        expected = sum(k * x for k, x in zip(factors, xs, strict=True)) - 1
+        assert weighted(r - 1, xs).public == [expected % r]

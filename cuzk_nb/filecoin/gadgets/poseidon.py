@@ -27,6 +27,7 @@ def poseidon(rows: Rows, inputs: Sequence[Wire], *, tag: int | None = None) -> W
         return {rows.solve(x, {fourth_power: 1}, {0: plus} if plus else {}): 1}
 
     def mixed(state: list[Sum], matrix: list[list[int]]) -> list[Sum]:
+        """The first element's terms go last, where the program adds them to an unbroken chain."""
         return [
             rows.sum(
                 (k * factor, wire)
@@ -40,8 +41,8 @@ def poseidon(rows: Rows, inputs: Sequence[Wire], *, tag: int | None = None) -> W
     # The tag is a constant, so its first S-box needs no rows. The inputs are wires already.
     start = (tag or (1 << len(inputs)) - 1) + first_constants[0]
     state = [{0: (pow(start, 5, r) + rounds[0].constants[0]) % r}]
-    for wire, before, after in zip(inputs, first_constants[1:], rounds[0].constants[1:]):  # noqa: B905
-        state.append(fifth_power({wire: 1, 0: before}, after))
+    for i, wire in enumerate(inputs, 1):
+        state.append(fifth_power({wire: 1, 0: first_constants[i]}, rounds[0].constants[i]))
     state = mixed(state, rounds[0].matrix)
 
     # Each partial round lengthens the rows' sums. `short` is the same state in fewer terms.
