@@ -18,7 +18,7 @@ def test_every_public_name_is_listed_and_importable():
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert {"__version__", "load_ipython_extension"} <= set(dir(cz))
-    assert not any(inspect.ismodule(getattr(cz, name)) for name in cz.__all__)
+    assert [name for name in cz.__all__ if inspect.ismodule(getattr(cz, name))] == ["filecoin"]
     with pytest.raises(AttributeError, match="has no attribute 'prove'"):
         _ = cz.prove
 

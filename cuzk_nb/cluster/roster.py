@@ -67,6 +67,8 @@ class Roster:
         cluster = self.client.cluster
         if not isinstance(cluster, distributed.LocalCluster) or not cluster.worker_spec:
             return False
+        if cluster._lock.locked():  # Dask holds this while workers start, and lists them later.
+            return False
         return all(x.status is distributed.Status.closed for x in list(cluster.workers.values()))
 
     def check_builds(self, addresses: list[str]) -> list[str]:

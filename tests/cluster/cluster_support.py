@@ -38,8 +38,8 @@ class Held(Statement):
 
 
 @contextmanager
-def local_client(workers):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+def local_client(workers, **options):
+    options |= {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": False}
     with (
         distributed.LocalCluster(

@@ -27,8 +27,8 @@ def test_a_killed_worker_loses_and_duplicates_nothing(client, chain, key):
     assert all(cz.verify(key, proof) for proof in run.proofs)
 
 
-def test_a_worker_that_joins_in_mid_run_gets_the_key_and_work(chain, key):
-    with local_client(0) as client:
+def test_a_worker_that_is_slow_to_join_in_mid_run_gets_the_key_and_work(chain, key):
+    with local_client(0, preload=["import time\ntime.sleep(3)"]) as client:
         prover = cz.Prover(key, "cpu", cluster=client)
         jobs = split([chain(i, i) for i in range(3)])
         run = run_jobs(prover, jobs, on_tick=lambda *_: client.cluster.scale(1))
