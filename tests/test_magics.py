@@ -344,3 +344,8 @@ def test_an_interrupt_shows_none_of_our_frames_and_other_interrupts_stay_as_they
     assert capsys.readouterr().out == "KeyboardInterrupt\n"
     assert not shell.run_cell("raise KeyboardInterrupt").success
     assert "Traceback" in capsys.readouterr().out
+
+
+def test_looking_for_a_jobs_circuit_does_not_use_up_its_iterator(shell):
+    prove(shell, body='cz.Job(path for path in ["witness.wtns"] * 2)')
+    assert len(shell.user_ns["run"].proofs) == 2

@@ -5,7 +5,7 @@ What a plain `%%prove` does not need is imported where it is used, to keep `%loa
 
 import argparse
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -190,8 +190,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             self.shell.user_ns[options.output] = value
 
     def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
-        first = jobs[0] if jobs else None
-        first = next(iter(as_list_of_work(first.what if isinstance(first, Job) else first)), None)
+        first = _first_work(jobs)
         own = first if isinstance(first, Circuit) else getattr(first, "circuit", None)
         if options.check_digest and options.params is None:
             raise InputError("--check-digest is for the key that --params finds")
@@ -291,6 +290,13 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         if name.isidentifier() and not Path(name).exists():
             raise InputError(f"{name} is neither a file nor a variable that holds a run")
         return load_timeline(name, workers_per_device=options.workers_per_device)
+
+
+def _first_work(jobs: list[Any]) -> Any:
+    """What the first job starts with. An iterator is not opened, since that would use it up."""
+    first = jobs[0] if jobs else None
+    what = first.what if isinstance(first, Job) else first
+    return what if isinstance(what, Iterator) else next(iter(as_list_of_work(what)), None)
 
 
 def _through(generator: Callable[[Any], Any], job: Any) -> Any:
