@@ -26,7 +26,7 @@ def _add_routine(
 ) -> None:
     """The arguments of the call are the fields of `Trace` in `native/witness/from_rows.hpp`."""
     calls, code = template.calls, template.code.copy()
-    passed = [np.pad(call.arguments, (0, call.template.given)) for call in calls]
+    passed = [np.append(x.arguments, np.zeros(x.template.given, np.uint32)) for x in calls]
     is_call = code[:, 0] == Operation.CALL
     code[is_call, 1] = [numbers[call.template] for call in calls]
     code[is_call, 3] = np.cumsum([0, *map(len, passed)])[:-1]

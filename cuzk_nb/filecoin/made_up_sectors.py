@@ -9,7 +9,7 @@ sector can get onto the chain.
 import functools
 import random
 from collections.abc import Callable, Sequence
-from itertools import cycle, islice
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -25,11 +25,10 @@ from cuzk_nb.filecoin.payloads.paths import Paths
 from cuzk_nb.filecoin.payloads.porep import porep
 from cuzk_nb.filecoin.payloads.post import window_post, winning_post
 from cuzk_nb.filecoin.payloads.snap import snap
-from cuzk_nb.filecoin.sealing import Seal, label
+from cuzk_nb.filecoin.sealing import Seal, hashed_labels, label
 from cuzk_nb.filecoin.sectors import (
     DRG_PARENTS,
     NODE_BYTES,
-    PARENTS_IN_LABEL,
     USUAL_HIGH_BITS,
     SectorSize,
 )
@@ -139,9 +138,7 @@ def _commit_phase_1(size: SectorSize, draw: Callable[[], int]) -> bytes:
         return {"column": column, "inclusion_proof": _merkle_proof(tree_c.paths([node])[0])}
 
     def labelling_proof(node: int, layer: int) -> dict[str, Any]:
-        drg, expander = parents[node][:DRG_PARENTS], parents[node][DRG_PARENTS:] if layer else []
-        labels = [*(columns[x][layer] for x in drg), *(columns[x][layer - 1] for x in expander)]
-        repeated = [*islice(cycle(labels), PARENTS_IN_LABEL)]
+        repeated = hashed_labels(layer, [columns[parent] for parent in parents[node]])
         return {"parents": _lists(repeated), "layer_index": layer + 1, "node": node}
 
     def challenge(node: int) -> msgspec.Raw:

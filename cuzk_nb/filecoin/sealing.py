@@ -29,11 +29,16 @@ def sha256_node(message: bytes) -> bytes:
 
 def label(replica_id: bytes, layer: int, node: int, columns: Sequence[Sequence[bytes]]) -> bytes:
     """A node's label in a layer, which counts from 0, from its 14 parents' columns."""
+    head = replica_id + struct.pack(">IQ20x", layer + 1, node)
+    return sha256_node(head + b"".join(hashed_labels(layer, columns)))
+
+
+def hashed_labels(layer: int, columns: Sequence[Sequence[bytes]]) -> list[bytes]:
+    """The parents' labels that go into that label, with their repeats."""
     parents = [column[layer] for column in columns[:DRG_PARENTS]]
     if layer > 0:
         parents += [column[layer - 1] for column in columns[DRG_PARENTS:]]
-    head = replica_id + struct.pack(">IQ20x", layer + 1, node)
-    return sha256_node(head + b"".join(islice(cycle(parents), PARENTS_IN_LABEL)))
+    return list(islice(cycle(parents), PARENTS_IN_LABEL))
 
 
 @dataclass(frozen=True)

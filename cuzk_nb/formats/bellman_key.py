@@ -18,7 +18,7 @@ from cuzk_nb.errors import BackendError, InputError, naming
 from cuzk_nb.files import Bytes, release
 from cuzk_nb.formats.bellman import COMPRESSED, decompress
 from cuzk_nb.formats.container import Cursor
-from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, header_points
+from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, header_of, header_points
 from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.pages import pages
@@ -173,12 +173,9 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
 
 def verifying_key_bytes(key: ProvingKey) -> Iterator[memoryview]:
     """Yields the `.vk` of a key from our own setup, in pieces."""
-    vk, unused = key.vk, key.unused
-    assert unused is not None
-    points = (vk.alpha_g1, unused.beta_g1, vk.beta_g2, vk.gamma_g2, unused.delta_g1, vk.delta_g2)
-    for point in points:
+    for point in header_of(key):
         yield from _points_bytes(point.group, stack([point]))
-    yield from _list_bytes(key.curve.g1, vk.ic)
+    yield from _list_bytes(key.curve.g1, key.vk.ic)
 
 
 def key_bytes(key: ProvingKey) -> Iterator[memoryview]:

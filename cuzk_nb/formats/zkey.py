@@ -17,7 +17,7 @@ from cuzk_nb.formats.container import (
     container_size,
     field_header,
 )
-from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_points
+from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_of, header_points
 from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.points import Bases, Point
@@ -132,7 +132,6 @@ def _sections(key: ProvingKey) -> dict[int, Section]:
     vk, unused, curve = key.vk, key.unused, key.curve
     assert unused is not None
     queries = (key.a_query, unused.b_g1, key.b_query, key.l_query, key.h_query)
-    points = (vk.alpha_g1, unused.beta_g1, vk.beta_g2, vk.gamma_g2, unused.delta_g1, vk.delta_g2)
     sizes = struct.pack("<3I", key.wires, key.public_count, key.domain_size)
     header = field_header(curve.q) + field_header(curve.r) + sizes
 
@@ -143,7 +142,7 @@ def _sections(key: ProvingKey) -> dict[int, Section]:
 
     return {
         1: struct.pack("<I", _GROTH16),
-        2: header + b"".join(point.data for point in points),
+        2: header + b"".join(point.data for point in header_of(key)),
         3: vk.ic,
         4: (4 + key.qap.rows.term_count * _RECORD.itemsize, _records(key)),
         **dict(enumerate(map(in_pieces, queries), 5)),

@@ -119,6 +119,13 @@ def header_points(curve: Curve) -> list[tuple[str, Group]]:
     return [("alpha", g1), ("beta", g1), ("beta", g2), ("gamma", g2), ("delta", g1), ("delta", g2)]
 
 
+def header_of(key: ProvingKey) -> list[Point]:
+    """Those six points of a key from our own setup."""
+    vk, unused = key.vk, key.unused
+    assert unused is not None
+    return [vk.alpha_g1, unused.beta_g1, vk.beta_g2, vk.gamma_g2, unused.delta_g1, vk.delta_g2]
+
+
 def with_circuit(key: ProvingKey, circuit: Circuit) -> ProvingKey:
     """Returns a copy of the key that can name a violated constraint. Refuses another circuit."""
     shape = circuit.shape

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from cuzk_nb.curves import BLS12_381, SCALAR_WORDS
 from cuzk_nb.errors import InputError
 from cuzk_nb.filecoin.sectors import Tree
-from cuzk_nb.kernels.scalars import to_words
+from cuzk_nb.kernels import library
 from cuzk_nb.kernels.steps import Words
 
 Where = Callable[..., str]
@@ -36,7 +36,7 @@ class Paths:
     def check(self, positions: ArrayLike, roots: Words, where: Where, remark: str = "") -> None:
         """Checks all but the hashes, which are the circuit's. `remark` is for a wrong position."""
         arities = np.array(self.tree.arities, np.uint64)
-        refuse((self.places >= arities).any(-1), where, "the path has an index that is too large")
+        _refuse((self.places >= arities).any(-1), where, "the path has an index that is too large")
         found = (self.places * (np.cumprod(arities) // arities)).sum(-1)
         expected = np.asarray(positions, np.uint64)
         if (index := _first(found != expected)) is not None:
@@ -46,7 +46,7 @@ class Paths:
             )
         check_elements(self.leaves, where)
         check_elements(self.siblings, lambda *index: where(*index[:-1]))
-        refuse((self.roots != roots).any(-1), where, "the path names another root than its tree's")
+        _refuse((self.roots != roots).any(-1), where, "the path names another root than its tree's")
 
     def with_places(self, target: Words | None = None) -> Words:
         """The values that `require_leaf` is given: each level's bits, and then its siblings.
@@ -71,17 +71,13 @@ class Paths:
 
 def check_elements(values: Words, where: Where) -> None:
     """Refuses a value that is outside the scalar field."""
-    [modulus] = to_words([BLS12_381.r])
-    is_outside = np.array(values[..., -1] >= modulus[-1])
-    if is_outside.any():
-        is_outside[...] = True
-        for word in range(SCALAR_WORDS):
-            ours, limit = values[..., word], modulus[word]
-            is_outside = (ours > limit) | ((ours == limit) & is_outside)
-        refuse(is_outside, where, "a value is outside the field of bls12-381")
+    flat = np.require(values, requirements=["C", "ALIGNED"]).reshape(-1, SCALAR_WORDS)
+    if (bad := library.first_invalid("find_unreduced", BLS12_381, len(flat), flat)) is not None:
+        index = map(int, np.unravel_index(bad, values.shape[:-1]))
+        raise InputError(f"{where(*index)}: a value is outside the field of bls12-381")
 
 
-def refuse(is_wrong: Any, where: Where, problem: str) -> None:
+def _refuse(is_wrong: Any, where: Where, problem: str) -> None:
     if (index := _first(is_wrong)) is not None:
         raise InputError(f"{where(*index)}: {problem}")
 
