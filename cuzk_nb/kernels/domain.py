@@ -49,19 +49,14 @@ class Domain:
         Those values are the inverse NTT of the powers of x.
         """
         powers, result = (self.backend.empty(self.size * SCALAR_BYTES) for _ in range(2))
-        start = self.backend.upload(to_words([scale % self.curve.r]))
-        squares = self._constants(*(pow(x, 1 << k, self.curve.r) for k in range(self.log_size)))
-        fill = Launch("fill_products", self.curve, self.size, powers, start, squares)
+        fill = self._fill_powers(powers, x, scale, range(self.log_size))
         self.backend.run([fill, *self.transform(result, powers, inverse=True)])
         return self.backend.download(result).reshape(self.size, -1)
 
     def reversed_powers(self, x: int, scale: int) -> Words:
         """Returns scale·x^j for every j below the size, in bit-reversed order."""
         powers = self.backend.empty(self.size * SCALAR_BYTES)
-        start = self.backend.upload(to_words([scale % self.curve.r]))
-        squares = (pow(x, 1 << k, self.curve.r) for k in reversed(range(self.log_size)))
-        operands = (powers, start, self._constants(*squares))
-        self.backend.run([Launch("fill_products", self.curve, self.size, *operands)])
+        self.backend.run([self._fill_powers(powers, x, scale, range(self.log_size)[::-1])])
         return self.backend.download(powers).reshape(self.size, -1)
 
     def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:
@@ -71,6 +66,12 @@ class Domain:
             "bit_reverse", self.curve, self.size, target, source, factor, self.log_size
         )
         return [reverse, *self.to_natural(target, inverse=inverse)]
+
+    def _fill_powers(self, target: Buffer, x: int, scale: int, bits: range) -> Launch:
+        """Writes scale·x^j at each index, where bit k of the index is bit `bits[k]` of j."""
+        start = self.backend.upload(to_words([scale % self.curve.r]))
+        squares = self._constants(*(pow(x, 1 << bit, self.curve.r) for bit in bits))
+        return Launch("fill_products", self.curve, self.size, target, start, squares)
 
     def _shift(self, values: Buffer, scale: int, *, inverse: bool) -> Launch:
         """Multiplies coefficient j by scale·g^j / size, or with `inverse` by scale·g^-j / size."""
