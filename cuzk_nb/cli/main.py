@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb.cli import filecoin
+from cuzk_nb.cli import filecoin, serve
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
@@ -174,6 +174,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--vk", metavar="VK.json", help="also write the verification key")
 
     filecoin.add_command(commands)
+    serve.add_command(commands)
 
     add = command("timeline", _timeline, "diagnose a cuzk log or a saved trace", proves=False)
     add("log", metavar="LOG")

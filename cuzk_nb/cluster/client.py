@@ -26,6 +26,7 @@ from cuzk_nb.errors import BackendError, CuzkError, InputError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.kernels.choice import check_backend_name
 from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.standing import Standing
 from cuzk_nb.pipeline.tenant import automatic_on
 from cuzk_nb.pipeline.threads import Threads
 from cuzk_nb.scheduling.tuning import Tuning
@@ -83,12 +84,20 @@ class Cluster:
         record: bool,
         table_share: float = 1,
         is_run: bool = False,
+        standing: Standing | None = None,
     ) -> ClusterOrder:
         """Asks nothing of the cluster, since the order's terms travel with each partition."""
         with self._lock:
             self._demand += table_share * partitions / max(1, len(self._roster.members))
             terms = {"tuning": tuning, "partitions": partitions, "demand": self._demand}
-        return ClusterOrder(self._roster, verify=verify, record=record, **terms)
+        return ClusterOrder(self._roster, standing, verify=verify, record=record, **terms)
+
+    def change_order(self, order: ClusterOrder) -> None:
+        """Gives this order to the partitions that have not been handed out."""
+        with self._lock:
+            for *_, flight in self._waiting:
+                flight.order = order
+        self._hand_out()
 
     def submit(
         self, order: ClusterOrder, partitions: Sequence[Partition], *, may_run_here: bool = False

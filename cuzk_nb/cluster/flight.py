@@ -24,6 +24,8 @@ from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.interrupts import deferred_interrupts
 from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.standing import Move, Standing
+from cuzk_nb.scheduling.state import Phase
 from cuzk_nb.scheduling.tuning import plain_values
 from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import counted
@@ -32,13 +34,15 @@ _MOST_DEATHS = 4
 
 
 class ClusterOrder:
-    """The terms of one `run` or one `submit`, and the timeline that its reports add up to."""
+    """The terms of a `run`, a `submit` or a daemon's key, and the timeline of its reports."""
 
-    def __init__(self, roster: Roster, **terms: Any) -> None:
+    def __init__(self, roster: Roster, standing: Standing | None, **terms: Any) -> None:
         """`terms` are those of `Tenant.open`, but with each Dask worker's `demand` for a share."""
-        self.roster, self.recorder = roster, Recorder([], "", is_on=terms["record"])
+        self.roster, self.standing = roster, standing
+        self.recorder = standing.recorder if standing else Recorder([], "", is_on=terms["record"])
         self.terms: dict[str, Any] = terms | {"order": uuid.uuid4().hex}
-        if self.recorder.is_on:
+        self.terms["stays_on_device"] = standing is not None and standing.stays_on_device
+        if self.recorder.is_on and standing is None:
             self.recorder.tuning = plain_values(terms["tuning"])
         self.shares_files = True
         """It becomes False once a Dask worker has not found one of the client's witness files."""
@@ -51,7 +55,9 @@ class ClusterOrder:
         with self._lock:
             new = [member for member in members if member.id not in self._places]
             for member in sorted(new, key=lambda member: member.name.zfill(9)):
-                device = self.recorder.add_worker(member.name, member.device, member.clock)
+                device = self.recorder.add_worker(
+                    member.id, member.name, member.device, member.clock
+                )
                 self._places[member.id] = device, member.clock_offset
                 if member.key_sent and member.key_sent.end > self._opened:
                     self.recorder.add([member.key_sent], device=device)
@@ -64,6 +70,8 @@ class ClusterOrder:
             return
         self.enrol([member])
         recorder, (device, shift) = self.recorder, self._places[member.id]
+        if self.standing:  # It outlives the agreement of two clocks, so it follows their drift.
+            shift = member.clock_offset
         spans = (s._replace(start=s.start + shift, end=s.end + shift) for s in report.spans)
         recorder.add(spans, device=device)
         recorder.add_samples((s._replace(time=s.time + shift) for s in report.samples), device)
@@ -109,6 +117,9 @@ class Flight:
     def carry(self, member: Member) -> bool:
         """Has the partition proved. Returns False if that has to be tried again."""
         outcome: Proof | BaseException | None
+        if standing := self.order.standing:  # Only its report tells of any later phase.
+            whose = self._partition.job, self._partition.index
+            standing.on_move(Move(*whose, Phase.ADMITTED, time.perf_counter()))
         try:
             self.order.enrol(list(self._roster.ready.copy().values()))
             outcome = self._prove(member)

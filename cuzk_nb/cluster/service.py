@@ -204,6 +204,7 @@ class Service:
                 tenant = Tenant(key, [backend], self._neighbours)
                 self._keep("tenants", terms["prover"], tenant)
             if (order := self._alive.get(terms["order"])) is None:
+                tenant.residences[0].stays = terms["stays_on_device"]
                 tenant.demand.proofs = max(tenant.demand.proofs, terms["demand"])
                 threads = terms["tuning"].threads or self._automatic(backend)["threads"]
                 tuning = replace(terms["tuning"], threads=threads)

@@ -138,6 +138,8 @@ class Backend(ABC):
     """How many items of a launch work together on one tile of the NTT."""
     has_own_memory: bool
     """Whether data must be copied from the host before kernels can read it."""
+    total_bytes = 0
+    """The size of its own memory, if it has any."""
     bus_id: str | None = None
     """A GPU's address on the PCI bus, by which NVML finds it."""
     filling_rows = 0

@@ -213,7 +213,12 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         "sources", nargs="*", help="runs, timelines, traces or cuzk logs; default: the last run"
     )
     @argument("--live", action="store_true", help="watch the GPUs now, whoever is using them")
-    @argument("--seconds", type=float, metavar="N", help="with --live: block for this long")
+    @argument("--daemon", metavar="ADDRESS", help="watch a running `cuzk-nb serve`")
+    @argument("--widgets", action="store_true", help="with --daemon: show knobs that change it")
+    @argument("--tls-cert", metavar="FILE", help="with --daemon: your certificate")
+    @argument("--tls-key", metavar="FILE", help="its private key")
+    @argument("--tls-ca", metavar="FILE", help="the authority that signed the daemon's")
+    @argument("--seconds", type=float, metavar="N", help="with --live or --daemon: block this long")
     @argument("--what-if", action="store_true", help="show sliders that predict other settings")
     @argument("--save", metavar="FILE", help="also write the first: .html, .log, or else a trace")
     @argument("--workers-per-device", type=int, metavar="N", help="for a log of several GPUs")
@@ -229,14 +234,17 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline daemon.log       a cuzk log or a saved trace
             %gpu_timeline recorded:phase7  a run recorded on an H100
             %gpu_timeline --live           the GPUs now, until Stop is pressed
-            %gpu_timeline live:last        what --live saw before it last stopped
+            %gpu_timeline live:last        what --live or --daemon saw before it last stopped
+            %gpu_timeline --daemon ADDRESS a daemon's recent past and its present
             %gpu_timeline --what-if        sliders that predict what other knobs would gain
         """
+        from cuzk_nb.magics import daemon
         from cuzk_nb.magics.timeline_output import monitor, show
         from cuzk_nb.views.export import default_format, save_timeline
+        from cuzk_nb.views.monitor import ThisMachine
 
         def keep(timeline: Timeline) -> None:
-            if options.live:
+            if options.live or options.daemon:
                 self._last_watched = timeline
             self._bind(options, timeline)
             if options.save:
@@ -251,13 +259,17 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
                 raise InputError("--what-if takes one run or file, and does not go with --live")
             if options.what_if and not has_widgets(self.shell):
                 raise InputError("--what-if needs a notebook; elsewhere, call timeline.what_if")
-            if options.live:
-                if options.sources:
-                    raise InputError("--live watches the GPUs now, so it takes no run or file")
+            if options.live and options.sources:
+                raise InputError("--live watches the GPUs now, so it takes no run or file")
+            daemon.check_flags(self.shell, options)
+            if options.live or daemon.is_watched(self.shell, options):
+                source = ThisMachine() if options.live else daemon.source(options)
                 self._stop("monitor")
-                self._stoppers["monitor"] = monitor(self.shell, options.seconds, keep).stop
+                self._stoppers["monitor"] = monitor(self.shell, source, options.seconds, keep).stop
                 return
             timelines = {name: self._timeline(name, options) for name in options.sources}
+            if options.daemon:
+                timelines["daemon"] = daemon.recent_past(options)
             if not timelines:
                 if self._last_run is None:
                     raise InputError("there is no run yet: make one with %%prove")

@@ -8,7 +8,7 @@ from IPython.display import display
 from cuzk_nb.magics.status import empty_output, has_widgets
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.live import Plots, bundle
-from cuzk_nb.views.monitor import Monitor
+from cuzk_nb.views.monitor import Monitor, Source
 from cuzk_nb.views.timelines import TimelineView
 
 _TERMINAL_SECONDS = 5
@@ -29,16 +29,19 @@ def show(shell: InteractiveShell, timelines: Mapping[str, Timeline]) -> None:
 
 
 def monitor(
-    shell: InteractiveShell, seconds: float | None, finished: Callable[[Timeline], None]
+    shell: InteractiveShell,
+    source: Source,
+    seconds: float | None,
+    finished: Callable[[Timeline], None],
 ) -> Monitor:
-    """Watches the GPUs. It blocks for `seconds`, or else runs in the background until stopped."""
+    """Watches the source. It blocks for `seconds`, or else runs in the background until stopped."""
     if not has_widgets(shell):
 
         def report(timeline: Timeline) -> None:
             show(shell, {"": timeline})
             finished(timeline)
 
-        live = Monitor(lambda _: None, report)
+        live = Monitor(source, lambda _: None, report)
         live.watch(seconds or _TERMINAL_SECONDS)
         return live
 
@@ -47,7 +50,7 @@ def monitor(
             shell.events.unregister(event, listener)
         finished(timeline)
 
-    live = Monitor(lambda still: handle.update(still, raw=True), end)
+    live = Monitor(source, lambda still: handle.update(still, raw=True), end)
     display(bundle(live.box, "(live plots, which need a running kernel)"), raw=True)
     handle = empty_output()
     listeners = {"pre_run_cell": live.cell_began, "post_run_cell": live.cell_ended}

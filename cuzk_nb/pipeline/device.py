@@ -45,6 +45,8 @@ class Residence(Place):
         self.layout: Layout | None = None
         self.device_key: DeviceKey | None = None
         self.last_used = 0.0
+        self.stays = False
+        """Whether other keys must do without its room."""
         self._make_slots([])
 
     @property
@@ -100,10 +102,13 @@ class Residence(Place):
             self.unload()
         tuning = replace(tuning, gpu_workers=needs.slots)
         choose = partial(choose_layout, self.key, self.backend, tuning, seats=needs.seats)
+        staying = sum(other.nbytes for other in others if other.stays)
+        others = [other for other in others if not other.stays]
         # In this order, a key that is unloaded meanwhile is counted too low, and never twice.
         free = self.backend.free_bytes()
         capacity = int((free + sum(x.nbytes for x in (self, *others))) * (1 - _LEFT_FREE))
-        capacity = min(capacity, tuning.device_memory or capacity)
+        if tuning.device_memory:
+            capacity = min(capacity, max(0, tuning.device_memory - staying))
         best, layout = choose(capacity), None
         room = capacity - sum(other.nbytes for other in others if other in kept)
         with suppress(BackendError):

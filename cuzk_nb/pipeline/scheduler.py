@@ -30,7 +30,7 @@ from cuzk_nb.kernels.library import Cancellation, Stopped
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.buffers import SpareBuffers
 from cuzk_nb.pipeline.device import Device, Residence
-from cuzk_nb.pipeline.task import Task
+from cuzk_nb.pipeline.task import Order, Task
 from cuzk_nb.pipeline.threads import Threads
 from cuzk_nb.pipeline.window import Window
 from cuzk_nb.scheduling.policy import buffer_bytes, decide
@@ -106,6 +106,15 @@ class Scheduler:
             if tasks and tasks[0].order.backend.has_own_memory:
                 self._switch_quickly()
         self._perform(self._dispatch(tasks[0] if may_run_here else None), takes_any=False)
+
+    def change_order(self, order: Order) -> None:
+        """Gives this order to all the tasks of its key that have not been admitted yet."""
+        with self._lock:
+            for _, task in order.line.waiting:
+                if task.phase is Phase.WAITING:
+                    cast(Task, task).change_order(order)
+            self._trim_spare_buffers(order.limits.host_bytes)
+        self._dispatch()
 
     def unload(self, line: Line, spare_buffers: SpareBuffers) -> None:
         """Waits until the line has no work, and frees its memory."""
@@ -209,6 +218,7 @@ class Scheduler:
         """Gives the task what its new phase needs, and takes back what it no longer does."""
         phase, order, now = task.phase, task.order, time.perf_counter()
         task.wait_for(None)
+        task.announce_move(now)
         if phase is Phase.ADMITTED:
             self._lend_buffer(task)
         elif phase is Phase.SYNTHESIZING:
@@ -235,11 +245,14 @@ class Scheduler:
         task.buffer, unfit = spares.take(task.nbytes, pins=order.placement.pins_witness)
         of_use = min(limits.key_bytes, limits.buffers * task.nbytes)
         self._discarded += unfit + spares.shrink_to(of_use - own)
-        room = limits.host_bytes - buffer_bytes(self._state)
+        self._trim_spare_buffers(limits.host_bytes)
+        order.recorder.sample("host_bytes", own)
+
+    def _trim_spare_buffers(self, budget: int) -> None:
+        room = budget - buffer_bytes(self._state)
         for spare_buffers in self._spare_buffers:
             self._discarded += spare_buffers.shrink_to(room)
             room -= spare_buffers.nbytes
-        order.recorder.sample("host_bytes", own)
 
     def _tidy_if_idle(self, line: Line) -> None:
         self._changed.notify_all()

@@ -21,6 +21,7 @@ from cuzk_nb.kernels.steps import Words
 from cuzk_nb.pipeline.buffers import HostBuffer, SpareBuffers
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand
+from cuzk_nb.pipeline.standing import Move
 from cuzk_nb.scheduling.placement import Placement
 from cuzk_nb.scheduling.policy import RECORDED_WAITS
 from cuzk_nb.scheduling.state import Limits, Line, Needs, Ticket
@@ -32,7 +33,7 @@ from cuzk_nb.witness.values import Witness
 
 @dataclass(frozen=True, eq=False)
 class Order:
-    """The terms on which the partitions of one `run` or one `submit` are proved."""
+    """The terms on which the partitions of a `run`, a `submit` or a daemon's key are proved."""
 
     key: ProvingKey
     backend: Backend
@@ -51,6 +52,7 @@ class Order:
     recorder: Recorder
     g2_turns: Gate = field(repr=False)
     """It lets as many G2 MSMs run on the host at once as there are workers."""
+    on_move: Callable[[Move], object] | None = None
 
 
 class Task(Ticket):
@@ -87,6 +89,12 @@ class Task(Ticket):
         self.waits_for: str | None = None
         self._waiting_since = 0.0
         self._is_kept: bool | None = None
+
+    def change_order(self, order: Order) -> None:
+        """Gives it another order of the same key. That is safe only until it has been admitted."""
+        self.order, self.limits, self.needs = order, order.limits, order.needs
+        self.nbytes, self.verifies = order.buffer_bytes, order.verify
+        self.placement = order.placement
 
     def synthesize(self, end_reading: Callable[[], None]) -> None:
         """Opens the source, calls `end_reading`, and then makes the witness in the buffer."""
@@ -196,11 +204,19 @@ class Task(Ticket):
         if not (spans and self.order.recorder.is_on):
             return
         spans[0], self._waited_for = spans[0]._replace(waited_for=tuple(self._waited_for)), {}
+        device, worker = self._device_and_worker()
+        self.record(spans, device=device, worker=worker)
+
+    def announce_move(self, now: float) -> None:
+        if self.order.on_move is not None:
+            device, worker = self._device_and_worker()
+            self.order.on_move(Move(self._job, self._index, self.phase, now, worker, device))
+
+    def _device_and_worker(self) -> tuple[int, int | None]:
         if self.place is None:
-            self.record(spans)
-        else:
-            device = self.line.places.index(self.place)
-            self.record(spans, device=device, worker=device * self.limits.workers + self.worker)
+            return 0, None
+        device = self.line.places.index(self.place)
+        return device, device * self.limits.workers + self.worker
 
     def keep(self) -> bool:
         """Makes the future refuse cancellation from now on. Returns False if that is too late."""

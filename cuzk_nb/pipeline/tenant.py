@@ -14,8 +14,9 @@ from cuzk_nb.kernels.script import Gate
 from cuzk_nb.machine import available_memory, usable_cpus
 from cuzk_nb.pipeline.device import Residence
 from cuzk_nb.pipeline.jobs import Partition
-from cuzk_nb.pipeline.memory import Demand, seats_for
+from cuzk_nb.pipeline.memory import Demand, choose_layout, seats_for
 from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
+from cuzk_nb.pipeline.standing import Standing
 from cuzk_nb.pipeline.task import Order, Task
 from cuzk_nb.scheduling.limits import limits_for
 from cuzk_nb.scheduling.placement import Placement
@@ -67,6 +68,7 @@ class Tenant:
         record: bool,
         table_share: float = 1,
         is_run: bool = False,
+        standing: Standing | None = None,
     ) -> Order:
         """Returns the order for about this many partitions. Nothing is loaded or allocated yet.
 
@@ -75,7 +77,8 @@ class Tenant:
         if self._scheduler is not the_scheduler():
             self._enrol_after_fork()
         key, backend = self._key, self._backends[0]
-        recorder = Recorder([each.device for each in self._backends], backend.clock, is_on=record)
+        names = [each.device for each in self._backends]
+        recorder = standing.recorder if standing else Recorder(names, backend.clock, is_on=record)
         if not backend.has_own_memory:
             tuning, idle = on_cpu(tuning)
             if idle:
@@ -85,8 +88,11 @@ class Tenant:
             nbytes += 3 * key.domain_size * SCALAR_BYTES
         devices, work = len(self._backends), partitions + self._line.count
         seats = seats_for(key, backend, tuning) if work > devices * tuning.gpu_workers else 1
-        limits = self._limits(tuning, nbytes, seats)
-        if record:
+        budget = standing.witness_bytes if standing else self._automatic_budget()
+        limits = self._limits(tuning, nbytes, seats, budget)
+        if standing:
+            self._stand(tuning, standing)
+        elif record:
             worked_out = {"concurrency": limits.concurrency, "host_memory": limits.key_bytes}
             recorder.tuning = plain_values(tuning) | worked_out
 
@@ -110,7 +116,12 @@ class Tenant:
             is_run=is_run,
             recorder=recorder,
             g2_turns=Gate("g2", room=devices * tuning.gpu_workers),
+            on_move=standing.on_move if standing else None,
         )
+
+    def change_order(self, order: Order) -> None:
+        """Gives this order to the partitions that have not begun."""
+        self._scheduler.change_order(order)
 
     def submit(
         self, order: Order, partitions: Sequence[Partition], *, may_run_here: bool = False
@@ -152,6 +163,15 @@ class Tenant:
             )  # A GPU's backend says here that CUDA cannot be forked.
         self._enrol()
 
+    def _stand(self, tuning: Tuning, standing: Standing) -> None:
+        """Refuses a tuning with which no device could hold the key, before a proof fails of it."""
+        largest = max(self._backends, key=lambda backend: backend.total_bytes)
+        if largest.has_own_memory and (tuning.device_memory or tuning.residency == "resident"):
+            most = min(largest.total_bytes, tuning.device_memory or largest.total_bytes)
+            choose_layout(self._key, largest, tuning, most)
+        for residence in self.residences:
+            residence.stays = standing.stays_on_device
+
     def _automatic_budget(self) -> int:
         """Returns the bytes that witnesses may take if the tuning does not say."""
         if (now := time.monotonic()) >= self._budget_expiry:
@@ -159,8 +179,7 @@ class Tenant:
             self._budget, self._budget_expiry = int(_HOST_SHARE * available), now + _BUDGET_SECONDS
         return self._budget
 
-    def _limits(self, tuning: Tuning, nbytes: int, seats: int) -> Limits:
-        automatic = self._automatic_budget()
+    def _limits(self, tuning: Tuning, nbytes: int, seats: int, automatic: int) -> Limits:
         if nbytes > (budget := tuning.host_memory or automatic):
             limit = "host_memory is" if tuning.host_memory else "the host has"
             needed = size_text(nbytes)

@@ -8,6 +8,9 @@ at exit, so a thread that is blocked on a pipe would keep the process from exiti
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _IDLE_SECONDS = 0.25
 """A thread ends after this long without work."""
@@ -32,16 +35,18 @@ class Threads:
         # The thread takes its work out of the list, so that it does not keep it for its whole life.
         threading.Thread(target=self._serve, args=([work],), name="cuzk-nb", daemon=True).start()
 
-    def submit(self, work: Callable[[], None]) -> Future[None]:
-        future = Future[None]()
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        """The work starts at once, so its future cannot be cancelled."""
+        future = Future[T]()
+        future.set_running_or_notify_cancel()
 
         def report() -> None:
             try:
-                work()
+                result = work()
             except BaseException as error:
                 future.set_exception(error)
             else:
-                future.set_result(None)
+                future.set_result(result)
 
         self.start(report)
         return future

@@ -73,10 +73,10 @@ class Window:
         window = Span("window", "window", self._task.claimed_at, time.perf_counter())
         for task, spans in zip(self._tasks, self._spans_of_each_task(), strict=True):
             task.record_phase([window, *spans])
-        own = {task.order for task in self._tasks}
+        own = {task.order.recorder for task in self._tasks}
         for order in orders:
             for device, place in enumerate(order.line.places):
-                if order not in own and place.device is self._residence.device:
+                if order.recorder not in own and place.device is self._residence.device:
                     other_work = window._replace(name="other work", kind="wait")
                     order.recorder.add([other_work], device=device)
 

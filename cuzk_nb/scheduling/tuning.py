@@ -45,7 +45,7 @@ def _count(value: Any) -> int:
     return int(text)
 
 
-def _size(value: Any) -> int:
+def size_in_bytes(value: Any) -> int:
     """Bytes, from a number or from text. "2GB" is decimal, while "2GiB" and "2G" are binary."""
     from humanfriendly import InvalidSize, parse_size  # Importing it would slow every start.
 
@@ -127,8 +127,12 @@ class Tuning:
         ("inline", "background"),
     )
     queue_depth: int = _knob("synthesised partitions that may wait for a worker", _count)
-    host_memory: int | None = _knob("budget for the witnesses in flight, as in 32GiB", _size)
-    device_memory: int | None = _knob("budget on each GPU, as in 14GiB", _size, gpu_only=True)
+    host_memory: int | None = _knob(
+        "budget for the witnesses in flight, as in 32GiB", size_in_bytes
+    )
+    device_memory: int | None = _knob(
+        "budget on each GPU, as in 14GiB", size_in_bytes, gpu_only=True
+    )
 
     def __post_init__(self) -> None:
         for name, knob in KNOBS.items():

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cuzk_nb.timeline.breakdown import breakdown
 from cuzk_nb.timeline.intervals import Floats, Intervals
-from cuzk_nb.timeline.spans import Kind, Record
+from cuzk_nb.timeline.spans import READ_KEY, READ_PAYLOAD, Kind, Record
 
 Mask = NDArray[np.bool_]
 
@@ -31,6 +31,7 @@ CAUSES = {
     "finalizer_backlog": "host",
     "host_memory": "memory",
     "synthesis": "synthesis",
+    "payload": "host",
     "dispatch": "host",
     "other_work": None,
     "no_work": None,
@@ -84,6 +85,11 @@ class Analysis:
     def of(self, kind: Kind, name: str | None = None, device: int | None = None) -> Intervals:
         """The intervals of the spans that match."""
         return self._at(self.rows(kind, name, device))
+
+    def syntheses(self, device: int | None = None) -> Intervals:
+        """The partitions' work before the queue. Reading a job's payload is no part of that."""
+        rows = self.rows("synthesis", device=device)
+        return self._at(np.setdiff1d(rows, self.rows("synthesis", READ_PAYLOAD)))
 
     def _at(self, rows: NDArray[np.intp]) -> Intervals:
         return Intervals(self._starts[rows], self._ends[rows])
@@ -213,7 +219,9 @@ class Analysis:
         pageable = copies[[self.record.spans[row].pinned is False for row in copies]]
         window, copying, locked = here("window"), here("copy"), here("hold", "compute lock")
         host_work = anywhere("host") | here("finalize", "blind")
-        starved = anywhere("synthesis") | anywhere("load", "pin")
+        syntheses = self.syntheses(device if is_remote else None)
+        starved = (syntheses.count_at(middles) > 0) | anywhere("load", "pin")
+        may_lack_work = self.record.estimated or is_remote or bool(self.record.arrivals)
         has_more = middles < self.of("window", device=device).ends.max()
         # The first rule that holds names the cause.
         rules: list[tuple[str, Any]] = [
@@ -234,8 +242,10 @@ class Analysis:
             ("handoff", anywhere("queue") & ~window),
             ("host_memory", anywhere("wait", "host memory") & ~window),
             ("synthesis", starved & ~window),
-            ("dispatch", ~window & has_more & is_remote),
-            ("no_work", ~window & (self.record.estimated or is_remote)),
+            ("cold_start", (self.of("load", READ_KEY).count_at(middles) > 0) & ~window),
+            ("payload", (self.of("synthesis", READ_PAYLOAD).count_at(middles) > 0) & ~window),
+            ("dispatch", ~window & self._is_awaited(middles) & has_more & is_remote),
+            ("no_work", ~window & may_lack_work),
             ("cancelled", window & here("wait", "cancelled")),
         ]
         left = (self.extents.count_at(middles) > 0) & ~(
@@ -251,6 +261,14 @@ class Analysis:
             found.append(Idle(device, cause, Intervals(rest.starts[chosen], rest.ends[chosen])))
         return [idle for idle in found if len(idle.intervals)]
 
+    def _is_awaited(self, times: Floats) -> Mask:
+        """Marks the times at which a submitted job still had a partition to begin."""
+        if not (arrivals := self.record.arrivals):
+            return np.ones(len(times), np.bool_)
+        spans = (self.record.spans[row] for row in self.rows("synthesis", "synthesize"))
+        waits = [x._replace(start=arrivals[x.job], end=x.start) for x in spans if x.job in arrivals]
+        return Intervals.of([x for x in waits if x.seconds > 0]).count_at(times) > 0
+
     def _sync_losses(self, device: int) -> Intervals:
         """The idle intervals that come from the host's waiting for each batch of kernels.
 
@@ -265,6 +283,6 @@ class Analysis:
 
     def depth(self, kind: Kind) -> tuple[Floats, NDArray[np.intp]]:
         """The times at which the number of open spans of this kind changes, and that number."""
-        intervals = self.of(kind)
+        intervals = self.syntheses() if kind == "synthesis" else self.of(kind)
         times = np.unique(np.concatenate([intervals.starts, intervals.ends]))
         return times, intervals.count_at(times)

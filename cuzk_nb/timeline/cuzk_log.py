@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.log_stages import PendingStages
-from cuzk_nb.timeline.spans import Kind, Span
+from cuzk_nb.timeline.spans import CANCELLED, Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.trace import MAX_DEVICES
 
@@ -27,6 +27,8 @@ _EVENT = re.compile(
 )
 _DURATION = re.compile(r"\b(\w{1,40}+)=(\d{1,12})(ms)?\b", re.ASCII)
 _STARTS = frozenset(["SYNTH_START", "GPU_QUEUE", "CHAN_SEND", "GPU_PICKUP", "GPU_START"])
+CANCEL = "CANCEL"
+"""Only our own daemon logs this event. It ends whichever phase its partition was in."""
 _KNOWN_PROSE = ("d_a_cache", "set pool", "prestage_", "host_register")
 
 _MOST_TIMING_NAMES = 64
@@ -134,7 +136,7 @@ class _LogReader:
         if name == "SYNTH_END" or name == "GPU_END":
             if "_ms=" not in rest:
                 return False
-        elif not whole or name not in _STARTS:
+        elif not whole or (name not in _STARTS and name != CANCEL):
             return False
         if worker is None and name in ("GPU_START", "GPU_END"):
             return False
@@ -154,6 +156,8 @@ class _LogReader:
             self._add("synthesize", "synthesis", now if start is None else start, now, partition_id)
         elif name == "GPU_QUEUE" or name == "CHAN_SEND":
             self._queued[partition_id] = now
+        elif name == CANCEL:
+            self._cancel(partition_id, now)
         elif name == "GPU_END":
             if partition_id not in self._open and number == 0:
                 # A job without partitions starts with no number, and ends with 0.
@@ -175,6 +179,18 @@ class _LogReader:
                 self._without_kernels[window.worker] = window
                 self._free_at.setdefault(self._device(window), 0)
         return True
+
+    def _cancel(self, partition_id: _PartitionId, now: float) -> None:
+        if (start := self._synthesising.pop(partition_id, None)) is not None:
+            self._add("synthesize", "synthesis", start, now, partition_id)
+        elif (start := self._queued.pop(partition_id, None)) is not None:
+            self._add("queue", "queue", start, now, partition_id)
+        elif (window := self._open.pop(partition_id, None)) is not None:
+            if self._without_kernels.get(window.worker) is window:
+                del self._without_kernels[window.worker]
+            start = window.start
+            self._add_in(window, "window", "window", start, max(start, now))
+        self._add(CANCELLED, "wait", now if start is None else start, now, partition_id)
 
     def _next_to_run(self) -> _Window:
         """The open window without kernels that could have had its GPU first."""

@@ -179,7 +179,7 @@ def _open_seconds(analysis: Analysis) -> float:
 
 
 def _starved(analysis: Analysis) -> str:
-    windows, synthesis = analysis.of("window"), analysis.of("synthesis")
+    windows, synthesis = analysis.of("window"), analysis.syntheses()
     most = analysis.depth("synthesis")[1].max(initial=0)
     each = synthesis.lengths.sum() / max(1, len(analysis.rows("synthesis", "synthesize")))
     in_use = analysis.busy * analysis.device_seconds if analysis.busy else _open_seconds(analysis)
@@ -268,13 +268,18 @@ _EXPLANATIONS: dict[str, tuple[str, Callable[[Analysis], str], str]] = {
     ),
     "cold_start": (
         "Cold start",
-        lambda _: "while stages were planned or buffers pinned, which happens once",
+        lambda _: "while a key was loaded, stages planned or buffers pinned, which happens once",
         "running it again",
     ),
     "handoff": (
         "Handoff overhead",
         lambda _: "with work at hand, between one step and the next",
         "more --gpu-workers, --lock none, or larger partitions",
+    ),
+    "payload": (
+        "Reading payloads",
+        lambda _: "while the only job at hand was still being read",
+        "sending the next job before the last has ended",
     ),
     "dispatch": (
         "Waiting for Dask",

@@ -31,7 +31,7 @@ MAX_TRACE = 1 << 28
 
 _JSON = re.compile(
     r'\{ *\r?\n|\{\s*"(format|version|devices|clock|estimated|restarts|timings|counts'
-    r'|workers|tuning|priorities|spans|samples|traceEvents|pi_a|protocol)"'
+    r'|workers|tuning|priorities|arrivals|changes|spans|samples|traceEvents|pi_a|protocol)"'
 )
 """Matches the start of one JSON document, but not a log that has a JSON object on each line."""
 

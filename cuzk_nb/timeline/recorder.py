@@ -31,8 +31,10 @@ class Recorder:
         is_on: bool = True,
         most_samples: int = MOST_SPANS,
     ) -> None:
-        self._devices, self._clock, self.is_on = tuple(devices), clock, is_on
+        self.devices, self.clock, self.is_on = tuple(devices), clock, is_on
         self.workers: tuple[str, ...] = ()
+        self._processes: list[str] = []
+        self._adding_worker = threading.Lock()
         self.tuning: dict[str, str | int] = {}
         self.priorities: dict[str, int] = {}
         self.status = ""
@@ -126,27 +128,29 @@ class Recorder:
         """Takes samples on the clock of `time.perf_counter`."""
         self._samples += [s._replace(time=s.time - self._origin, device=device) for s in samples]
 
-    def add_worker(self, name: str, device: str, clock: str) -> int:
-        """Adds a Dask worker to the run, and returns the number of its device."""
-        if name in self.workers:  # It has restarted.
-            name += f" #{len(self.workers)}"
-        self.workers += (name,)
-        self._devices += (device,)
-        if clock not in self._clock:
-            self._clock = f"{self._clock} and {clock}" if self._clock else clock
-        return len(self._devices) - 1
+    def add_worker(self, process: str, name: str, device: str, clock: str) -> int:
+        """Returns the number of a Dask worker's device. It is added if its `process` is new."""
+        with self._adding_worker:
+            if process not in self._processes:
+                if name in self.workers:  # It has restarted.
+                    name += f" #{len(self.workers)}"
+                self._processes.append(process)
+                self.devices += (device,)
+                self.workers += (name,)
+                if clock not in self.clock:
+                    self.clock = f"{self.clock} and {clock}" if self.clock else clock
+            return self._processes.index(process)
 
     def timeline(self) -> Timeline:
-        spans = sorted(self._spans.copy(), key=attrgetter("end"), reverse=True)
-        spans.sort(key=attrgetter("start"))  # Of spans that start together, the longest is first.
+        spans = in_order(self._spans.copy())
         samples = sorted(self._samples.copy(), key=lambda sample: sample.time)
         if len(spans) == self._spans.maxlen:
-            spans = _whole_partitions(spans)
+            spans = whole_partitions(spans)
         return Timeline(
             spans,
             samples,
-            self._devices,
-            self._clock,
+            self.devices,
+            self.clock,
             workers=self.workers,
             tuning=self.tuning,
             priorities=self.priorities,
@@ -172,7 +176,12 @@ class Recorder:
                 meter.close()
 
 
-def _whole_partitions(spans: list[Span]) -> list[Span]:
+def in_order(spans: Iterable[Span]) -> list[Span]:
+    """Sorts spans by their starts. Of those that start together, the longest is first."""
+    return sorted(sorted(spans, key=attrgetter("end"), reverse=True), key=attrgetter("start"))
+
+
+def whole_partitions(spans: list[Span]) -> list[Span]:
     """Leaves out the oldest partitions, whose first spans have been dropped to make room."""
     whole = {(span.job, span.partition) for span in spans if span.name == "synthesize"}
     return [span for span in spans if span.partition is None or (span.job, span.partition) in whole]

@@ -29,6 +29,9 @@ WORK: tuple[Kind, ...] = ("synthesis", "copy", "kernel", "host", "finalize", "lo
 CANCELLED = "cancelled"
 """A wait of this name covers the last phase of a partition that had begun and was cancelled."""
 
+READ_PAYLOAD, READ_KEY = "read_payload", "read_key"
+"""A daemon reads a request's payload, which counts as synthesis, and loads a key from its file."""
+
 
 class Span(NamedTuple):
     name: str
@@ -59,6 +62,14 @@ class Sample(NamedTuple):
     device: int = 0
 
 
+class Change(NamedTuple):
+    """A daemon's knobs were changed while it ran."""
+
+    time: float
+    text: str
+    """The knobs that changed, as flags."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Record:
     """The facts of a timeline. Its clock starts at 0."""
@@ -87,6 +98,10 @@ class Record:
     """The priority of each job whose priority was not 0."""
     prediction: "Prediction | None" = None
     """What was changed and assumed, if the spans were predicted. It is None if they happened."""
+    arrivals: Mapping[str, float] = field(default_factory=dict)
+    """When a daemon submitted each job. It is empty for a run, which submits all at its start."""
+    changes: Sequence[Change] = ()
+    """In order of time. `tuning` has the knobs after the last."""
 
     @property
     def on_cpu(self) -> bool:

@@ -76,6 +76,8 @@ class Timeline(Record):
                 workers=[name],
                 tuning=self.tuning,
                 priorities=self.priorities,
+                arrivals=self.arrivals,
+                changes=self.changes,
                 source_file=source_file,
             )
             for index, name in enumerate(self.workers)
@@ -112,6 +114,7 @@ class Timeline(Record):
             prediction=prediction,
             source_file=source_file,
             workers=(),
+            changes=(),
             **unknown,
         )
 
@@ -271,6 +274,7 @@ class Timeline(Record):
             if part.analysis.span:
                 line += f": {part.utilisations}. {part.diagnosis.headline}."
             lines.append(line)
+        lines += (f"At {duration(time)} the knobs changed: {text}" for time, text in self.changes)
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")

@@ -9,7 +9,7 @@ from typing import Any
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.intervals import Intervals
 from cuzk_nb.timeline.prediction import Prediction
-from cuzk_nb.timeline.spans import Sample, Span
+from cuzk_nb.timeline.spans import Change, Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 
 FORMAT, VERSION = "cuzk-nb trace", 2
@@ -38,6 +38,8 @@ def trace_text(timeline: Timeline) -> str:
         "workers": timeline.workers,
         "tuning": dict(timeline.tuning),
         "priorities": {job: int(priority) for job, priority in timeline.priorities.items()},
+        "arrivals": {job: round(time, 7) for job, time in timeline.arrivals.items()},
+        "changes": list(map(rounded, timeline.changes)),
         "spans": list(map(rounded, timeline.spans)),
         "samples": list(map(rounded, timeline.samples)),
     }
@@ -63,6 +65,7 @@ def read_trace(document: Any, name: str) -> Timeline:
     samples = [Sample(*row) for row in parts.pop("samples")]
     if "prediction" in parts:
         parts["prediction"] = Prediction(**parts["prediction"])
+    parts["changes"] = sorted(Change(*row) for row in parts["changes"])
     restarts = sorted(parts.pop("restarts"))
     timeline = Timeline(spans, samples, restarts=restarts, origin=name, **parts)
     if timeline.workers and len(timeline.workers) != len(timeline.devices):
@@ -131,6 +134,8 @@ def chrome_text(timeline: Timeline) -> str:
     for metric, time, value, device in timeline.samples:
         counter = {"ph": "C", "name": metric, "ts": 1e6 * time, "pid": device + 1}
         events.append(counter | {"args": {"value": value}})
+    for time, text in timeline.changes:
+        events.append({"ph": "i", "name": text, "ts": 1e6 * time, "pid": 0, "s": "g"})
     about_the_run = {
         "source": timeline.title,
         "prediction": timeline.prediction and str(timeline.prediction),

@@ -38,9 +38,11 @@ class Trace(msgspec.Struct, Generic[SpanRow]):
     timings: dict[str, list[Number]]
     counts: dict[str, Count]
     workers: list[str] = []
-    # Version 2 adds these two.
+    # Version 2 adds these four.
     tuning: dict[str, str | int] = {}
     priorities: dict[str, int] = {}
+    arrivals: dict[str, Number] = {}
+    changes: list[tuple[Number, str]] = []
 
 
 class PredictionPart(msgspec.Struct):

@@ -27,7 +27,7 @@ class Controls:
             name: knob_widget(name, _NO_EFFECT if on_cpu and knob.gpu_only else None)
             for name, knob in KNOBS.items()
         }
-        self._set(tuning)
+        self.set(tuning)
         for widget in self.widgets.values():
             widget.observe(self._on_change, "value")
 
@@ -51,7 +51,8 @@ class Controls:
         values = {name: widget.value for name, widget in self.widgets.items()}
         return Tuning(**{k: v for k, v in values.items() if v not in ("", self._automatic.get(k))})
 
-    def _set(self, tuning: Tuning) -> None:
+    def set(self, tuning: Tuning) -> None:
+        """Moves the widgets, without reporting a change."""
         self._setting = True
         for name, widget in self.widgets.items():
             value = getattr(tuning, name)
@@ -65,7 +66,7 @@ class Controls:
         if self._setting:
             return
         if change["owner"] is self.widgets["preset"]:
-            self._set(Tuning(preset=change["new"]))
+            self.set(Tuning(preset=change["new"]))
         self._changed()
 
 

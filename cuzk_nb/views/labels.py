@@ -19,6 +19,7 @@ STYLES = {
     "finalize": ("finalizing", "#cc79a7"),
     "load": ("done once", "#999933"),
     "cancelled": ("cancelled", "#b2182b"),
+    "change": ("knobs changed", "#ff00cc"),
     "other": ("no work, or no cause", "#888888"),
 }
 """For each kind of span: the legend's word and its colour. A wait before a window is held back."""
@@ -45,6 +46,7 @@ CAUSE_COLOURS = {
     "finalizer_backlog": STYLES["finalize"][1],
     "host_memory": "#9944dd",
     "synthesis": STYLES["synthesis"][1],
+    "payload": "#117733",
     "dispatch": "#4477aa",
     "other_work": "#99ddcc",
     "no_work": "#bbbbbb",
@@ -68,6 +70,8 @@ LINE_COLOURS = ("#56b4e9", "#d55e00", "#009e73", "#cc79a7")
 _DEVICE_COLOURS = ("#0077bb", "#ee7733", "#009988", "#ee3377", "#33bbee", "#999933", "#9944dd")
 
 STAGES = {
+    "read_payload": "read and check a request's payload",
+    "read_key": "read the key from its file, once",
     "load": "put the key on the device, once",
     "synthesize": "compute or read the witness",
     "pin": "page-lock a witness buffer, once",

@@ -43,6 +43,10 @@ class Lane(NamedTuple):
     name: str
 
 
+CHANGES = Lane((-1,), "", "knobs")
+"""The lane that marks when a daemon's knobs were changed."""
+
+
 def by_stage(timeline: Timeline) -> Iterator[tuple[Lane, Span]]:
     """Places each span of work, and the wait in the queue, in a lane named after its stage."""
     ranks: dict[str, int] = {}

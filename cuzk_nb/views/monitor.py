@@ -1,10 +1,11 @@
-"""`%gpu_timeline --live`: the GPUs as they are now, whoever is using them."""
+"""Live plots that go on until Stop is pressed: of this machine's GPUs, or of a daemon."""
 
 import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 import ipywidgets as w
 
@@ -29,24 +30,51 @@ _RELOADED = (
 )
 
 
-class Monitor:
-    def __init__(
-        self, show_still: Callable[[dict[str, Any]], None], finished: Callable[[Timeline], None]
-    ) -> None:
-        """`show_still` gets a still copy now and then, and `finished` the timeline at the end."""
-        self._show_still, self._finished = show_still, finished
+class Source(Protocol):
+    box: w.Widget
+    """What it shows above the plots."""
+    changing: list[w.Widget]
+    """Those of its widgets that it changes while it is watched."""
+
+    def watching(self) -> AbstractContextManager[None]: ...
+
+    def timeline(self) -> Timeline: ...
+
+
+class ThisMachine:
+    """The source of `--live`: the GPUs as they are now, whoever is using them."""
+
+    def __init__(self) -> None:
+        self.box, self.changing = w.VBox(), list[w.Widget]()
         driver = find_driver()
         self._bus_ids = driver.bus_ids if driver else ()
         gpus = driver.gpus if driver else ()
         devices = gpus or ("this machine, which shows no GPU: its CPUs",)
         self._recorder = Recorder(devices, "sampling every 100 ms", most_samples=_SAMPLES_KEPT)
+
+    def watching(self) -> AbstractContextManager[None]:
+        return self._recorder.sampling(self._bus_ids, whole_machine=True)
+
+    def timeline(self) -> Timeline:
+        return self._recorder.timeline()
+
+
+class Monitor:
+    def __init__(
+        self,
+        source: Source,
+        show_still: Callable[[dict[str, Any]], None],
+        finished: Callable[[Timeline], None],
+    ) -> None:
+        """`show_still` gets a still copy now and then, and `finished` the timeline at the end."""
+        self.source, self._show_still, self._finished = source, show_still, finished
         self._stopped = threading.Event()
         self._cell_ended: float | None = None
         """When the last cell ended, or None while one runs and may keep a page from being heard."""
         self.plots, self.stop_button = Plots(), w.Button(description="Stop", icon="stop")
         self.stop_button.on_click(lambda _: self.stop())
         self._note = w.HTML()
-        self.box = w.VBox([row_of([self.stop_button, self._note]), self.plots])
+        self.box = w.VBox([source.box, row_of([self.stop_button, self._note]), self.plots])
 
     def stop(self) -> None:
         self._stopped.set()
@@ -61,31 +89,37 @@ class Monitor:
         """Watches in the background, until Stop is pressed or no page shows the plots any more."""
         thread = threading.Thread(None, self.watch, "cuzk-nb live", (math.inf,), daemon=True)
         thread.start()
-        self.plots.ask_while_running(thread, [self.stop_button, self._note])
+        self.plots.ask_while_running(thread, [self.stop_button, self._note, *self.source.changing])
 
     def watch(self, seconds: float) -> None:
         """Samples and draws until `seconds` have passed, Stop is pressed, or an interrupt comes."""
         deadline, still_due = time.monotonic() + seconds, time.monotonic() + _FIRST_STILL_SECONDS
         try:
-            with self._recorder.sampling(self._bus_ids, whole_machine=True):
+            with self.source.watching():
                 while not self._stopped.wait(0.1) and time.monotonic() < deadline:
                     if self._is_abandoned():
                         self._note.value = _ABANDONED
                         break
-                    self.plots.follow(self._recorder.timeline)
+                    self.plots.follow(self.source.timeline)
                     # A reloaded page ignores later copies, and keeps the one it saved.
-                    if time.monotonic() >= still_due:
-                        view = TimelineView({"": self._recorder.timeline()})
+                    if (start := time.monotonic()) >= still_due:
+                        view = self._view(self.source.timeline())
                         self._show_still(view.still(self.plots.still, _UNFINISHED))
-                        still_due = time.monotonic() + _STILL_PERIOD
+                        still_due = time.monotonic() + max(
+                            _STILL_PERIOD, 10 * (time.monotonic() - start)
+                        )
         finally:
             self.stop_button.disabled = True
-            view = TimelineView({"": (timeline := self._recorder.timeline())})
+            view = self._view(timeline := self.source.timeline())
             self.plots.frame = view.frame()
             self._show_still(view.still(self.plots.still, self._note.value))
             self._finished(timeline)
             if len(self.plots.pages) > 1:
                 self._note.value += f" {_RELOADED}"
+
+    @staticmethod
+    def _view(timeline: Timeline) -> TimelineView:
+        return TimelineView({"": timeline}, by_stage=False)
 
     def _is_abandoned(self) -> bool:
         """Whether the page has gone, as when it is reloaded unsaved and so loses its Stop."""

@@ -46,12 +46,19 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
             groups.setdefault(lane, []).append(group)
     ends = [bar[1] for lane in groups.values() for group in lane for bar in group["bars"]]
     end = max([*ends, *(sample.time for sample in timeline.samples[-1:])], default=0)
+    start = 0 if groups or not timeline.samples else timeline.samples[0].time
+    if timeline.arrivals or timeline.changes:  # A daemon's timeline rolls on, and loses its start.
+        starts = (x[0].time for x in (timeline.samples, timeline.changes) if x)
+        start = min([*starts, *(span.start for span in timeline.spans[:1])], default=0)
+    if timeline.changes:
+        end = max(end, timeline.changes[-1].time)
+        groups[lanes.CHANGES] = _change_groups(timeline, end)
     title = timeline.title
     if label and not timeline.origin:
         title = f"{label}: {title}"
     return {
         "title": title,
-        "start": 0 if groups or not timeline.samples else timeline.samples[0].time,
+        "start": start,
         "end": end,
         **_laid_out(groups),
         "partitions": [job if i is None else f"{job}, partition {i}" for job, i in owners],
@@ -107,6 +114,17 @@ def _look(span: Span) -> Group:
     what = meanings.get(kind, f"{name}: {STAGES[name]}" if name in STAGES else name)
     words = {"what": what, "legend": legend, "family": family}
     return words | {"colour": span_colour(style, name), "inset": inset}
+
+
+def _change_groups(timeline: Timeline, end: float) -> list[Group]:
+    """Gives each change of the knobs a bar that lasts until the next. They alternate in rows."""
+    legend, colour = STYLES["change"]
+    look = {"legend": legend, "family": "", "colour": colour, "inset": False}
+    ends = [*(change.time for change in timeline.changes[1:]), end]
+    return [
+        look | {"what": f"{legend}: {text}", "bars": [(time, until, index % 2, (), None)]}
+        for index, ((time, text), until) in enumerate(zip(timeline.changes, ends, strict=True))
+    ]
 
 
 def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:

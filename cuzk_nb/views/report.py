@@ -3,7 +3,7 @@
 `Timeline.report` gives the same facts as plain text.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from cuzk_nb.timeline import tables
@@ -47,7 +47,9 @@ def details(timelines: Mapping[str, Timeline]) -> str:
         )
     [timeline] = timelines.values()
     findings_table = tables.of_findings({"": timeline.diagnosis.findings})
-    side_by_side = _row([_idle(timeline), _stages(timeline), _devices(timeline)], gap=32)
+    side_by_side = _row(
+        (_idle(timeline), _stages(timeline), _devices(timeline), _changes(timeline)), gap=32
+    )
     return tables.block(findings_table, side_by_side, _notes(timeline))
 
 
@@ -55,7 +57,7 @@ def _verdict(text: str) -> str:
     return f'<div style="font-size:1.25em;font-weight:bold">{escape(text)}</div>'
 
 
-def _row(parts: list[str], gap: int) -> str:
+def _row(parts: Sequence[str], gap: int) -> str:
     """Puts pieces of HTML side by side, on as many lines as they need."""
     items = "".join(f'<div style="margin-right:{gap}px">{part}</div>' for part in parts if part)
     return f'<div style="display:flex;flex-wrap:wrap">{items}</div>'
@@ -169,6 +171,11 @@ def _devices(timeline: Timeline) -> str:
         whole = summary["partitions"] - summary["cut_short"]
         rows.append([name, part.devices[0], bottleneck, f"{whole:,}", *shares])
     return tables.of_text(rows, numbers_from=3) if timeline.by_worker else ""
+
+
+def _changes(timeline: Timeline) -> str:
+    rows = [[text, duration(time)] for time, text in timeline.changes]
+    return tables.of_text([["Knobs changed", "At"], *rows], numbers_from=1) if rows else ""
 
 
 def _notes(timeline: Timeline) -> str:

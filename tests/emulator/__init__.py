@@ -46,6 +46,10 @@ class EmulatedGpu(CpuBackend):
         self.used = self.peak = 0
         self._status = Buffer.of(np.zeros(1, np.uint64))
 
+    @property
+    def total_bytes(self):
+        return self.memory
+
     def free_bytes(self):
         return self.memory - self.used
 

@@ -94,6 +94,7 @@ class CudaBackend(Backend):
         self._lock = threading.RLock()  # It guards `_stream` and `_modules`.
         properties = runtime.getDeviceProperties(index)
         self.device = properties["name"].decode()
+        self.total_bytes = properties["totalGlobalMem"]
         self.arch = 10 * properties["major"] + properties["minor"]
         modules.check_arch(self.device, self.arch)
         self.chip = _chip(index, properties["multiProcessorCount"])

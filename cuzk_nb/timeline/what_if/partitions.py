@@ -34,6 +34,11 @@ class Partition:
         return self.of("synthesis")[0].start
 
     @property
+    def first_start(self) -> float:
+        """When its first span starts, whichever spans it has."""
+        return min(spans[0].start for spans in self.by_kind.values() if spans)
+
+    @property
     def uploads(self) -> list[Span]:
         return self.of("copy", "upload")
 

@@ -43,8 +43,11 @@ class Predictor:
         """With `most`, only that many of the first partitions are replayed."""
         self._record = record = analysis.record
         _check_source(analysis)
-        everything = partitions_of(record)
+        since = record.changes[-1].time if record.changes else -math.inf
+        everything = [x for x in partitions_of(record) if x.first_start >= since]
         whole = [partition for partition in everything if partition.is_whole]
+        if not whole and record.changes:
+            raise InputError("a prediction needs a partition that began after the knobs changed")
         if not whole:
             needed = "CUZK_TIMING and TIMELINE lines" if record.estimated else "kernels"
             raise InputError(f"a prediction needs a partition's synthesis and {needed}")
@@ -54,7 +57,8 @@ class Predictor:
         """The recording's knobs."""
         self.costs, self.synthesis_share = costs_of(record, partitions, self.tuning.threads)
         began = partitions[0].began
-        self._loads = [x for x in record.spans if x.name == "load" and x.end <= began]
+        loads = (span for span in record.spans if span.name == "load" and span.start >= since)
+        self._loads = [span for span in loads if span.end <= began]
         held = [x.value for x in record.samples if x.metric == "host_bytes" and x.value >= 1]
         finalizers = min(_FEWEST_FINALIZERS, cores_of(record) or _FEWEST_FINALIZERS)
         self.scene = Scene(
@@ -157,6 +161,13 @@ class Predictor:
                 "each job after the last one's result will gain differently."
             )
             yield "The kernels' times are the log's estimates, and include the uploads."
+        if record.arrivals:
+            yield (
+                "Jobs arrive when they did, and are taken to share one key. A client that sends "
+                "each job after the last one's result will gain more."
+            )
+        if record.changes:
+            yield "It has only the partitions that began after the knobs last changed."
         if self._left_out:
             count = counted(self._left_out, "partition")
             yield f"It leaves out {count} that did not finish, or that it has only in part."

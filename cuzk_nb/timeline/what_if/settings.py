@@ -93,12 +93,13 @@ def _finalizer(record: Record, partitions: Sequence[Partition]) -> str:
 def arrivals(record: Record, partitions: Sequence[Partition]) -> list[float]:
     """Returns when each partition was submitted. They are given in the order of their syntheses.
 
-    A run submits everything at once. A log does not say when a job came. If its first synthesis
-    began just as other work had made room, it is taken to have come with the job before it.
+    A run submits everything at once, and a daemon's timeline has the times. A log does not say when
+    a job came. If its first synthesis began just as other work had made room, it is taken to have
+    come with the job before it.
     """
     arrival = partitions[0].began
     if not record.estimated:
-        return [arrival] * len(partitions)
+        return [max(arrival, record.arrivals.get(x.window.job, 0)) for x in partitions]
     moments = [(x.of("synthesis")[-1].end, x.window.start, x.window.end) for x in partitions]
     moments += [(x.of("kernel")[-1].end,) * 3 for x in partitions]
     room_made = np.sort(np.append(moments, -np.inf))
