@@ -62,13 +62,21 @@ fuzz:
 REFERENCE := build/reference
 JUDGE := $(REFERENCE)/release/filecoin-reference
 CARGO_FOLDERS := --manifest-path tests/reference/Cargo.toml --target-dir $(REFERENCE)
-.PHONY: judge reference reference-fixtures lint-rust
+CURIO := $(REFERENCE)/curio-client
+.PHONY: judge reference reference-fixtures lint-rust lint-go protocol
 judge:
 	cargo build --release $(CARGO_FOLDERS)
 
 reference: judge $(VENV)/.dev
 	for kind in window winning snap porep; do $(JUDGE) keys $$kind 2KiB $(REFERENCE)/keys || exit; done
 	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/test_filecoin_*.py
+	$(MAKE) $(CURIO)/curio-client
+	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/serve/test_serve_curio.py
+
+# It is built in a copy, because Go writes the dependencies of Curio's client into go.mod.
+$(CURIO)/curio-client: $(wildcard tests/curio/*)
+	mkdir -p $(CURIO) && cp $^ $(CURIO)
+	cd $(CURIO) && go mod tidy && go vet && go build
 
 # Has the crates write tests/fixtures/filecoin again, which takes about an hour.
 reference-fixtures: judge
@@ -79,6 +87,13 @@ reference-fixtures: judge
 lint-rust:
 	cargo fmt --check --manifest-path tests/reference/Cargo.toml
 	cargo clippy --quiet $(CARGO_FOLDERS) -- --deny warnings
+
+lint-go:
+	@gofmt -d tests/curio | { ! grep .; }
+
+# An old protoc, such as 3.21, writes a module that every later protobuf library can load.
+protocol:
+	protoc -I. --python_out=. --pyi_out=. cuzk_nb/serve/proving.proto
 
 lab: $(VENV)/.lab
 	$(BIN)/jupyter-lab notebooks

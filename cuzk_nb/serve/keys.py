@@ -166,6 +166,8 @@ class Keys:
                 if (leaving := self._room_for(key)) is not None:
                     self._start_loading(key, leaving)
                     return key
+                if not self._short_of_room:
+                    _log.debug("%s waits for other keys to fall idle", circuit)
                 await self._wait_for_room(rank)
 
     async def _wait_for_room(self, rank: Rank) -> None:
