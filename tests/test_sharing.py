@@ -11,9 +11,12 @@ from test_knobs import least_bytes, workload
 import cuzk_nb as cz
 from cuzk_nb.groth16 import host_stages
 from cuzk_nb.pipeline import device, tenant
+from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import choose_layout
 from cuzk_nb.pipeline.scheduler import the_scheduler
+from cuzk_nb.pipeline.standing import Standing
 from cuzk_nb.scheduling.state import Phase
+from cuzk_nb.timeline.recorder import Recorder
 
 ONE_WORKER = cz.Tuning(gpu_workers=1)
 
@@ -165,3 +168,31 @@ def test_a_key_whose_g2_msm_is_on_the_host_can_be_evicted(key, statement, card, 
     wait(futures[1:], timeout=PATIENCE)
     release.set()
     assert all(future.result().public == statement.public for future in futures)
+
+
+def standing_order(site, tuning=ONE_WORKER, *, stays=False):
+    standing = Standing(Recorder([], ""), lambda _: None, 1 << 30, stays)
+    return site.open(tuning, 1, verify=True, record=True, standing=standing)
+
+
+@pytest.mark.parametrize("stays", [False, True])
+@pytest.mark.parametrize("bound_by", ["card", "knob"])
+def test_a_key_that_stays_makes_others_do_without_its_room(
+    key, statement, card, sizes, stays, bound_by
+):
+    best, least = sizes
+    gpu = card(best + least + 4096) if bound_by == "card" else card()
+    urgent, other = tenant.Tenant(key, [gpu]), cz.Prover(key, gpu)
+    order = standing_order(urgent, stays=stays)
+    urgent.submit(order, [Partition("urgent", 0, 0, statement)])[0].result()
+    budget = best + least + 4096 if bound_by == "knob" else None
+    assert other.run(statement, cz.Tuning(gpu_workers=1, device_memory=budget)).verified
+    assert urgent.residences[0].nbytes == (best if stays else 0)
+    assert (other._site.residences[0].nbytes < best) == stays
+
+
+def test_a_standing_order_is_refused_if_its_key_could_never_be_loaded(key, card, sizes):
+    site = tenant.Tenant(key, [card(sizes[1])])
+    for knobs in ({"device_memory": 1000}, {"residency": "resident"}):
+        with pytest.raises(cz.CuzkError, match="mixed needs"):
+            standing_order(site, cz.Tuning(**knobs))
