@@ -192,7 +192,7 @@ def test_a_key_that_stays_makes_others_do_without_its_room(
 
 
 def test_a_standing_order_is_refused_if_its_key_could_never_be_loaded(key, card, sizes):
-    site = tenant.Tenant(key, [card(sizes[1])])
+    site = tenant.Tenant(key, [card(sizes[1] // 2)])
     for knobs in ({"device_memory": 1000}, {"residency": "resident"}):
         with pytest.raises(cz.CuzkError, match="mixed needs"):
             standing_order(site, cz.Tuning(**knobs))
