@@ -229,11 +229,12 @@ class Scheduler:
         elif phase is Phase.PROVING or phase is Phase.SEATED:
             task.record([Span("queue", "queue", task.queued_at or now, now)])
             task.claimed_at = now
+            if phase is Phase.PROVING:
+                _sample_device(order, cast(Residence, task.place))
         elif phase > Phase.TRAILING and task.buffer is not None:
             order.spare_buffers.give(task.buffer)
             task.buffer = task.witness = None
-            if order.recorder.is_on:
-                order.recorder.sample("host_bytes", buffer_bytes(task.line))
+            self._sample_buffers(order)
         if phase is Phase.DONE:
             self._unsettled.append(task)
             self._tidy_if_idle(task.line)
@@ -246,7 +247,13 @@ class Scheduler:
         of_use = min(limits.key_bytes, limits.buffers * task.nbytes)
         self._discarded += unfit + spares.shrink_to(of_use - own)
         self._trim_spare_buffers(limits.host_bytes)
-        order.recorder.sample("host_bytes", own)
+        self._sample_buffers(order)
+
+    def _sample_buffers(self, order: Order) -> None:
+        """A run's timeline has its own key's buffers, and a daemon's has those of all keys."""
+        if order.recorder.is_on:
+            holder = self._state if order.standing else order.line
+            order.recorder.sample("host_bytes", buffer_bytes(holder))
 
     def _trim_spare_buffers(self, budget: int) -> None:
         room = budget - buffer_bytes(self._state)
@@ -384,6 +391,14 @@ class Scheduler:
             with self._lock:
                 orders = {x.order for x in cast("list[Task]", self._state.admitted)}
             window.record([order for order in orders if order.recorder.is_on])
+
+
+def _sample_device(order: Order, residence: Residence) -> None:
+    """A run's timeline has its own key's memory, and a daemon's has that of all keys."""
+    if order.recorder.is_on:
+        counted = residence.device.residences if order.standing else [residence]
+        device = order.line.places.index(residence)
+        order.recorder.sample("reserved_bytes", sum(each.nbytes for each in counted), device)
 
 
 def _tasks_of(step: Step) -> tuple[Task, ...]:

@@ -21,7 +21,7 @@ from cuzk_nb.kernels.steps import Words
 from cuzk_nb.pipeline.buffers import HostBuffer, SpareBuffers
 from cuzk_nb.pipeline.jobs import Partition
 from cuzk_nb.pipeline.memory import Demand
-from cuzk_nb.pipeline.standing import Move
+from cuzk_nb.pipeline.standing import Move, Standing
 from cuzk_nb.scheduling.placement import Placement
 from cuzk_nb.scheduling.policy import RECORDED_WAITS
 from cuzk_nb.scheduling.state import Limits, Line, Needs, Ticket
@@ -52,7 +52,7 @@ class Order:
     recorder: Recorder
     g2_turns: Gate = field(repr=False)
     """It lets as many G2 MSMs run on the host at once as there are workers."""
-    on_move: Callable[[Move], object] | None = None
+    standing: Standing | None = None
 
 
 class Task(Ticket):
@@ -208,9 +208,9 @@ class Task(Ticket):
         self.record(spans, device=device, worker=worker)
 
     def announce_move(self, now: float) -> None:
-        if self.order.on_move is not None:
+        if (standing := self.order.standing) is not None:
             device, worker = self._device_and_worker()
-            self.order.on_move(Move(self._job, self._index, self.phase, now, worker, device))
+            standing.on_move(Move(self._job, self._index, self.phase, now, worker, device))
 
     def _device_and_worker(self) -> tuple[int, int | None]:
         if self.place is None:

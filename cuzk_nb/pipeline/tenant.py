@@ -116,7 +116,7 @@ class Tenant:
             is_run=is_run,
             recorder=recorder,
             g2_turns=Gate("g2", room=devices * tuning.gpu_workers),
-            on_move=standing.on_move if standing else None,
+            standing=standing,
         )
 
     def change_order(self, order: Order) -> None:

@@ -97,8 +97,6 @@ class Window:
     def _reserve(self) -> None:
         lending = self._residence.slot(self._spans, self._task.priority)
         self._slot = self._in_slot.enter_context(lending)
-        device = self._task.line.places.index(self._residence)
-        self._order.recorder.sample("reserved_bytes", self._residence.nbytes, device)
         seats = self._slot.seats[: len(self._tasks)]
         if self._residence.backend.has_own_memory and any(x.was_refused_a_pin for x in seats):
             self._order.recorder.note(PIN_REFUSED)

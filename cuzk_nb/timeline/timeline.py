@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.breakdown import breakdown
-from cuzk_nb.timeline.spans import CANCELLED, WORK, Record, Span
+from cuzk_nb.timeline.spans import CANCELLED, READ_PAYLOAD, WORK, Record, Span
 from cuzk_nb.timeline.words import counted, duration, hardware_text, percent
 
 if TYPE_CHECKING:  # A single proof needs none of these, so they are imported on first use.
@@ -58,8 +58,8 @@ class Timeline(Record):
 
     @cached_property
     def one_off_stages(self) -> set[str]:
-        """The names of the stages that a key or a buffer needs once, and a partition does not."""
-        return {span.name for span in self.spans if span.kind == "load"}
+        """The names of the stages that a key, a buffer or a whole job needs only once."""
+        return {x.name for x in self.spans if x.kind == "load" or x.name == READ_PAYLOAD}
 
     @cached_property
     def by_worker(self) -> dict[str, "Timeline"]:

@@ -1,12 +1,14 @@
 """`%gpu_timeline --what-if`: knobs over a recording, and the timeline that they predict."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from html import escape
 from typing import Any
 
 import ipywidgets as w
 
 from cuzk_nb.errors import CuzkError
+from cuzk_nb.timeline.recorder import whole_partitions
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import duration
 from cuzk_nb.views.controls import knob_widget, labelled, line_to_copy, message_html, row_of
@@ -22,6 +24,7 @@ _LEAST_REACH = {"concurrency": 16, "gpu_workers": 4, "queue_depth": 16}
 class WhatIf:
     def __init__(self, recording: Timeline, shown: Callable[[dict[str, Any]], None]) -> None:
         """`shown` gets a still copy of each prediction. Nothing is predicted before `update`."""
+        recording = _since_last_change(recording)
         self._recording, self._shown, predictor = recording, shown, recording.predictor
         self._recorded = {name: getattr(predictor.tuning, name) for name in _KNOBS}
         self.knobs = {name: knob_widget(name, predictor.why_not(name)) for name in _KNOBS}
@@ -60,6 +63,16 @@ class WhatIf:
         self.verdict.value = _verdict_html(predicted)
         self.plots.frame = view.frame()
         self._shown(view.still(self.plots.still, self.verdict.value))
+
+
+def _since_last_change(recording: Timeline) -> Timeline:
+    """Returns the part of a daemon's timeline that a prediction covers, for a fair comparison."""
+    if not recording.changes:
+        return recording
+    change = recording.changes[-1]
+    spans = whole_partitions([span for span in recording.spans if span.start >= change.time])
+    samples = [sample for sample in recording.samples if sample.time >= change.time]
+    return replace(recording, spans=spans, samples=samples, changes=[change])
 
 
 def _verdict_html(predicted: Timeline) -> str:

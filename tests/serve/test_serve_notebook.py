@@ -12,6 +12,7 @@ from test_magics import shell  # noqa: F401
 import cuzk_nb as cz
 from cuzk_nb.serve.client import DaemonClient
 from cuzk_nb.timeline.what_if.partitions import most_at_once
+from cuzk_nb.views.what_if import WhatIf
 
 
 def spans(timeline, name, job=""):
@@ -82,15 +83,21 @@ def test_a_change_reaches_the_waiting_partitions_and_is_marked(daemon, params, t
     daemon.client.prove(request(WINDOW))
     client.refresh()
     assert client.timeline().what_if(lock="none").summary()["partitions"] == 2
+    WhatIf(client.timeline(), (stills := []).append).update()
+    assert stills[0]["text/html"].count(">2 partitions<") == 2  # the recording and the prediction
 
 
 def test_the_magic_binds_a_daemons_timeline_and_names_what_is_wrong(daemon, shell):  # noqa: F811
+    daemon.client.prove(request(WINDOW))
     daemon.client.prove(request(WINNING, "seen"))
+    daemon.client.prove(request(WINDOW))
     for flags in ("", "--seconds 0.2", "--what-if"):
         if flags == "--what-if":
             shell.kernel = None  # The magics take a shell that has one for a notebook.
         shell.run_line_magic("gpu_timeline", f"--daemon {daemon.address} {flags} -o timeline")
-        assert spans(shell.user_ns.pop("timeline"), "window", "(seen)")
+        assert spans(timeline := shell.user_ns.pop("timeline"), "window", "(seen)")
+    reserved = [sample.value for sample in timeline.samples if sample.metric == "reserved_bytes"]
+    assert reserved[-1] == reserved[-3] > reserved[-4]  # The last three count both keys.
     for line, message in [
         (f"--daemon unix://{daemon.folder}/absent", "no daemon answers"),
         ("--daemon nowhere", "expected an address"),

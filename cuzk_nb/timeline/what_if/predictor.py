@@ -90,7 +90,7 @@ class Predictor:
             return "it has no effect on the CPU backend"
         if knob == "prestage" and not any(costs.uploads for costs in self.costs):
             return "this recording does not time the uploads apart from the kernels"
-        if knob == "host_memory" and not self.scene.buffer_bytes:
+        if knob == "host_memory" and (self._record.arrivals or not self.scene.buffer_bytes):
             return "this recording does not have the size of a witness"
         return None
 
