@@ -38,6 +38,12 @@ def seats_for(key: ProvingKey, backend: Backend, tuning: Tuning) -> int:
     return 1 << fitting.bit_length() - 1
 
 
+def buffer_bytes_for(wires: int, domain_size: int, tuning: Tuning) -> int:
+    """Returns the size of one witness buffer. It has a, b and c too if the host computes them."""
+    vectors = 3 if "evaluate" in tuning.host_stages else 0
+    return (wires + vectors * domain_size) * SCALAR_BYTES
+
+
 def _rows(key: ProvingKey) -> int:
     return max(key.domain_size, key.wires)
 

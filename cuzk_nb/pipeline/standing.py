@@ -1,4 +1,4 @@
-"""What a daemon adds to an order that it keeps open for as long as it has the key."""
+"""The terms of a standing order, which a daemon keeps open for as long as it has the key."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

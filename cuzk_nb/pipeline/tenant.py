@@ -1,4 +1,4 @@
-"""One key's standing with this process's scheduler. It turns a tuning into an order."""
+"""One key, as a user of this process's scheduler. It turns a tuning into an order."""
 
 import os
 import time
@@ -6,7 +6,6 @@ from collections.abc import Sequence, Sized
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 
-from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.keys import Proof, ProvingKey
 from cuzk_nb.kernels.backend import Backend
@@ -14,7 +13,7 @@ from cuzk_nb.kernels.script import Gate
 from cuzk_nb.machine import available_memory, usable_cpus
 from cuzk_nb.pipeline.device import Residence
 from cuzk_nb.pipeline.jobs import Partition
-from cuzk_nb.pipeline.memory import Demand, choose_layout, seats_for
+from cuzk_nb.pipeline.memory import Demand, buffer_bytes_for, choose_layout, seats_for
 from cuzk_nb.pipeline.scheduler import residences_of, the_scheduler
 from cuzk_nb.pipeline.standing import Standing
 from cuzk_nb.pipeline.task import Order, Task
@@ -83,15 +82,15 @@ class Tenant:
             tuning, idle = on_cpu(tuning)
             if idle:
                 recorder.note(f"no effect on the CPU backend: {', '.join(idle)}")
-        nbytes = key.wires * SCALAR_BYTES
-        if "evaluate" in tuning.host_stages:
-            nbytes += 3 * key.domain_size * SCALAR_BYTES
+        nbytes = buffer_bytes_for(key.wires, key.domain_size, tuning)
         devices, work = len(self._backends), partitions + self._line.count
         seats = seats_for(key, backend, tuning) if work > devices * tuning.gpu_workers else 1
         budget = standing.witness_bytes if standing else self._automatic_budget()
         limits = self._limits(tuning, nbytes, seats, budget)
         if standing:
-            self._stand(tuning, standing)
+            self._check_that_it_fits(tuning)
+            for residence in self.residences:
+                residence.stays = standing.stays_on_device
         elif record:
             worked_out = {"concurrency": limits.concurrency, "host_memory": limits.key_bytes}
             recorder.tuning = plain_values(tuning) | worked_out
@@ -163,14 +162,12 @@ class Tenant:
             )  # A GPU's backend says here that CUDA cannot be forked.
         self._enrol()
 
-    def _stand(self, tuning: Tuning, standing: Standing) -> None:
+    def _check_that_it_fits(self, tuning: Tuning) -> None:
         """Refuses a tuning with which no device could hold the key, before a proof fails of it."""
         largest = max(self._backends, key=lambda backend: backend.total_bytes)
         if largest.has_own_memory and (tuning.device_memory or tuning.residency == "resident"):
             most = min(largest.total_bytes, tuning.device_memory or largest.total_bytes)
             choose_layout(self._key, largest, tuning, most)
-        for residence in self.residences:
-            residence.stays = standing.stays_on_device
 
     def _automatic_budget(self) -> int:
         """Returns the bytes that witnesses may take if the tuning does not say."""

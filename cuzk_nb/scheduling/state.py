@@ -85,7 +85,7 @@ class Needs(NamedTuple):
 
 @dataclass(eq=False)
 class Place:
-    """One key's standing on one device."""
+    """What is known of one key on one device."""
 
     device: Hashable
     loaded_for: Needs | None = None

@@ -148,8 +148,7 @@ class Tuning:
 
     def flags(self) -> str:
         """Returns the same settings as flags of `%%prove`."""
-        values = plain_values(self, ["preset", *self.changes()])
-        return " ".join(f"{flag(name)} {value}" for name, value in values.items())
+        return flags_text(self, ["preset", *self.changes()])
 
     def __repr__(self) -> str:
         given = {"preset": self.preset} | self.changes()
@@ -169,6 +168,20 @@ def plain_values(tuning: Tuning, names: Iterable[str] = KNOBS) -> dict[str, str 
     if "host_stages" in values:
         values["host_stages"] = ",".join(tuning.host_stages) or "none"
     return {name: value for name, value in values.items() if value is not None}
+
+
+AUTO = "auto"
+"""As the value of its flag, this unsets a knob that a run can work out for itself."""
+
+
+def flags_text(tuning: Tuning, names: Iterable[str]) -> str:
+    values = plain_values(tuning)
+    return " ".join(f"{flag(name)} {values.get(name, AUTO)}" for name in dict.fromkeys(names))
+
+
+def from_flags(values: dict[str, Any]) -> Tuning:
+    always_set = plain_values(Tuning())
+    return Tuning(**{k: v for k, v in values.items() if v != AUTO or k in always_set})
 
 
 @functools.lru_cache

@@ -114,7 +114,8 @@ class Notebook:
         history, recorder = engine.tracker.history, engine.devices.recorder
         return watching.News(
             daemon=self._daemon,
-            now=time.perf_counter(),
+            now=(now := time.perf_counter()),
+            open_spans=engine.open_spans(now),
             batches=history.since(question.next_batch if question.daemon == self._daemon else 0),
             next_batch=history.next_batch,
             devices=list(recorder.devices),

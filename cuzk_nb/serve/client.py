@@ -52,6 +52,7 @@ class DaemonClient:
                 times = (x.time for batch, _ in arrived for x in batch.samples)
                 marks = (x.time for batch, _ in arrived for x in batch.changes)
                 self._origin = min([news.now, *starts, *times, *marks])
+                self._origin = min([self._origin, *(x.start for x in news.open_spans)])
             self._batches += arrived
             excess = sum(nbytes for _, nbytes in self._batches) - KEPT_BYTES
             oldest = news.now - KEPT_SECONDS
@@ -68,6 +69,7 @@ class DaemonClient:
             return max(0.0, time - zero)
 
         spans = whole_partitions([span for batch in batches for span in batch.spans])
+        spans += news.open_spans
         samples = (x._replace(time=shifted(x.time)) for batch in batches for x in batch.samples)
         jobs = {label: facts for batch in batches for label, facts in batch.jobs.items()}
         tuning = tuning_of(news.knobs)

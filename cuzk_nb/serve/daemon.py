@@ -41,10 +41,8 @@ _SERVER_OPTIONS = [
 
 def serve(settings: Settings) -> None:
     start_logging(settings.log_level)
-    if settings.idle_keys:
-        _log.warning(
-            "these keys of the file have no effect here: %s", ", ".join(settings.idle_keys)
-        )
+    if settings.ignored:
+        _log.warning("these settings have no effect here: %s", ", ".join(settings.ignored))
     asyncio.run(_serve(settings))
 
 

@@ -12,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 
 from cachetools import TTLCache
@@ -20,11 +21,13 @@ from grpc import StatusCode
 from cuzk_nb import filecoin
 from cuzk_nb.errors import CuzkError, InputError, ProofError
 from cuzk_nb.filecoin.sectors import TITLES
+from cuzk_nb.filecoin.statement import FilecoinJob
 from cuzk_nb.groth16.keys import Proof
-from cuzk_nb.scheduling.tuning import Tuning, flag, plain_values
+from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.scheduling.tuning import Tuning, flags_text
 from cuzk_nb.serve.devices import Devices
 from cuzk_nb.serve.jobs import Job, PartitionRecord, Result
-from cuzk_nb.serve.keys import Keys
+from cuzk_nb.serve.keys import Key, Keys
 from cuzk_nb.serve.log import logged_id
 from cuzk_nb.serve.readers import LARGE_BYTES, Readers, on_a_thread
 from cuzk_nb.serve.refusal import Refusal
@@ -43,9 +46,21 @@ RESULT_SECONDS, MOST_RESULTS = 3600, 4096
 """A result is kept for this long, unless this many newer ones come first."""
 
 
+@dataclass
+class WaitingRoom:
+    """Bounds the weight of the requests whose jobs have not ended."""
+
+    most_bytes: int
+    nbytes: int = 0
+    is_open: bool = True
+    """It closes for a shutdown."""
+
+
 class Engine:
     def __init__(self, settings: Settings, devices: Devices) -> None:
-        self.devices, self.most_waiting_bytes = devices, settings.most_waiting_bytes
+        self.devices = devices
+        self.rooms = WaitingRoom(settings.most_waiting_bytes), WaitingRoom(WINNING_BYTES)
+        """The first is for every kind but WinningPoSt, and the second for that alone."""
         self.tracker = Tracker(devices)
         self.keys = Keys(settings, devices, self.tracker.on_move)
         self.jobs: dict[str, Job] = {}
@@ -55,15 +70,7 @@ class Engine:
         self.completed_seconds: dict[Kind, float] = defaultdict(float)
         self.refused = self.knob_changes = 0
         self._ended = TTLCache[str, Job](MOST_RESULTS, RESULT_SECONDS)
-        self._waiting_bytes = Counter[bool]()
-        """The weight of the unfinished jobs, by whether they are WinningPoSts."""
         self._readers, self._numbers = Readers(), itertools.count(1)
-        self._refuses: set[bool] = set()
-        """Which requests are turned away during a shutdown, by whether they are WinningPoSts."""
-
-    @property
-    def waiting_bytes(self) -> int:
-        return self._waiting_bytes.total()
 
     async def submit(self, request: Request) -> Job:
         """Returns the job that already has this id and payload, or else a new one."""
@@ -82,7 +89,7 @@ class Engine:
         )
         self._ended.pop(job_id, None)
         self.jobs[job_id] = job
-        self._waiting_bytes[job.kind == WINNING] += job.weight
+        self._room_of(job.kind).nbytes += job.weight
         job.work = asyncio.create_task(self._prove(job, [request]))
         job.work.add_done_callback(partial(self._hear_of_end, job))
         _log.debug("%s: a %s has arrived", logged_id(job), TITLES[job.kind.name])
@@ -117,11 +124,18 @@ class Engine:
     def retune(self, tuning: Tuning) -> None:
         if changed := tuning.changes(self.keys.tuning):
             self.keys.retune(tuning)
-            values = plain_values(tuning)
-            text = " ".join(f"{flag(name)} {values.get(name, 'auto')}" for name in changed)
-            self.tracker.history.add_change(text)
+            self.tracker.history.add_change(text := flags_text(tuning, changed))
             self.knob_changes += 1
             _log.info("the knobs were changed: %s", text)
+
+    def open_spans(self, now: float) -> list[Span]:
+        """The work that is in progress, for a timeline that reaches up to now."""
+        unread = (job for job in self.jobs.values() if not job.is_read)
+        return [
+            *(Span(READ_PAYLOAD, "synthesis", job.arrived, now) for job in unread),
+            *(span._replace(end=now) for span in self.keys.being_read()),
+            *self.tracker.open_spans(now),
+        ]
 
     def tick(self) -> None:
         self.tracker.catch_up()
@@ -130,13 +144,14 @@ class Engine:
 
     async def finish(self) -> None:
         """Finishes the jobs in hand. For as long as they take, a WinningPoSt may still come."""
-        for refuses_winning in (False, True):
-            self._refuses.add(refuses_winning)
+        for room in self.rooms:
+            room.is_open = False
             for job in list(self.jobs.values()):
                 await job.ended.wait()
 
     def fail_all(self, reason: str) -> None:
-        self._refuses |= {False, True}
+        for room in self.rooms:
+            room.is_open = False
         for job in reversed(list(self.jobs.values())):
             self._end(job, job.answer(Result.FAILED, error=reason), f"failed: {reason}")
 
@@ -147,39 +162,76 @@ class Engine:
     def _find(self, job_id: str) -> Job | None:
         return self.jobs.get(job_id) or self._ended.get(job_id)
 
+    def _room_of(self, kind: Kind) -> WaitingRoom:
+        others, urgent = self.rooms
+        return urgent if kind == WINNING else others
+
     def _check_room(self, request: Request) -> None:
-        if (is_winning := request.kind == WINNING) in self._refuses:
+        if not (room := self._room_of(request.kind)).is_open:
             raise Refusal(StatusCode.UNAVAILABLE, "the daemon is shutting down")
-        most = WINNING_BYTES if is_winning else self.most_waiting_bytes
-        if (waiting := self._waiting_bytes[is_winning]) + request.weight > most:
+        if room.nbytes + request.weight > room.most_bytes:
             self.refused += 1
             raise Refusal(
                 StatusCode.RESOURCE_EXHAUSTED,
                 f"the queue has no room for a request of {size_text(request.weight)}: "
-                f"it holds {size_text(waiting)} of at most {size_text(most)}",
+                f"it holds {size_text(room.nbytes)} of at most {size_text(room.most_bytes)}",
             )
 
     async def _prove(self, job: Job, box: list[Request]) -> bytes:
         """The request comes in a box, so that its payload is freed once it has been read."""
-        with _blaming_the_payload(InputError):
-            work = await self._readers.read(box.pop())
-        read_at = time.perf_counter()
-        self.devices.recorder.add([Span(READ_PAYLOAD, "synthesis", job.arrived, read_at)])
-        async with self.keys.using(CircuitId(job.kind, work.circuit.size), job.rank) as key:
-            job.key_seconds = time.perf_counter() - read_at
-            self.tracker.follow(job, len(work.statements))
-            futures = key.submit(work, job.label, job.priority)
-            try:
+        try:
+            with _blaming_the_payload(InputError):
+                work = await self._readers.read(box.pop())
+        finally:
+            job.is_read = True
+            reading = Span(READ_PAYLOAD, "synthesis", job.arrived, time.perf_counter())
+            self.devices.recorder.add([reading])
+        circuit, proofs = CircuitId(job.kind, work.circuit.size), dict[int, Proof]()
+        while True:
+            asked_at = time.perf_counter()
+            async with self.keys.using(circuit, job.rank) as (key, recall):
+                if key.reading is not None:
+                    job.key_seconds += max(0, key.reading.end - max(key.reading.start, asked_at))
                 with _blaming_the_payload(ProofError):
-                    proofs = await asyncio.gather(*map(_outcome, futures, job.partitions))
-            finally:
-                for future in reversed(futures):  # Otherwise each would let the next one start.
-                    future.cancel()
-        return filecoin.proof_bytes(proofs)
+                    await self._attempt(job, work, key, recall, proofs)
+            if len(proofs) == len(work.statements):
+                return filecoin.proof_bytes([proofs[index] for index in sorted(proofs)])
+            self.tracker.forget(job)
+            job.attempt += 1
+            _log.info(
+                "%s: it waits, because a higher priority needs its key's room", logged_id(job)
+            )
+
+    async def _attempt(
+        self, job: Job, work: FilecoinJob, key: Key, recall: asyncio.Event, proofs: dict[int, Proof]
+    ) -> None:
+        """Proves the partitions that `proofs` lacks, until all are there or the key is recalled."""
+        job.partitions = job.partitions or [PartitionRecord() for _ in work.statements]
+        self.tracker.follow(job)
+        partitions = [
+            Partition(job.label, index, job.priority, statement)
+            for index, statement in enumerate(work.statements)
+            if index not in proofs
+        ]
+        futures = dict(zip(key.submit(partitions), partitions, strict=True))
+        ended = asyncio.Queue[Future[Proof] | None]()
+        for future in futures:
+            future.add_done_callback(partial(self.tracker.on_the_loop, ended.put_nowait))
+        recalling = asyncio.create_task(recall.wait())
+        recalling.add_done_callback(lambda _: ended.put_nowait(None))
+        try:
+            while futures and (done := await ended.get()) is not None:
+                index = futures.pop(done).index
+                proofs[index], job.partitions[index].state = done.result(), "done"
+        finally:
+            recalling.cancel()
+            for future in reversed(futures):  # Otherwise each would let the next one start.
+                future.cancel()
 
     def _hear_of_end(self, job: Job, work: asyncio.Task[bytes]) -> None:
         job.work = None
         if work.cancelled():
+            self.cancel(job, "its work was cancelled")
             return
         self.tracker.catch_up()
         if (error := work.exception()) is None:
@@ -202,7 +254,7 @@ class Engine:
         self.tracker.forget(job)
         job.partitions = []
         self._ended[job.id] = self.jobs.pop(job.id)
-        self._waiting_bytes[job.kind == WINNING] -= job.weight
+        self._room_of(job.kind).nbytes -= job.weight
         self.outcomes[job.kind, result.status] += 1
         if result.status == Result.COMPLETED:
             self.completed_seconds[job.kind] += result.total_ms / 1e3
@@ -222,10 +274,3 @@ def _blaming_the_payload(kind: type[CuzkError]) -> Iterator[None]:
         yield
     except kind as error:
         raise _BadPayload(str(error)) from None
-
-
-async def _outcome(future: Future[Proof], record: PartitionRecord) -> Proof:
-    """It leaves cancelling the future to its caller, which has to choose the order."""
-    proof = await asyncio.shield(asyncio.wrap_future(future))
-    record.state = "done"
-    return proof

@@ -31,7 +31,7 @@ class History:
     def collect(self) -> list[Span]:
         """Empties the recorder into the open batch, and returns the spans that it had."""
         spans, samples = self._recorder.drain()
-        # A Dask worker takes one of our keys for other work than another, but this has them all.
+        # A Dask worker marks each key's windows as "other work" for the rest. Here none is other.
         spans = [span for span in spans if span.name != "other work"]
         self._open.spans += spans
         self._open.samples += samples

@@ -37,12 +37,16 @@ class Job:
     digest: str
     weight: int
     arrived: float = field(default_factory=time.perf_counter)
+    is_read: bool = False
+    """Whether its payload has been read."""
     began: float | None = None
     """When its first partition began."""
     key_seconds: float = 0.0
     """How long it waited for its key to be read."""
     partitions: list[PartitionRecord] = field(default_factory=list)
-    """It is empty until the job has its key."""
+    """It is empty until the job has first had its key."""
+    attempt: int = 1
+    """It goes up when the job gives its key up, and has to start its other partitions anew."""
     callers: int = 0
     """How many calls of `Prove` are waiting for it."""
     is_detached: bool = False
@@ -54,7 +58,8 @@ class Job:
     @property
     def label(self) -> str:
         """Its name in the scheduler and the timeline. Unlike its id, no other job ever has it."""
-        return f"job {self.number} ({self.id})"
+        again = f", attempt {self.attempt}" if self.attempt > 1 else ""
+        return f"job {self.number} ({self.id}){again}"
 
     @property
     def rank(self) -> Rank:

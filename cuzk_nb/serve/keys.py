@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,16 @@ from typing import Any
 from grpc import StatusCode
 
 from cuzk_nb import filecoin, progress
-from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.circuits.circuit import Shape
 from cuzk_nb.errors import BackendError, CuzkError, InputError
 from cuzk_nb.filecoin import parameters
-from cuzk_nb.filecoin.statement import FilecoinJob, circuit_of
+from cuzk_nb.filecoin.statement import circuit_of
 from cuzk_nb.groth16.keys import Proof
-from cuzk_nb.kernels.library import Cancellation
+from cuzk_nb.kernels.library import Cancellation, Stopped
 from cuzk_nb.pipeline.jobs import Partition
+from cuzk_nb.pipeline.memory import buffer_bytes_for
 from cuzk_nb.pipeline.standing import Move, Standing
-from cuzk_nb.scheduling.tuning import Tuning
+from cuzk_nb.scheduling.tuning import Tuning, on_cpu
 from cuzk_nb.serve.devices import Devices
 from cuzk_nb.serve.readers import on_a_thread
 from cuzk_nb.serve.refusal import Refusal
@@ -36,7 +38,8 @@ _log = logging.getLogger(__name__)
 Rank = tuple[int, int]
 """A priority, negated, and then a place in the order of arrival. The lowest rank goes first."""
 
-_LAST: Rank = (0, 0)
+_PRELOAD: Rank = (0, 0)
+"""It comes after every job, since their priorities start at 1."""
 
 _ENDLESS = 1 << 20
 """An order is opened for this many partitions, so that its key is laid out for a stream at once."""
@@ -50,7 +53,11 @@ class Key:
     nbytes: int
     """The size of its file, until it has been loaded."""
     witness_bytes: int
-    users: int = 0
+    """The size of one witness buffer, for which the budget always keeps room."""
+    users: dict[asyncio.Event, Rank] = field(default_factory=dict)
+    """The rank of each user, by the event that asks it to let go."""
+    reading: Span | None = None
+    """When its file was being read. The end is infinite until that is done."""
     last_used: float = field(default_factory=time.perf_counter)
     loading: asyncio.Task[None] = field(init=False)
     site: Any = None
@@ -69,12 +76,15 @@ class Key:
     def is_evictable(self) -> bool:
         return self.is_idle and not self.is_urgent
 
+    def gives_way_to(self, rank: Rank) -> bool:
+        """Whether all its users have a lower priority."""
+        return not self.is_urgent and all(other[0] > rank[0] for other in self.users.values())
+
     def change_order(self, order: Any) -> None:
         self.order = order
         self.site.change_order(order)
 
-    def submit(self, work: FilecoinJob, label: str, priority: int) -> list[Future[Proof]]:
-        partitions = [Partition(label, i, priority, x) for i, x in enumerate(work.statements)]
+    def submit(self, partitions: list[Partition]) -> list[Future[Proof]]:
         futures: list[Future[Proof]] = self.site.submit(self.order, partitions)
         return futures
 
@@ -97,25 +107,35 @@ class Keys:
     def nbytes(self) -> int:
         return sum(key.nbytes for key in self._keys.values())
 
+    def being_read(self) -> list[Span]:
+        return [x.reading for x in self._keys.values() if x.reading and x.reading.end == math.inf]
+
     @asynccontextmanager
-    async def using(self, circuit: CircuitId, rank: Rank) -> AsyncIterator[Key]:
-        """Gives the loaded key, and keeps it from being evicted during the block."""
-        key = await self._enter(circuit, rank)
-        key.users += 1
+    async def using(
+        self, circuit: CircuitId, rank: Rank
+    ) -> AsyncIterator[tuple[Key, asyncio.Event]]:
+        """Gives the loaded key, and keeps it from being evicted during the block.
+
+        The event is set when a higher priority needs the key's room, so the block should end.
+        """
+        key, recall = await self._enter(circuit, rank), asyncio.Event()
+        key.users[recall] = rank
         try:
             await asyncio.shield(key.loading)  # Others may be waiting for the same load.
-            yield key
+            yield key, recall
         finally:
-            key.users, key.last_used = key.users - 1, time.perf_counter()
+            del key.users[recall]
+            key.last_used = time.perf_counter()
             self._announce()
 
     async def preload(self, circuit: CircuitId) -> bool:
         """Returns whether it had been loaded already. A WinningPoSt's also goes to the GPU."""
         was_loaded = any(key.circuit == circuit for key in self.loaded)
-        async with self.using(circuit, _LAST) as key:
+        async with self.using(circuit, _PRELOAD) as (key, _):
             if key.is_urgent and not was_loaded and self._has_own_gpu:
                 work = await on_a_thread(partial(filecoin.made_up, "winning", circuit.size.name))
-                [future] = key.submit(work, "warm-up (made up)", WINNING.default_priority)
+                name, priority = "warm-up (made up)", WINNING.default_priority
+                [future] = key.submit([Partition(name, 0, priority, work.statements[0])])
                 await asyncio.wrap_future(future)
         return was_loaded
 
@@ -151,21 +171,25 @@ class Keys:
         While a job waits for room, worse ranks get no key, or a stream of them could keep the
         other keys in use for ever. A WinningPoSt's key is small, and never waits.
         """
-        is_urgent, wires = circuit.kind == WINNING, None
+        is_urgent, shape = circuit.kind == WINNING, None
         while True:
             if not is_urgent and min(self._short_of_room, default=rank) < rank:
                 await self._news.wait()
             elif (known := self._keys.get(circuit)) is not None:
                 return known
-            elif wires is None:
+            elif shape is None:
                 self._file_of(circuit)  # A missing file is quicker to find than a circuit to build.
                 building = partial(circuit_of, circuit.kind.name, circuit.size)
-                wires = (await on_a_thread(building)).wires
+                shape = (await on_a_thread(building)).shape
             else:
-                key = Key(circuit, self._file_of(circuit).stat().st_size, wires * SCALAR_BYTES)
-                if (leaving := self._room_for(key)) is not None:
+                key = self._new_key(circuit, shape)
+                leaving = self._room_for(key, lambda other: other.is_evictable)
+                if leaving is not None:
                     self._start_loading(key, leaving)
                     return key
+                for other in self._room_for(key, lambda other: other.gives_way_to(rank)) or []:
+                    for recall in other.users:
+                        recall.set()
                 if not self._short_of_room:
                     _log.debug("%s waits for other keys to fall idle", circuit)
                 await self._wait_for_room(rank)
@@ -192,8 +216,17 @@ class Keys:
             raise InputError(f"{self._folder}: the parameter folder does not exist")
         return parameters.find(circuit.kind.name, circuit.size, self._folder)
 
-    def _room_for(self, new: Key) -> list[Key] | None:
-        """Returns the idle keys that must leave, or None if that would not be enough yet."""
+    def _new_key(self, circuit: CircuitId, shape: Shape) -> Key:
+        """Refuses knobs that leave no room for a witness, before tens of gigabytes are read."""
+        tuning = self._tuning_for(circuit, self.tuning)
+        witness_bytes = buffer_bytes_for(shape.wires, shape.domain_size, tuning)
+        if tuning.host_memory and witness_bytes > tuning.host_memory:
+            needed, most = size_text(witness_bytes), size_text(tuning.host_memory)
+            raise BackendError(f"one partition needs {needed}, but host_memory is {most}")
+        return Key(circuit, self._file_of(circuit).stat().st_size, witness_bytes)
+
+    def _room_for(self, new: Key, may_leave: Callable[[Key], bool]) -> list[Key] | None:
+        """Returns the keys that must leave, or None if those that may would not be enough."""
 
         def fits(keys: list[Key]) -> bool:
             return sum(key.nbytes + key.witness_bytes for key in (new, *keys)) <= self.budget
@@ -204,8 +237,8 @@ class Keys:
                 f"{new.circuit} needs {size_text(new.nbytes + new.witness_bytes)} for its key and "
                 f"a witness, which the memory budget of {size_text(self.budget)} has no room for"
             )
-        for key in sorted(staying, key=lambda key: key.last_used):
-            if key.is_evictable and not fits(staying):
+        for key in sorted(staying, key=lambda key: (not key.is_idle, key.last_used)):
+            if may_leave(key) and not fits(staying):
                 staying.remove(key)
                 leaving.append(key)
         return leaving if fits(staying) or new.is_urgent else None
@@ -231,12 +264,15 @@ class Keys:
             with suppress(CuzkError):
                 await self.preload(CircuitId(WINNING, key.circuit.size))
         _log.info("loading %s, of %s", key.circuit, size_text(key.nbytes))
-        start = time.perf_counter()
-        key.site, key.nbytes = await on_a_thread(partial(self._read, key.circuit))
+        key.reading = Span(READ_KEY, "load", time.perf_counter(), math.inf)
+        try:
+            key.site, key.nbytes = await on_a_thread(partial(self._read, key.circuit))
+        except Stopped:
+            raise BackendError("the daemon is shutting down") from None
+        key.reading = key.reading._replace(end=time.perf_counter())
+        self._devices.recorder.add([key.reading])
         key.order = self._open(key, self.tuning)
-        span = Span(READ_KEY, "load", start, time.perf_counter())
-        self._devices.recorder.add([span])
-        _log.info("loaded %s in %s", key.circuit, duration(span.seconds))
+        _log.info("loaded %s in %s", key.circuit, duration(key.reading.seconds))
 
     def _read(self, circuit: CircuitId) -> tuple[Any, int]:
         with self._closing.watching(), progress.reporting_to(partial(_log.debug, "%s")):
@@ -262,11 +298,16 @@ class Keys:
                 key.change_order(self._open(key, self.tuning))
         self._announce()
 
+    def _tuning_for(self, circuit: CircuitId, tuning: Tuning) -> Tuning:
+        if circuit.kind == WINNING:  # No knob may take its key off the device, or hold it back.
+            return Tuning(gpu_workers=tuning.gpu_workers, threads=tuning.threads)
+        return on_cpu(tuning)[0] if self._devices.on_cpu else tuning
+
     def _open(self, key: Key, tuning: Tuning) -> Any:
-        room = max(self.budget - self.nbytes, key.witness_bytes)
-        if key.is_urgent:  # No knob may take it off the device, nor a budget hold it back.
-            room = _UNLIMITED
-            tuning = Tuning(gpu_workers=tuning.gpu_workers, threads=tuning.threads)
+        tuning = self._tuning_for(key.circuit, tuning)
+        room = _UNLIMITED if key.is_urgent else max(self.budget - self.nbytes, key.witness_bytes)
+        if tuning.host_memory and tuning.host_memory > room:
+            tuning = replace(tuning, host_memory=None)
         standing = Standing(self._devices.recorder, self._on_move, room, key.is_urgent)
         options = {"verify": True, "record": True, "table_share": 0, "is_run": True}
         return key.site.open(tuning, _ENDLESS, standing=standing, **options)

@@ -7,7 +7,6 @@ calls and against the threads that feed the GPU, so it is done in another proces
 import asyncio
 import multiprocessing
 import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -67,9 +66,8 @@ class Readers:
 
 
 def _follow_the_daemon() -> None:
-    """Has a reader outlive the signals that begin a shutdown, and end when the daemon is gone."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    """Has a reader miss the signals for the daemon's group, and end when the daemon is gone."""
+    os.setsid()
 
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()

@@ -16,6 +16,9 @@ from cuzk_nb.serve.refusal import Refusal
 LONGEST_ID = 256
 _MOST_VANILLA_PROOFS = 10_000
 
+_LARGEST_SECTOR_BYTES = 32 << 10
+"""One sector's vanilla proof for a WindowPoSt is smaller than this, at every size."""
+
 _LEAST_WEIGHT = 64 << 10
 """A request counts as at least this many bytes, so that tiny ones are bounded too."""
 
@@ -109,7 +112,8 @@ class Request:
         """About how many bytes it takes while it waits. Reading fills a short WindowPoSt up."""
         nbytes, count = sum(map(len, self.payloads)), len(self.payloads)
         if self.kind == WINDOW:
-            nbytes += -count % self._size.window_sectors * len(self.payloads[0])
+            each = min(len(self.payloads[0]), _LARGEST_SECTOR_BYTES)
+            nbytes += -count % self._size.window_sectors * each
         others = (self.randomness, self.comm_r_old, self.comm_r_new, self.comm_d_new)
         return max(_LEAST_WEIGHT, nbytes + sum(map(len, others)))
 

@@ -13,7 +13,7 @@ import msgspec
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import unreadable
 from cuzk_nb.machine import available_memory, usable_cpus
-from cuzk_nb.scheduling.tuning import KNOBS, Tuning, size_in_bytes
+from cuzk_nb.scheduling.tuning import KNOBS, Tuning, from_flags, size_in_bytes
 from cuzk_nb.serve.addresses import Address, Tls, address_of
 
 _DEFAULT_FILE = Path("/data/zk/cuzk.toml")
@@ -21,7 +21,7 @@ _USUAL_MARGIN = 5 << 30
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 
-_KEYS: dict[str, tuple[Any, Any]] = {
+_ENTRIES: dict[str, tuple[Any, Any]] = {
     "daemon.listen": (str, "unix:///run/curio/cuzk.sock"),
     "daemon.status_listen": (str, ""),
     "srs.param_cache": (str, "/data/zk/params"),
@@ -34,15 +34,15 @@ _KEYS: dict[str, tuple[Any, Any]] = {
     "pipeline.max_gpu_queue_depth": (_Count, 0),
     "logging.level": (str, "info"),
 }
-"""The type and the default of each of cuzk's keys that has an effect here."""
+"""The type and the default of each of cuzk's settings that has an effect here."""
 
-_KNOB_KEYS = {
+KNOBS_IN_FILE = {
     "threads": "gpus.gpu_threads",
     "gpu_workers": "gpus.gpu_workers_per_device",
     "concurrency": "pipeline.max_parallel_synthesis",
     "queue_depth": "pipeline.max_gpu_queue_depth",
 }
-"""The key that sets each knob. A value of 0 leaves the knob to the preset."""
+"""The setting for each knob. A value of 0 leaves the knob to the preset."""
 
 _LEVELS = {
     "trace": logging.DEBUG,
@@ -69,8 +69,8 @@ class Settings:
     """The bytes for keys and witnesses on the host."""
     most_waiting_bytes: int
     log_level: int
-    idle_keys: list[str]
-    """The keys in the file that have no effect here."""
+    ignored: list[str]
+    """The file's settings that have no effect here."""
 
 
 def settings_from(options: argparse.Namespace) -> Settings:
@@ -78,17 +78,17 @@ def settings_from(options: argparse.Namespace) -> Settings:
     with naming(path):
         found = dict(_flattened(_read(path))) if options.config or path.exists() else {}
         values = {
-            name: _checked(name, found.get(name, usual)) for name, (_, usual) in _KEYS.items()
+            name: _checked(name, found.get(name, usual)) for name, (_, usual) in _ENTRIES.items()
         }
         budget = _memory_budget(values["memory.total_budget"], values["memory.safety_margin"])
-    knobs: dict[str, Any] = {knob: values[name] or None for knob, name in _KNOB_KEYS.items()}
+    knobs: dict[str, Any] = {knob: values[name] or None for knob, name in KNOBS_IN_FILE.items()}
     if knobs["threads"]:  # cuzk's example asks for 32, whatever the machine has.
         knobs["threads"] = min(knobs["threads"], usable_cpus())
     knobs |= {name: value for name in KNOBS if (value := getattr(options, name)) is not None}
     with naming("--max-waiting"):
         most_waiting_bytes = size_in_bytes(options.max_waiting)
     status = options.status_listen or values["daemon.status_listen"]
-    used = set(_KEYS)
+    used = set(_ENTRIES)
     if options.cluster or options.backend == "cpu":
         used.remove("gpus.devices")
     return Settings(
@@ -99,11 +99,11 @@ def settings_from(options: argparse.Namespace) -> Settings:
         backend=options.backend,
         gpus=list(dict.fromkeys(values["gpus.devices"])) if "gpus.devices" in used else [],
         cluster=options.cluster,
-        tuning=Tuning(**knobs),
+        tuning=from_flags(knobs),
         memory_budget=budget,
         most_waiting_bytes=most_waiting_bytes,
         log_level=_level(options.log_level or values["logging.level"]),
-        idle_keys=[name for name in found if name not in used],
+        ignored=[name for name in found if name not in used],
     )
 
 
@@ -126,7 +126,7 @@ def _flattened(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def _checked(name: str, value: Any) -> Any:
     try:
-        return msgspec.convert(value, _KEYS[name][0])
+        return msgspec.convert(value, _ENTRIES[name][0])
     except msgspec.ValidationError as error:
         raise InputError(f"{name}: {error}") from None
 

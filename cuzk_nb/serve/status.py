@@ -59,7 +59,7 @@ class Status:
                     circuit_id=str(key.circuit),
                     tier=wire.SRSStatus.HOT,
                     size_bytes=key.nbytes,
-                    ref_count=key.users,
+                    ref_count=len(key.users),
                 )
                 for key in keys.loaded
             ],
@@ -158,7 +158,11 @@ class Status:
             ("cuzk_queue_depth", "Jobs that have not begun", self._pending.total()),
             ("cuzk_running_jobs", "Jobs that have begun and not ended", self._running.total()),
             ("cuzk_gpu_workers", "Workers on all devices", len(self._workers())),
-            ("cuzk_nb_waiting_bytes", "What unfinished requests weigh", engine.waiting_bytes),
+            (
+                "cuzk_nb_waiting_bytes",
+                "What unfinished requests weigh",
+                sum(x.nbytes for x in engine.rooms),
+            ),
             ("cuzk_nb_key_bytes", "Host memory that keys take", engine.keys.nbytes),
         ):
             yield GaugeMetricFamily(name, meaning, value)

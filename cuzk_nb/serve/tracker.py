@@ -4,7 +4,9 @@ import asyncio
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 
 from cuzk_nb.pipeline.standing import Move
 from cuzk_nb.scheduling.state import Phase
@@ -14,7 +16,12 @@ from cuzk_nb.serve.jobs import Job, PartitionRecord, milliseconds
 from cuzk_nb.serve.log import TimelineLines
 from cuzk_nb.timeline.cuzk_log import CANCEL
 from cuzk_nb.timeline.intervals import Intervals
-from cuzk_nb.timeline.spans import Span
+from cuzk_nb.timeline.spans import Kind, Span
+
+T = TypeVar("T")
+
+_WORKERS_NUMBERED = 100
+"""In the log of a cluster, each Dask worker has this many numbers for its own workers."""
 
 _STATES = {
     Phase.SYNTHESIZING: "synthesizing",
@@ -33,25 +40,43 @@ class Tracker:
         self._phase_starts: dict[tuple[str, int], tuple[Phase, float]] = {}
         """For each partition in synthesis or in a window, that phase and when it began."""
 
-    def follow(self, job: Job, partitions: int) -> None:
-        job.partitions = [PartitionRecord() for _ in range(partitions)]
+    def follow(self, job: Job) -> None:
         self._jobs[job.label] = job
         self.history.add_job(job.label, job.priority)
 
     def forget(self, job: Job) -> None:
-        """Follows a job's end. Its partitions that had not finished have been cancelled."""
+        """Follows the end of an attempt. Its partitions that had not finished are cancelled."""
         self.catch_up()
         self._jobs.pop(job.label, None)
         for index, record in enumerate(job.partitions):
             self._phase_starts.pop((job.label, index), None)
             if record.is_open_in_log:
                 self._lines.event(time.perf_counter(), CANCEL, job, partition=index)
+            if record.state != "done":
+                job.partitions[index] = PartitionRecord()
         self._write_lines()
 
+    def open_spans(self, now: float) -> Iterator[Span]:
+        """The syntheses and the waits in the queue that have not ended, up to now.
+
+        An open window is left out, because its kernels are not known until it closes.
+        """
+        looks: dict[str, tuple[str, Kind]] = {
+            "synthesizing": ("unfinished", "synthesis"),
+            "synth_done": ("queue", "queue"),
+        }
+        for label, job in self._jobs.items():
+            for index, record in enumerate(job.partitions):
+                if record.state in looks:
+                    yield Span(*looks[record.state], record.since, now, label, index)
+
     def on_move(self, move: Move) -> None:
-        """Any thread may call this."""
-        if not self._loop.is_closed():
-            self._loop.call_soon_threadsafe(self._hear, move)
+        self.on_the_loop(self._hear, move)
+
+    def on_the_loop(self, call: Callable[[T], object], argument: T) -> None:
+        """Any thread may ask for this call. It comes after all the moves that were before it."""
+        with suppress(RuntimeError):  # The loop has closed, and the daemon is exiting.
+            self._loop.call_soon_threadsafe(call, argument)
 
     def catch_up(self) -> None:
         """Takes in the spans that have been recorded since the last time."""
@@ -110,10 +135,6 @@ class Tracker:
         records = (record for job in self._jobs.values() for record in job.partitions)
         away = (x.since for x in records if x.state == "gpu") if self._is_remote else ()
         self._lines.write(until=min(away, default=math.inf))
-
-
-_WORKERS_NUMBERED = 100
-"""In the log of a cluster, each Dask worker has this many numbers for its own workers."""
 
 
 def _moves_in(spans: list[Span]) -> Iterator[Move]:

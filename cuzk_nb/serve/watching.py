@@ -55,6 +55,8 @@ class News(Struct):
     now: float
     batches: list[Raw]
     next_batch: int
+    open_spans: list[Span]
+    """The work in progress, as far as it has come."""
     devices: list[str]
     clock: str
     workers: list[str]

@@ -8,7 +8,9 @@ from contextlib import contextmanager
 import ipywidgets as w
 
 from cuzk_nb.errors import CuzkError, InputError
+from cuzk_nb.scheduling.tuning import flags_text
 from cuzk_nb.serve.client import DaemonClient, tuning_of
+from cuzk_nb.serve.settings import KNOBS_IN_FILE
 from cuzk_nb.serve.watching import MAY_NOT_TUNE, Knobs
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.controls import Controls, line_to_copy, message_html
@@ -83,8 +85,9 @@ class Daemon:
         self._knobs, self._shown = knobs, (self._client.news.daemon, knobs.revision)
         if self.controls is not None:
             self.controls.set(tuning := tuning_of(knobs))
-            line = line_to_copy(f"cuzk-nb serve {tuning.flags()}")
-            self._line.value = f"To keep these after a restart: {line}"
+            # A knob that the daemon's file may set needs its flag even at the preset's value.
+            flags = flags_text(tuning, ["preset", *KNOBS_IN_FILE, *tuning.changes()])
+            self._line.value = f"These flags keep them after a restart: {line_to_copy(flags)}"
 
     def _send(self) -> None:
         assert self.controls is not None

@@ -15,7 +15,7 @@ from grpc import StatusCode
 from prometheus_client.parser import text_string_to_metric_families
 from serve_support import WINDOW, WINNING, Client, Daemon, Result, assert_proves, refusal, request
 from support import ROOT
-from test_engine import until
+from test_engine import PATIENCE, until
 
 import cuzk_nb as cz
 from cuzk_nb.serve import proving_pb2 as wire
@@ -55,15 +55,18 @@ def test_proofs_verify_and_their_log_is_a_timeline(params, backend_name, tmp_pat
     assert not timeline.counts["unpaired"] and "damaged_lines" not in timeline.counts
 
 
-def test_a_large_payload_is_read_in_another_process_which_may_die(daemon, params):
+def test_a_large_payload_is_read_in_another_process_which_may_die(params):
     large = request(WINDOW, vanilla_proofs=payloads_of(WINDOW) * 70)  # Repeats count once.
-    for _ in range(2):
+    bad = request(WINDOW, vanilla_proofs=[*payloads_of(WINDOW) * 70, b"cut short"])
+    with Daemon(params) as daemon:
+        for victim in range(2):  # Only one of the two holds the lock of their queue.
+            for call in [daemon.client.start_proving(bad) for _ in range(4)]:
+                assert "vanilla proof 210" in call.result().result.error_message
+            children = psutil.Process(daemon.process.pid).children()
+            [x for x in children if "spawn_main" in str(x.cmdline())][victim].kill()
         assert_proves(daemon.client.prove(large), params, WINDOW)
-        children = psutil.Process(daemon.process.pid).children()
-        [reader] = [child for child in children if "spawn_main" in str(child.cmdline())]
-        reader.kill()
-    large.vanilla_proofs[7] = b"cut short"
-    assert "vanilla proof 7" in daemon.client.prove(large).error_message
+        daemon.process.terminate()
+        assert daemon.process.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize(

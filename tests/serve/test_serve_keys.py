@@ -10,6 +10,7 @@ import cuzk_nb as cz
 from cuzk_nb.filecoin import made_up_sectors
 from cuzk_nb.filecoin.parameters import file_name
 from cuzk_nb.filecoin.sectors import size_named
+from cuzk_nb.serve import proving_pb2 as wire
 
 
 def loaded(daemon):
@@ -74,4 +75,25 @@ def test_keys_take_turns_within_the_budget_and_winning_posts_stays(params, tmp_p
             "evicted wpost-8m",
             "loaded wpost-2k",
         ]
+        assert (
+            client.AwaitProof(job_id="larger").srs_load_ms
+            < client.AwaitProof(job_id="later").queue_wait_ms
+        )
+
+        daemon.hold()
+        client.SubmitProof(request(WINDOW, "low", priority=wire.LOW))
+        daemon.until_synthesizing("low")
+        client.SubmitProof(request(WINDOW, "high", registered_proof=11, **fields))
+        daemon.until_synthesizing("high")
+        assert loaded(daemon) == {"winning-2k", "wpost-8m"}
+        assert daemon.states()["low"] == ["pending"] * 2 and "CANCEL,low,partition=0" in daemon.log
+        daemon.release()
+        assert_proves(client.AwaitProof(job_id="low"), params, WINDOW)
+        assert len(client.AwaitProof(job_id="high").proof) == 192
         assert "budget of 80.00 MiB" in refusal(client.PreloadSRS, circuit_id="wpost-512m")[1]
+
+
+def test_knobs_that_leave_no_room_for_a_witness_fail_before_the_key_is_read(params):
+    with Daemon(params, "--host-memory", "1KiB") as daemon:
+        assert "host_memory is 1.00 KiB" in daemon.client.prove(request(WINDOW)).error_message
+        assert "loading" not in daemon.log

@@ -58,7 +58,8 @@ def test_a_change_reaches_the_waiting_partitions_and_is_marked(daemon, params, t
     )
     with pytest.raises(cz.CuzkError, match="one partition needs"):
         client.tune(cz.Tuning(concurrency=4, host_memory=100))
-    assert synthesizing() == 1
+    client.refresh()
+    assert synthesizing() == len(spans(client.timeline(), "unfinished", "queued")) == 1
     assert client.tune(cz.Tuning(concurrency=3, lock="two-lock")).values["concurrency"] == 3
     until(lambda: synthesizing() == 3)
     daemon.release()
@@ -95,7 +96,8 @@ def test_the_magic_binds_a_daemons_timeline_and_names_what_is_wrong(daemon, shel
         if flags == "--what-if":
             shell.kernel = None  # The magics take a shell that has one for a notebook.
         shell.run_line_magic("gpu_timeline", f"--daemon {daemon.address} {flags} -o timeline")
-        assert spans(timeline := shell.user_ns.pop("timeline"), "window", "(seen)")
+        timeline = shell.user_ns.pop("timeline")
+        assert spans(timeline, "window", "(seen)")
     reserved = [sample.value for sample in timeline.samples if sample.metric == "reserved_bytes"]
     assert reserved[-1] == reserved[-3] > reserved[-4]  # The last three count both keys.
     for line, message in [

@@ -60,10 +60,11 @@ def test_cuzks_file_sets_what_it_can_and_flags_win(tmp_path):
     assert found.tuning == cz.Tuning(threads=1, gpu_workers=3, concurrency=18)
     assert ([*map(str, found.addresses)], str(found.params)) == (["[::1]:9820"], "/keys")
     assert (found.memory_budget, found.gpus, found.log_level) == (256 << 30, [1, 0], 30)
-    assert found.idle_keys == ["memory.eviction_min_idle", "pipeline.slot_size"]
+    assert found.ignored == ["memory.eviction_min_idle", "pipeline.slot_size"]
     found = settings(tmp_path, toml, "-l", "unix:/a", "--gpu-workers", "1", "--backend", "cpu")
     assert (str(found.addresses[0]), found.tuning.gpu_workers) == ("unix:///a", 1)
-    assert "gpus.devices" in found.idle_keys and not found.gpus
+    assert "gpus.devices" in found.ignored and not found.gpus
+    assert settings(tmp_path, toml, "--concurrency", "auto").tuning.concurrency is None
     usual = settings(tmp_path, '[memory]\nsafety_margin = "0"')
     assert [*map(str, usual.addresses)] == ["unix:///run/curio/cuzk.sock"]
     assert usual.status_address is None and usual.most_waiting_bytes == 2 << 30
