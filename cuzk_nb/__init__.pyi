@@ -5,6 +5,7 @@ import IPython.core.interactiveshell
 
 from . import filecoin
 from .circuits.frontend import Private, Public, circuit
+from .circuits.gadgets.babyjub import babyjub_add, babyjub_multiply
 from .circuits.gadgets.basic import (
     assert_equal,
     assert_range,
@@ -14,8 +15,12 @@ from .circuits.gadgets.basic import (
     select,
     to_bits,
 )
+from .circuits.gadgets.eddsa import eddsa_verify
+from .circuits.gadgets.integers import divmod, lookup
 from .circuits.gadgets.poseidon import merkle_root, poseidon
 from .circuits.gadgets.sha256 import sha256
+from .circuits.hint import hint
+from .circuits.log import log
 from .circuits.subcircuit import subcircuit
 from .circuits.workloads import dense, porep
 from .errors import CuzkError
@@ -46,14 +51,19 @@ __all__ = [
     "Tuning",
     "assert_equal",
     "assert_range",
+    "babyjub_add",
+    "babyjub_multiply",
     "batch_add",
     "best_backend",
     "calldata",
     "circuit",
     "compare",
     "dense",
+    "divmod",
+    "eddsa_verify",
     "filecoin",
     "from_bits",
+    "hint",
     "is_zero",
     "less_than",
     "load_key",
@@ -61,6 +71,8 @@ __all__ = [
     "load_timeline",
     "load_vk",
     "load_wasm",
+    "log",
+    "lookup",
     "merkle_root",
     "msm",
     "ntt",

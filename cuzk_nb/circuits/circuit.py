@@ -127,7 +127,7 @@ class Circuit(ABC):
             return None
         matrices = self.some_rows(index, index + 1)
         row, r = _Row(self, matrices, 0), self.curve.r
-        left, right, result = (_signed(to_ints(m.times(witness))[0], r) for m in matrices)
+        left, right, result = (signed(to_ints(m.times(witness))[0], r) for m in matrices)
         headline = f"{subject}: constraint {index:,} is violated"
         if count > 1:
             headline += f", and {count - 1:,} more"
@@ -137,7 +137,7 @@ class Circuit(ABC):
             f"it requires {row}",
             f"but {left} * {right} is not {result}",
         ]
-        values = [f"{name} = {_signed(to_ints(witness[w])[0], r)}" for w, name in row.names.items()]
+        values = [f"{name} = {signed(to_ints(witness[w])[0], r)}" for w, name in row.names.items()]
         if values:
             lines.append(f"where {', '.join(values)}")
         return ProofError("\n  ".join(lines))
@@ -187,12 +187,12 @@ class _Row:
         return f"{a} * {b} = {c}"
 
     def _reading_order(self, term: tuple[int, int]) -> tuple[bool, bool, int]:
-        return term[0] == 0, _signed(term[1], self._r) < 0, term[0]
+        return term[0] == 0, signed(term[1], self._r) < 0, term[0]
 
     def _sum(self, terms: list[tuple[int, int]], length: int) -> str:
         text = ""
         for wire, coefficient in terms:
-            k = _signed(coefficient, self._r)
+            k = signed(coefficient, self._r)
             size = str(abs(k)) if abs(k) < 10**20 else f"{str(abs(k))[:6]}…{str(abs(k))[-4:]}"
             if wire == 0:
                 term = size
@@ -206,6 +206,6 @@ class _Row:
         return f"{text} + {hidden:,} more" if hidden > 0 else text or "0"
 
 
-def _signed(value: int, r: int) -> int:
+def signed(value: int, r: int) -> int:
     """Values just below r read better as the small negative numbers that they are."""
     return value - r if r - value < 1 << 128 else value

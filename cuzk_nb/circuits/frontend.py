@@ -11,7 +11,10 @@ from typing import Any, overload
 import numpy as np
 
 from cuzk_nb.circuits.circuit import Shape
+from cuzk_nb.circuits.costs import Costs, costs_of
+from cuzk_nb.circuits.free_hints import refuse_free_hints
 from cuzk_nb.circuits.inputs import as_list, check_size, field_elements, listing
+from cuzk_nb.circuits.log import print_logs
 from cuzk_nb.circuits.signal import CANNOT_INDEX, Signal, as_signal, shaped
 from cuzk_nb.circuits.statement import Statement
 from cuzk_nb.circuits.template import Template
@@ -106,6 +109,10 @@ class PythonCircuit(TracedCircuit):
             raise CircuitError(f"{self.name} is on {self.curve}, and its caller on {tracer.curve}")
         return self._apply(as_signal(x) for v in given.values() for x in np.array(v, object).flat)
 
+    def costs(self) -> Costs:
+        """The table of constraints by source line, also for the lines of sub-circuits."""
+        return costs_of(self.name, self.template)
+
     def _bind(self, values: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
         """Each argument's value, of the right shape, in the order of the wires."""
         if len(values) == 1 and isinstance(inputs := values[0], Mapping):
@@ -148,6 +155,7 @@ class PythonCircuit(TracedCircuit):
             raise CircuitError(problem).with_traceback(error.__traceback__) from None
         template = tracer.finished()
         refuse_unused_tests(template, outputs)
+        refuse_free_hints(template)
         return template.with_last_wires_first(len(outputs))
 
     def _count_inputs(self) -> int:
@@ -222,6 +230,7 @@ class PythonStatement(Statement):
 
     def synthesize(self, target: Words, curve: Curve) -> Witness:
         witness, has_failed, _ = self.circuit.program.run(self._inputs, target)
+        print_logs(self.circuit.template, witness)
         if has_failed and (error := self.circuit.violation(witness.values(), self.name)):
             raise error
         return witness

@@ -35,7 +35,7 @@ class Rows(Tracer):
     """The rows of one template, whose inputs are the wires from 1 to `inputs`."""
 
     def __init__(self, curve: Curve, inputs: int) -> None:
-        super().__init__(curve, inputs)
+        super().__init__(curve, inputs, is_users_code=False)
         self._parts: tuple[str, ...] = ()
 
     @contextmanager

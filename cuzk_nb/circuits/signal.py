@@ -6,24 +6,31 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from cuzk_nb.circuits.sums import ONE, AnySum, Sum, combined, copied, terms_of
+from cuzk_nb.circuits.sums import ONE, AnySum, Formula, Sum, combined, copied, terms_of
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels.constants import Operation
 
 CANNOT_INDEX = (
     "a signal has no value while the circuit is traced, so it cannot count or index: "
-    "use cz.select to choose by it"
+    "use cz.select to choose by a bit, or cz.lookup(values, index)"
+)
+NO_SIGNALS_IN_HINTS = (
+    "a hint's function cannot use signals from outside, or gadgets other than cz.select and "
+    "cz.lookup: pass each signal as an argument, as in cz.hint(function, x, y), and call gadgets "
+    "before or after the hint"
 )
 
 
 class _Product:
     """The product a·b of two sums, which costs nothing until a constraint needs it."""
 
-    __slots__ = ("a", "b", "known")
+    __slots__ = ("a", "b", "known", "line")
 
-    def __init__(self, a: Sum, b: Sum) -> None:
+    def __init__(self, a: Sum, b: Sum, line: str) -> None:
         self.a, self.b = a, b
+        self.line = line
+        """The source line that multiplied, which the table of costs charges for the constraint."""
         self.known: tuple[int, Sum, Sum] | None = None
         """This becomes (k, rest, value) once a constraint says that k·a·b + rest = value."""
 
@@ -84,7 +91,7 @@ def _compared(a: Any, b: Any) -> Any:
     return tested(lambda x, y: (x - y).is_zero(), a, b)
 
 
-def _refusing(message: str) -> Any:
+def refusing(message: str) -> Any:
     def refuse(*_: object) -> NoReturn:
         raise CircuitError(message)
 
@@ -121,6 +128,12 @@ class Signal:
             self.new_wire()
         return terms_of(self._sum)
 
+    def formula(self) -> Formula:
+        """The value as a·b + c. Unlike `linear`, it leaves a pending product pending."""
+        if self._product is None:
+            return {}, {}, terms_of(self._sum)
+        return self._scaled(self._scale, self._product.a), self._product.b, terms_of(self._sum)
+
     def settled(self) -> "Signal":
         """Gives a pending product its constraint now, and returns this signal."""
         self.linear()
@@ -137,7 +150,8 @@ class Signal:
         product, terms = self._pending(), terms_of(self._sum)
         if product is None:
             return self.tracer.solve(terms, ONE, {})
-        wire = self.tracer.solve(self._scaled(self._scale, product.a), product.b, terms)
+        a = self._scaled(self._scale, product.a)
+        wire = self.tracer.solve(a, product.b, terms, product.line)
         product.known = (self._scale, terms, {wire: 1})
         self._sum, self._product = {wire: 1}, None
         return wire
@@ -225,7 +239,8 @@ class Signal:
                 product = signal._pending()
                 terms = signal._sum if k == 1 else combined({}, k, signal._sum, self.tracer.r)
                 return self._with(terms, product, k * signal._scale)
-        return self._with({}, _Product(self.linear(), other.linear()), 1)
+        product = _Product(self.linear(), other.linear(), self.tracer.paying_line())
+        return self._with({}, product, 1)
 
     def _times_noting_zero(self, other: "Signal") -> "Signal":
         """Multiplies. A product that is the constant 0 remembers its factors."""
@@ -276,9 +291,9 @@ class Signal:
     __or__ = __ror__ = _binary(lambda a, b: a._logic(b, 1, -1))
     __xor__ = __rxor__ = _binary(lambda a, b: a._logic(b, 1, -2))
     __eq__ = _compared
-    __hash__ = _refusing(
+    __hash__ = refusing(
         "a signal has no value while the circuit is traced, so a set or a dictionary cannot look "
-        "it up: compare with ==, and use cz.select"
+        "it up: compare with == and use cz.select, or use cz.lookup on a list"
     )
 
     def __ne__(self, other: object) -> Any:
@@ -304,19 +319,23 @@ class Signal:
                 result = result._times(base)
         return result
 
-    __rpow__ = _refusing("an exponent must be a Python integer, not a signal")
-    __bool__ = _refusing(
+    __rpow__ = refusing("an exponent must be a Python integer, not a signal")
+    __bool__ = refusing(
         "a circuit cannot branch on a signal: its constraints are the same for every input. "
         "In place of `if`, use cz.select(condition, if_true, if_false); in place of `assert`, "
         "cz.assert_equal(a, b); in place of `and`, `or` and `not`, the operators &, | and ~"
     )
-    __lt__ = __le__ = __gt__ = __ge__ = _refusing(
+    __lt__ = __le__ = __gt__ = __ge__ = refusing(
         "field elements have no order: use cz.less_than(a, b, bits), and cz.select to act on it"
     )
-    __index__ = __int__ = __float__ = _refusing(CANNOT_INDEX)
-    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rshift__ = __lshift__ = __rrshift__ = (
-        __rlshift__
-    ) = _refusing("//, %, << and >> are not field operations: take the value apart with cz.to_bits")
+    __index__ = __int__ = __float__ = refusing(CANNOT_INDEX)
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __divmod__ = __rdivmod__ = refusing(
+        "//, % and divmod are not field operations: use cz.divmod(a, b, bits), or take the value "
+        "apart with cz.to_bits"
+    )
+    __rshift__ = __lshift__ = __rrshift__ = __rlshift__ = refusing(
+        "<< and >> are not field operations: take the value apart with cz.to_bits"
+    )
 
     def __repr__(self) -> str:
         return "<Signal>" if self.constant is None else f"<Signal: the constant {self.constant}>"
@@ -333,6 +352,8 @@ def as_signal(value: Any) -> Signal:
     tracer = active_tracer()
     if tracer is None:
         raise CircuitError("this works only inside a function decorated with @cz.circuit")
+    if tracer.is_in_hint:
+        raise CircuitError(NO_SIGNALS_IN_HINTS)
     if isinstance(value, Signal):
         if value.tracer is not tracer:
             raise CircuitError(

@@ -41,7 +41,7 @@ def subcircuit(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> R:
-        if (tracer := active_tracer()) is None:
+        if (tracer := active_tracer()) is None or tracer.is_in_hint:
             return function(*arguments, **keywords)
         signals: list[Signal] = []
         arrangement = _take_signals((arguments, keywords), signals)

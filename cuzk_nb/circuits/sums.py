@@ -12,6 +12,9 @@ Sum = dict[int, int]
 
 ONE: Sum = {0: 1}
 
+Formula = tuple[Sum, Sum, Sum]
+"""The sums a, b and c of the value a·b + c."""
+
 _LONGEST_COPIED = 128
 """A sum of up to this many terms is quicker to copy than to defer."""
 

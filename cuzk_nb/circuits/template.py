@@ -5,7 +5,7 @@ program keeps its calls, and `lowering.py` compiles it.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,9 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.circuits.circuit import Matrices
+from cuzk_nb.circuits.sums import Formula, Sum
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels.constants import (
+    FIRST_SCRATCH,
     MINUS_ONE_INDEX,
     PLUS_ONE_INDEX,
     Operation,
@@ -26,6 +28,18 @@ from cuzk_nb.kernels.sparse import SparseMatrix
 Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices]
 """The `starts` and `terms` of a SparseMatrix."""
+
+Logged = list[str | Formula] | int
+"""The parts of a line that `cz.log` prints, or the index of a call that prints lines of its own."""
+
+NO_LINE = ""
+"""It stands for the source line of a constraint that no line of the user's code asked for."""
+
+
+def wires_of(rows: Rows, row: int) -> list[int]:
+    starts, terms = rows
+    wires: list[int] = terms[starts[row] : starts[row + 1], 0].tolist()
+    return wires
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +59,12 @@ class Call:
         own = np.arange(self.template.own_wires, dtype=np.uint32) + self.first_wire
         return np.concatenate([np.zeros(1, np.uint32), self.arguments, own])
 
+    def results_among(self, wires: Container[int]) -> frozenset[int]:
+        """Those of its own results, as its template numbers them, that are among the caller's."""
+        first_own = 1 + self.template.inputs
+        own = (wire for wire in self.template.uses.results if wire >= first_own)
+        return frozenset(wire for wire in own if wire - first_own + self.first_wire in wires)
+
 
 @dataclass(frozen=True, eq=False)
 class Uses:
@@ -56,6 +76,8 @@ class Uses:
     """The wires that an assertion mentions."""
     tests: Sequence[tuple[list[int], tuple[str, ...]]] = ()
     """For each comparison, the wires of its results and its source line."""
+    hints: Sequence[tuple[list[int], tuple[str, ...]]] = ()
+    """The same for each `cz.hint`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +98,9 @@ class Template:
     code: Indices
     """The witness program, one instruction to a row. A CALL's "row" is its index in `calls`."""
     uses: Uses
+    logs: list[Logged]
+    line_costs: Mapping[str, int]
+    """How many of its own constraints each source line costs."""
     constraints: int
     """The number of constraints, with those of the calls."""
     terms: int
@@ -84,6 +109,8 @@ class Template:
     """How many levels of sub-circuits lie below this one."""
     has_tests: bool
     """Whether it, or anything that it calls, makes a comparison."""
+    has_hints: bool
+    """Whether it, or anything that it calls, uses `cz.hint`."""
     given: int
     """How many of its own wires and its calls' are given their values, and not computed."""
 
@@ -118,13 +145,24 @@ class Template:
         def moved(wires: Indices) -> Indices:
             last = self.wires - count
             shifted = np.where(wires > 0, wires + count, 0)
-            return np.where(wires >= last, wires - (last - 1), shifted).astype(np.uint32)
+            placed = np.where(wires >= last, wires - (last - 1), shifted)
+            return np.where(wires >= FIRST_SCRATCH, wires, placed).astype(np.uint32)
 
         def moved_rows(rows: Rows) -> Rows:
             return rows[0], np.stack([moved(rows[1][:, 0]), rows[1][:, 1]], axis=1)
 
+        def moved_part(part: str | Formula) -> str | Formula:
+            if isinstance(part, str):
+                return part
+            a, b, c = map(moved_sum, part)
+            return a, b, c
+
+        def moved_sum(terms: Sum) -> Sum:  # Every log comes before the first output's wire.
+            return {wire and wire + count: k for wire, k in terms.items()}
+
         code = self.code.copy()
-        code[:, 2] = np.where(code[:, 0] == Operation.SOLVE, moved(code[:, 2]), code[:, 2] + count)
+        sets_one_value = np.isin(code[:, 0], [Operation.SOLVE, Operation.COMPUTE])
+        code[:, 2] = np.where(sets_one_value, moved(code[:, 2]), code[:, 2] + count)
         a, b, c = map(moved_rows, self.rows)
         calls = [
             replace(call, arguments=moved(call.arguments), first_wire=call.first_wire + count)
@@ -138,6 +176,7 @@ class Template:
             calls=calls,
             code=code,
             uses=Uses(),
+            logs=[x if isinstance(x, int) else list(map(moved_part, x)) for x in self.logs],
         )
 
     def part(self, first: int, end: int) -> "Template":

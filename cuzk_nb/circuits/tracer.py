@@ -4,20 +4,27 @@ import contextlib
 import sys
 import warnings
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 
-from cuzk_nb.circuits.sums import Sum
-from cuzk_nb.circuits.template import Call, Rows, Template, Uses
+from cuzk_nb.circuits.sums import Formula, Sum
+from cuzk_nb.circuits.template import NO_LINE, Call, Logged, Rows, Template, Uses
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import CircuitError, line_text
-from cuzk_nb.kernels.constants import MINUS_ONE_INDEX, PLUS_ONE_INDEX, Operation
+from cuzk_nb.kernels.constants import (
+    FIRST_SCRATCH,
+    MINUS_ONE_INDEX,
+    PLUS_ONE_INDEX,
+    HintOperation,
+    Operation,
+)
 from cuzk_nb.machine import available_memory
 from cuzk_nb.timeline.words import size_text
 
@@ -42,6 +49,10 @@ def active_tracer() -> "Tracer | None":
     return _active.get()
 
 
+def is_in_hint() -> bool:
+    return (tracer := _active.get()) is not None and tracer.is_in_hint
+
+
 class _RowsBuilder:
     def __init__(self, dictionary: dict[int, int]) -> None:
         self._dictionary = dictionary
@@ -64,6 +75,8 @@ class Tracer:
     def __init__(self, curve: Curve, inputs: int, *, is_users_code: bool = True) -> None:
         self.is_users_code = is_users_code
         """False inside a gadget of ours, where multiplying by 0 is no use of a comparison."""
+        self.is_in_hint = False
+        """True while the function of a `cz.hint` runs, which may add no constraint."""
         outer = active_tracer()
         self.traces: dict[object, Any] = {} if outer is None else outer.traces
         """The sub-circuits traced so far for the outermost circuit."""
@@ -71,6 +84,11 @@ class Tracer:
         _check_nesting(self._level)
         self._tests: list[tuple[list[int], tuple[str, ...]]] = []
         self._asserted = array("I")
+        self._users_hints: list[tuple[list[int], tuple[str, ...]]] = []
+        self._logs: list[Logged] = []
+        self._line_costs = Counter[str]()
+        self._line_texts: dict[tuple[int, int], tuple[CodeType, str]] = {}
+        """The lines met so far, by id of code and instruction. Keeping the code reserves its id."""
         self._constraints = self._own_terms = self._given = 0
         self._next_memory_check = _TERMS_BETWEEN_MEMORY_CHECKS
         self._long_rows: dict[tuple[str, ...], tuple[int, int]] = {}
@@ -101,20 +119,26 @@ class Tracer:
             origin += (meaning,)
         self._code.extend((Operation.CHECK, self.constrain(a, b, c, origin), 0, 0))
 
-    def constrain(self, a: Sum, b: Sum, c: Sum, origin: tuple[str, ...] = ()) -> int:
-        """Adds a·b = c, which the witness program always satisfies, and returns its row."""
+    def constrain(
+        self, a: Sum, b: Sum, c: Sum, origin: tuple[str, ...] = (), payer: str = NO_LINE
+    ) -> int:
+        """Adds a·b = c, which the witness program always satisfies, and returns its row.
+
+        The table of costs charges it to the line `payer`, or else to the line that is running.
+        """
         self._count_constraints(1)
+        self._line_costs[payer or self.paying_line()] += 1
         self._count_terms(len(a) + len(b) + len(c))
         self._origins.append(origin)
         self._a.add(a)
         self._b.add(b)
         return self._c.add(c)
 
-    def solve(self, a: Sum, b: Sum, plus: Sum) -> int:
+    def solve(self, a: Sum, b: Sum, plus: Sum, payer: str = NO_LINE) -> int:
         """Adds a wire that is constrained to be a·b + plus."""
         wire = self._new_wires(1)
         c = {wire: 1} | {w: self.r - k for w, k in plus.items()}
-        self._code.extend((Operation.SOLVE, self.constrain(a, b, c), wire, 0))
+        self._code.extend((Operation.SOLVE, self.constrain(a, b, c, (), payer), wire, 0))
         return wire
 
     def hint(self, operation: Operation, operand: Sum, count: int = 1) -> int:
@@ -123,12 +147,21 @@ class Tracer:
         self._code.extend((operation, self._hints.add(operand), first, count))
         return first
 
+    def compute(self, operation: HintOperation, *operands: Sum) -> int:
+        """Has the program compute a scratch value from up to three sums, and returns its name."""
+        name = FIRST_SCRATCH + len(self._code)
+        rows = [self._hints.add(terms) for terms in (*operands, {}, {})[:3]]
+        self._code.extend((Operation.COMPUTE, rows[0], name, operation))
+        return name
+
     def call(self, template: Template, arguments: list[int]) -> int:
         """Includes a sub-circuit, and returns the first of its own wires."""
         _check_nesting(self._level + 1 + template.depth)
         self._count_constraints(template.constraints)
         first = self._new_wires(template.own_wires)
         self._code.extend((Operation.CALL, len(self._calls), first, 0))
+        if template.logs:
+            self._logs.append(len(self._calls))
         wires = np.array(arguments, np.uint32)
         self._calls.append(Call(template, wires, first, len(self._origins), self._source_line()))
         return first
@@ -140,6 +173,17 @@ class Tracer:
 
     def note_asserted(self, wires: Iterable[int]) -> None:
         self._asserted.extend(wires)
+
+    def note_hint(self, wires: list[int]) -> None:
+        """Notes the result wires of one `cz.hint`. A constraint must check each of them."""
+        self._users_hints.append((wires, self._source_line()))
+
+    def note_log(self, parts: list[str | Formula]) -> None:
+        self._logs.append(parts)
+
+    def paying_line(self) -> str:
+        """The user's line that is running. Inside a gadget of ours, the gadget's caller pays."""
+        return (*self._source_line(), NO_LINE)[0] if self.is_users_code else NO_LINE
 
     def finished(self, results: Sequence[int] = ()) -> Template:
         called = [call.template for call in self._calls]
@@ -153,11 +197,14 @@ class Tracer:
             origins=self._origins,
             calls=self._calls,
             code=np.array(self._code, np.uint32).reshape(-1, 4),
-            uses=Uses(results, self._asserted, self._tests),
+            uses=Uses(results, self._asserted, self._tests, self._users_hints),
+            logs=self._logs,
+            line_costs=dict(self._line_costs),
             constraints=self._constraints,
             terms=self._own_terms + sum(template.terms for template in called),
             depth=max((template.depth + 1 for template in called), default=0),
             has_tests=bool(self._tests) or any(template.has_tests for template in called),
+            has_hints=bool(self._users_hints) or any(template.has_hints for template in called),
             given=self._given + sum(template.given for template in called),
         )
 
@@ -210,7 +257,9 @@ class Tracer:
         while frame is not None and frame is not self._boundary:
             code = frame.f_code
             if not code.co_filename.startswith(_LIBRARIES):
-                return (line_text(code, frame.f_lineno),)
+                if (place := (id(code), frame.f_lasti)) not in self._line_texts:
+                    self._line_texts[place] = code, line_text(code, frame.f_lineno)
+                return (self._line_texts[place][1],)
             frame = frame.f_back
         return ()
 

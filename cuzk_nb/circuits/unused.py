@@ -5,7 +5,7 @@ Such a test looks like a requirement but is none: the circuit proves whichever w
 
 from collections.abc import Iterable
 
-from cuzk_nb.circuits.template import Call, Rows, Template
+from cuzk_nb.circuits.template import Template, wires_of
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels.constants import Operation
 
@@ -33,13 +33,17 @@ def _inputs_that_matter(
         if operation == Operation.CALL:
             call = template.calls[row]
             lines = (*callers, *call.origin)
-            inputs = _inputs_that_matter(call.template, _results_in(matter, call), lines, known)
+            inputs = _inputs_that_matter(call.template, call.results_among(matter), lines, known)
             matter.update(call.arguments[inputs].tolist())
         elif operation == Operation.SOLVE and wire in matter:
             for rows in template.rows:
-                matter.update(_wires_of(rows, row))
+                matter.update(wires_of(rows, row))
+        elif operation == Operation.COMPUTE:
+            if wire in matter:
+                for operand in range(row, row + 3):
+                    matter.update(wires_of(template.hints, operand))
         elif not matter.isdisjoint(range(wire, wire + count)):  # Only a hint has a count.
-            matter.update(_wires_of(template.hints, row))
+            matter.update(wires_of(template.hints, row))
 
     for wires, line in template.uses.tests:
         if matter.isdisjoint(wires):
@@ -48,16 +52,3 @@ def _inputs_that_matter(
             raise CircuitError("\n  ".join([problem, *callers, *line, advice]))
     known[template, results] = [i for i in range(template.inputs) if i + 1 in matter]
     return known[template, results]
-
-
-def _results_in(wires: set[int], call: Call) -> frozenset[int]:
-    """Those of the call's own results, as its template numbers them, that are among `wires`."""
-    first_own = 1 + call.template.inputs
-    own = (wire for wire in call.template.uses.results if wire >= first_own)
-    return frozenset(wire for wire in own if wire - first_own + call.first_wire in wires)
-
-
-def _wires_of(rows: Rows, row: int) -> list[int]:
-    starts, terms = rows
-    wires: list[int] = terms[starts[row] : starts[row + 1], 0].tolist()
-    return wires

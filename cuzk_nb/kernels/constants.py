@@ -66,6 +66,23 @@ class Operation(IntEnum):
     CALL = 4
     GIVEN = 5
     SUM = 6
+    COMPUTE = 7
+
+
+class HintOperation(IntEnum):
+    """What a COMPUTE step does. `native/witness/operations.hpp` has an `Op` of each name."""
+
+    MULTIPLY_ADD = 0
+    EQUAL = 1
+    LESS = 2
+    INVERSE = 3
+    POWER = 4
+    QUOTIENT = 5
+    REMAINDER = 6
+    SHIFT_RIGHT = 7
+    AND = 8
+    OR = 9
+    XOR = 10
 
 
 class LogEntry(IntEnum):
@@ -92,7 +109,7 @@ def header(curves: Iterable["Curve"]) -> str:
     for name, value in globals().items():
         if name.isupper() and type(value) is int:
             lines.append(f"constexpr u32 {name} = {value};")
-    for enumeration in (Operation, LogEntry, RunStatus):
+    for enumeration in (Operation, HintOperation, LogEntry, RunStatus):
         members = ", ".join(f"{member.name} = {member.value}" for member in enumeration)
         lines.append(f"enum class {enumeration.__name__} : u32 {{ {members} }};")
     return "\n".join([*lines, *map(_curve, curves)])

@@ -45,6 +45,22 @@ def test_proofs_in_order_from_a_key_that_is_sent_once(
     until(lambda: not our_threads(client))
 
 
+def test_a_worker_computes_hints_without_their_python(client):
+    def quotient_by(function):
+        def body(a: cz.Public, b: cz.Private):
+            quotient = cz.subcircuit(lambda x, y: cz.hint(function, x, y))(a, b)
+            cz.assert_range(a - quotient * b, 4)
+            cz.log("quotient", quotient)
+            return quotient
+
+        return cz.circuit(body)
+
+    # The two have the same constraints, and a worker must not take one for the other.
+    circuits = [quotient_by(lambda a, b: a // b), quotient_by(lambda a, b: a // b - 1)]
+    with cz.Prover(cz.setup(circuits[0], backend="cpu"), "cpu", cluster=client) as prover:
+        assert [prover.prove(c(23, 5)).public for c in circuits] == [[4, 23], [3, 23]]
+
+
 @pytest.fixture
 def sizes(monkeypatch):
     """The size of each packed statement."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cuzk_nb.circuits.signal import Signal, as_signal, elementwise, shaped, tested
 from cuzk_nb.circuits.sums import ONE, Sum
+from cuzk_nb.circuits.tracer import is_in_hint
 from cuzk_nb.errors import CircuitError
 from cuzk_nb.kernels.constants import Operation
 
@@ -33,8 +34,13 @@ def assert_equal(a: Any, b: Any) -> None:
 def select(condition: Any, if_true: Any, if_false: Any) -> Any:
     """Gives `if_true` where the condition is 1, and `if_false` where it is 0. It must be a bit.
 
-    Both sides are computed, and the assertions of both must hold.
+    Both sides are computed, and the assertions of both must hold. In a hint's function, any
+    condition other than 0 counts as true.
     """
+    if is_in_hint():
+        a, b = (np.array(side, object)[()] for side in (if_true, if_false))
+        is_true = np.frompyfunc(lambda x: x != 0, 1, 1)(condition)
+        return (a - b) * is_true + b
 
     def choose(bit: Signal, a: Signal, b: Signal) -> Signal:
         result: Signal = (a - b) * bit.as_bit() + b
@@ -58,12 +64,12 @@ def to_bits(x: Any, bits: int | None = None) -> Signals:
     return split_bits(as_signal(x).asserted(), bits)
 
 
-def split_bits(x: Signal, bits: int | None) -> Signals:
+def split_bits(x: Signal, bits: int | None, meaning: str = "") -> Signals:
     """Does what `to_bits` does, for a gadget that knows that x fits. It notes no assertion."""
     tracer = x.tracer
     full = tracer.r.bit_length()
-    bits = full if bits is None else _bit_count(bits, full)
-    meaning = f"the value must fit in {bits} bits"
+    bits = full if bits is None else bit_count(bits, full)
+    meaning = meaning or f"the value must fit in {bits} bits"
     if x.constant is not None:
         as_signal(x.constant >> bits).require_zero(meaning)
         return signal_array(x.constant >> i & 1 for i in range(bits))
@@ -80,6 +86,18 @@ def split_bits(x: Signal, bits: int | None) -> Signals:
     return result
 
 
+def bits_below(x: Signal, bound: int, meaning: str) -> Signals:
+    """Requires 0 ≤ x < bound, and gives the bits of x. The bound must be two bits shorter than r.
+
+    If both x and bound - 1 - x fit in that many bits, the subtraction has not wrapped around r.
+    """
+    count = (bound - 1).bit_length()
+    bits = split_bits(x, count, meaning)
+    if bound < 1 << count:
+        split_bits(bound - 1 - x, count, meaning)
+    return bits
+
+
 def assert_range(x: Any, bits: int) -> None:
     """Requires 0 ≤ x < 2^bits, element by element, unless earlier constraints already do."""
 
@@ -87,7 +105,7 @@ def assert_range(x: Any, bits: int) -> None:
         value.asserted()
         if bits == 1:
             value.as_bit()
-        elif value.width is None or value.width > _bit_count(bits, value.tracer.r.bit_length()):
+        elif value.width is None or value.width > bit_count(bits, value.tracer.r.bit_length()):
             split_bits(value, bits)
 
     elementwise(check, x)
@@ -110,7 +128,7 @@ def less_than(a: Any, b: Any, bits: int) -> Any:
     """Gives 1 if a < b, else 0. It requires both to be below 2^bits."""
 
     def compare(x: Signal, y: Signal) -> Any:
-        _bit_count(bits, x.tracer.r.bit_length() - 2)
+        bit_count(bits, x.tracer.r.bit_length() - 2)
         assert_range([x, y], bits)
         return ~split_bits(x - y + (1 << int(bits)), bits + 1)[bits]
 
@@ -130,7 +148,7 @@ def _require_at_most(bits: Signals, bound: int) -> None:
             (equal_so_far * bits[i]).require_zero("the bits must be those of a value below r")
 
 
-def _bit_count(bits: object, most: int) -> int:
+def bit_count(bits: object, most: int) -> int:
     if not isinstance(bits, int | np.integer) or not 0 <= bits <= most:
         raise CircuitError(f"expected a number of bits from 0 to {most}, got {bits!r}")
     return int(bits)

@@ -13,10 +13,39 @@ namespace witness {
 // CALL     runs routine `row` with its own wires from `wire` up, on call_arguments[count…]
 // SUM      sets `wire`, which may be a scratch value, to hint `row`
 // GIVEN    sets `wire` to the routine's next argument
+// COMPUTE  sets `wire`, a scratch value, to HintOperation `count` of the three hints from `row` on
 struct TracedStep {
   Operation operation;
   u32 row, wire, count;
 };
+
+inline Op op_of(HintOperation operation) {
+  switch (operation) {
+    case HintOperation::MULTIPLY_ADD:
+      return Op::MULTIPLY_ADD;
+    case HintOperation::EQUAL:
+      return Op::EQUAL;
+    case HintOperation::LESS:
+      return Op::LESS;
+    case HintOperation::INVERSE:
+      return Op::INVERSE;
+    case HintOperation::POWER:
+      return Op::POWER;
+    case HintOperation::QUOTIENT:
+      return Op::QUOTIENT;
+    case HintOperation::REMAINDER:
+      return Op::REMAINDER;
+    case HintOperation::SHIFT_RIGHT:
+      return Op::SHIFT_RIGHT;
+    case HintOperation::AND:
+      return Op::AND;
+    case HintOperation::OR:
+      return Op::OR;
+    case HintOperation::XOR:
+      return Op::XOR;
+  }
+  __builtin_unreachable();
+}
 
 // Its wires are numbered 0 (the constant), its inputs, and then its own and those of its calls.
 template <class Fr>
@@ -156,6 +185,11 @@ class RowReader {
       }
       case Operation::INVERSE:
         return assign(step.wire, builder.compute(Op::INVERSE, sum(trace.hints, step.row)));
+      case Operation::COMPUTE: {
+        const Id a = sum(trace.hints, step.row), b = sum(trace.hints, step.row + 1);
+        const Id c = sum(trace.hints, step.row + 2);
+        return assign(step.wire, builder.compute(op_of(HintOperation(step.count)), a, b, c));
+      }
       case Operation::CALL: {
         const Routine<Fr>& callee = routines[step.row];
         std::vector<Id> arguments(callee.argument_count);
