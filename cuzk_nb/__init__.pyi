@@ -27,6 +27,7 @@ from .errors import CuzkError
 from .formats.circuits import save_r1cs, save_witness
 from .formats.key_files import load_key, load_vk, save_key, save_vk
 from .formats.proofs import calldata, load_proof, save_proof
+from .formats.solidity import solidity
 from .formats.wasm_file import load_wasm
 from .groth16.keys import Proof
 from .groth16.verify import verify
@@ -87,6 +88,7 @@ __all__ = [
     "select",
     "setup",
     "sha256",
+    "solidity",
     "subcircuit",
     "to_bits",
     "tune",

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb.cli import filecoin, serve
+from cuzk_nb.cli import export, filecoin, serve
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
@@ -173,6 +173,7 @@ def _parser() -> argparse.ArgumentParser:
     add("zkey", metavar="OUT.zkey")
     add("--vk", metavar="VK.json", help="also write the verification key")
 
+    export.add_command(commands)
     filecoin.add_command(commands)
     serve.add_command(commands)
 
