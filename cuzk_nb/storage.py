@@ -6,6 +6,7 @@ a valuable file of another kind. `file_kinds.py` says which kinds those are.
 
 import fcntl
 import functools
+import io
 import os
 import re
 import secrets
@@ -14,12 +15,14 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO, cast
 
 from cuzk_nb.errors import InputError
 from cuzk_nb.file_kinds import FileKind, kind_of_contents, kind_of_file
 
 StrPath = str | os.PathLike[str]
+Destination = StrPath | IO[bytes]
+"""The path of an output, or a binary file that the caller has opened, such as an `io.BytesIO`."""
 
 _DRAFT = ".cuzk-nb-{}.tmp"
 _OPEN_STREAM = re.compile(r"/dev/(stdout|stderr|fd/\d+)")
@@ -47,14 +50,14 @@ def as_path(path: StrPath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises on "~draft")
 
 
-def check_writable(*paths: StrPath) -> None:
+def check_writable(*paths: Destination) -> None:
     """Refuses at once the paths that no proof, public signals or timeline could be written to."""
     # Of those three, public signals may replace the most kinds of file, so they are the test.
     check_outputs([(path, FileKind.PUBLIC_SIGNALS) for path in paths])
 
 
 def check_outputs(
-    outputs: Iterable[tuple[StrPath, FileKind]], inputs: Iterable[StrPath | None] = ()
+    outputs: Iterable[tuple[Destination, FileKind]], inputs: Iterable[StrPath | None] = ()
 ) -> None:
     """Refuses outputs that cannot or must not be written, before time is spent on their contents.
 
@@ -63,7 +66,8 @@ def check_outputs(
     input_paths = [as_path(path) for path in inputs if path]
     seen = set()
     for given, kind in outputs:
-        path = as_path(given)
+        if (path := path_of(given)) is None:
+            continue
         _check_place(path)
         if real_path(path) in seen:
             raise InputError(f"{path}: named for two different outputs")
@@ -111,6 +115,34 @@ def write_files(contents: Mapping[StrPath, bytes]) -> None:
             _flush(file)
 
 
+def path_of(destination: Destination) -> Path | None:
+    """The destination's path, or None if it is an open file. Refuses one that takes no bytes."""
+    if isinstance(destination, str | os.PathLike) or not hasattr(destination, "write"):
+        return as_path(cast("StrPath", destination))
+    if isinstance(destination, io.TextIOBase):
+        raise InputError('expected a binary file, but this one takes text; open it with "wb"')
+    if isinstance(destination, io.IOBase) and (destination.closed or not destination.writable()):
+        raise InputError("expected a file that is open for writing")
+    return None
+
+
+def write_pieces(destination: Destination, pieces: Iterable[bytes | memoryview]) -> None:
+    """Replaces the file at a path, or writes to an open file, which stays open."""
+    if (path := path_of(destination)) is not None:
+        with replacing(path) as file:
+            file.writelines(pieces)
+        return
+    stream = cast("IO[bytes]", destination)
+    with _writing("the open file"):
+        for piece in pieces:
+            rest = memoryview(piece)
+            while rest:  # A file without a buffer may take only a part.
+                count = stream.write(rest)
+                if count is None and isinstance(stream, io.RawIOBase):
+                    raise OSError("it does not block, and it is full")
+                rest = rest[len(rest) if count is None else count :]
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keeps other processes out of the block, where the file system has locks."""
@@ -155,7 +187,7 @@ def _is_same_file(path: Path, other: Path) -> bool:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def _writing(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

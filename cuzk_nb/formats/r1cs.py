@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from cuzk_nb.circuits.circuit import Circuit, Matrices, Shape
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
-from cuzk_nb.files import Bytes, reading
+from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Container, Section, container_bytes, field_header
+from cuzk_nb.formats.sources import BinarySource, reading_binary
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.storage import StrPath, replacing
+from cuzk_nb.storage import Destination, write_pieces
 
 _ROWS_AT_ONCE = 1 << 16
 _TERM_WORDS = 1 + SCALAR_BYTES // 4
@@ -28,10 +29,11 @@ _MOST_UNLABELLED_WIRES = 1 << 20
 
 
 class R1csFile(Circuit):
-    def __init__(self, path: Path, shape: Shape, matrices: Matrices) -> None:
-        self.name, self.curve = path.name, matrices[0].curve
+    def __init__(self, path: Path | None, shape: Shape, matrices: Matrices) -> None:
+        self.name, self.curve = path.name if path else "circuit", matrices[0].curve
         self._shape, self._matrices = shape, matrices
-        self.path = path.absolute()
+        self.path = path.absolute() if path else None
+        """None for a file that was given as its bytes."""
 
     @property
     def shape(self) -> Shape:
@@ -52,12 +54,12 @@ class R1csFile(Circuit):
     def wire_names(self, wires: Collection[int]) -> dict[int, str]:
         from cuzk_nb.formats import sym  # Only the explanation of a failure needs it.
 
-        return sym.wire_names(self.path, wires)
+        return sym.wire_names(self.path, wires) if self.path else {}
 
 
-def load_r1cs(path: StrPath) -> R1csFile:
+def load_r1cs(path: BinarySource) -> R1csFile:
     """Reads an `.r1cs`. A `.sym` of the same name beside it gives the signals' names."""
-    with reading(path) as (resolved, data):
+    with reading_binary(path, "the circuit") as (resolved, data):
         file = Container(data, b"r1cs", (1,), "an .r1cs constraint system")
         if _has_custom_gates(file):
             raise InputError(
@@ -123,7 +125,7 @@ def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
     return a, b, c
 
 
-def write_r1cs(circuit: Circuit, path: StrPath) -> None:
+def write_r1cs(circuit: Circuit, path: Destination) -> None:
     shape, matrices, curve = circuit.shape, circuit.matrices(), circuit.curve
     sizes = (shape.wires, shape.outputs, shape.public_inputs, shape.private_inputs)
     header = field_header(curve.r) + struct.pack("<4IQI", *sizes, shape.wires, shape.constraints)
@@ -135,8 +137,7 @@ def write_r1cs(circuit: Circuit, path: StrPath) -> None:
     size = 12 * shape.constraints + 4 * _TERM_WORDS * sum(len(m.terms) for m in matrices)
     labels = np.arange(shape.wires, dtype="<u8")
     sections: dict[int, Section] = {1: header, 2: (size, constraints), 3: labels}
-    with replacing(path) as file:
-        file.writelines(container_bytes(b"r1cs", 1, sections))
+    write_pieces(path, container_bytes(b"r1cs", 1, sections))
 
 
 def _constraint_words(parts: list[SparseMatrix], plain: NDArray[np.uint32]) -> NDArray[np.uint32]:

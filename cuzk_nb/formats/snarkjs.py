@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cuzk_nb.circuits.inputs import as_integer
-from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve, named_curve
+from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve
 from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import Bytes, json_text, opening_text
 from cuzk_nb.formats import proof_layouts
@@ -22,6 +22,7 @@ _PROOF = (
     "object or eight packed numbers, or bellman's 192 bytes)"
 )
 _PUBLIC = "public signals (a JSON list, snarkjs's {proof, publicSignals}, or Solidity calldata)"
+NO_PUBLIC_SIGNALS = "it does not hold its public signals, so give them as the next argument"
 _VK = "a verification key (snarkjs's verification_key.json or .zkey, or bellman's .vk or .params)"
 
 
@@ -49,6 +50,16 @@ def read_public(data: Bytes) -> list[int]:
     raise _wrong_document(_PUBLIC, document)
 
 
+def read_public_beside_proof(data: Bytes) -> list[int]:
+    """Reads the public signals from JSON that also holds their proof."""
+    document = _document(data, _PROOF)
+    # Eight packed numbers would otherwise be read a second time, as eight signals.
+    is_missing = proof_layouts.find_public(document) in (None, document)
+    if is_missing and not proof_layouts.is_semaphores(document):
+        raise InputError(NO_PUBLIC_SIGNALS)
+    return read_public(data)
+
+
 def read_verifying_key(data: Bytes) -> VerifyingKey:
     document = _document(data, _VK)
     if not isinstance(document, dict) or "vk_alpha_1" not in document:
@@ -70,8 +81,7 @@ def read_verifying_key(data: Bytes) -> VerifyingKey:
 
 
 def proof_json(proof: Proof) -> bytes:
-    points = {f"pi_{name}": _point_json(getattr(proof, name)) for name in "abc"}
-    return _text(points | {"protocol": "groth16", "curve": named_curve(proof.curve).snarkjs_name})
+    return _text(proof.to_json())
 
 
 def public_json(proof: Proof) -> bytes:
@@ -79,19 +89,7 @@ def public_json(proof: Proof) -> bytes:
 
 
 def vk_json(vk: VerifyingKey) -> bytes:
-    ic = (Point(vk.curve.g1, row.tobytes()) for row in vk.ic)
-    return _text(
-        {
-            "protocol": "groth16",
-            "curve": vk.curve.snarkjs_name,
-            "nPublic": vk.public_count,
-            "vk_alpha_1": _point_json(vk.alpha_g1.coordinates()),
-            "vk_beta_2": _point_json(vk.beta_g2.coordinates()),
-            "vk_gamma_2": _point_json(vk.gamma_g2.coordinates()),
-            "vk_delta_2": _point_json(vk.delta_g2.coordinates()),
-            "IC": [_point_json(point.coordinates()) for point in ic],
-        }
-    )
+    return _text(vk.to_json())
 
 
 def _document(data: Bytes, expected: str) -> Any:
@@ -154,14 +152,6 @@ def _point(document: dict[str, Any], name: str, group: Group) -> Point:
     coordinates = _coordinates(document, name, group.degree)
     with naming(name):
         return point_at(group, coordinates)
-
-
-def _point_json(coordinates: Sequence[int]) -> list[Any]:
-    degree = len(coordinates) // 2
-    zero, one = [0] * degree, [1, 0][:degree]
-    parts = (coordinates[:degree], coordinates[degree:], one)
-    texts = [list(map(str, part)) for part in (parts if any(coordinates) else (zero, one, zero))]
-    return texts if degree == 2 else [text for (text,) in texts]
 
 
 def _text(document: object) -> bytes:

@@ -28,32 +28,43 @@ from cuzk_nb.files import (
     unreadable,
 )
 from cuzk_nb.formats.container import Container, Source, container_bytes, field_header
+from cuzk_nb.formats.sources import BinarySource, Contents, reading_binary
 from cuzk_nb.kernels.steps import Words
-from cuzk_nb.storage import StrPath, replacing
+from cuzk_nb.storage import Destination, write_pieces
 from cuzk_nb.witness.values import Packer, Witness
 
 _KINDS = "a .wtns witness or a JSON list of its values"
 _CHANGED = "the file changed after it was opened"
 
 
-def load_witness(path: StrPath) -> Statement:
+def load_witness(path: BinarySource) -> Statement:
     """Reads a witness. The values of a `.wtns` stay in its file until they are needed."""
+    if isinstance(path, Contents):
+        name = "the witness"
+        with reading_binary(path, name) as (_, data):
+            found = _read_whole(data, name)
+        return GivenValues.from_values(found, name) if isinstance(found, list) else found
     with opened(path) as (resolved, file):
         if is_regular_file(file):
             on_disk = _OpenFile(file)
             if not looks_like_json(on_disk[:HEAD_BYTES]):
                 return WitnessFile(resolved, on_disk.stamp, *_find_values(on_disk))
-        data = read_to_end(file)
-        if not looks_like_json(data):
-            curve, values = _find_values(data)
-            return GivenValues(str(resolved), data[values], curve)
-        listed = parse_json(data, _KINDS)
-        if not isinstance(listed, list):
-            raise InputError(
-                f"expected {_KINDS}, but this is a JSON object; "
-                "inputs by name need the circuit's .wasm (--wasm)"
-            )
-    return GivenValues.from_values(listed, str(resolved))
+        found = _read_whole(read_to_end(file), str(resolved))
+    return GivenValues.from_values(found, str(resolved)) if isinstance(found, list) else found
+
+
+def _read_whole(data: Bytes, name: str) -> GivenValues | list[Any]:
+    """The values of a `.wtns` that is in memory, or the unchecked items of a JSON list."""
+    if not looks_like_json(data):
+        curve, values = _find_values(data)
+        return GivenValues(name, data[values], curve)
+    listed = parse_json(data, _KINDS)
+    if not isinstance(listed, list):
+        raise InputError(
+            f"expected {_KINDS}, but this is a JSON object; "
+            "inputs by name need the circuit's .wasm (--wasm)"
+        )
+    return listed
 
 
 def _find_values(data: Source) -> tuple[Curve, slice]:
@@ -136,7 +147,6 @@ class _OpenFile:
         return data
 
 
-def write_witness(values: Words, curve: Curve, path: StrPath) -> None:
+def write_witness(values: Words, curve: Curve, path: Destination) -> None:
     header = field_header(curve.r) + len(values).to_bytes(4, "little")
-    with replacing(path) as file:
-        file.writelines(container_bytes(b"wtns", 2, {1: header, 2: values}))
+    write_pieces(path, container_bytes(b"wtns", 2, {1: header, 2: values}))

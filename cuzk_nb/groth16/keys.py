@@ -6,12 +6,14 @@ are x times the generators of G1 and G2. A query is the list of points that one 
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.curves import Curve, Group
+from cuzk_nb.curves import Curve, Group, named_curve
 from cuzk_nb.errors import InputError
+from cuzk_nb.groth16.json_points import point_json
 from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
@@ -44,6 +46,23 @@ class VerifyingKey:
     @property
     def public_count(self) -> int:
         return len(self.ic) - 1
+
+    def to_json(self) -> dict[str, Any]:
+        """The dict of snarkjs's `verification_key.json`, without its unused `vk_alphabeta_12`."""
+
+        def written(point: Point) -> list[Any]:
+            return point_json(point.group, point.coordinates())
+
+        return {
+            "protocol": "groth16",
+            "curve": self.curve.snarkjs_name,
+            "nPublic": self.public_count,
+            "vk_alpha_1": written(self.alpha_g1),
+            "vk_beta_2": written(self.beta_g2),
+            "vk_gamma_2": written(self.gamma_g2),
+            "vk_delta_2": written(self.delta_g2),
+            "IC": [written(Point(self.curve.g1, row.tobytes())) for row in self.ic],
+        }
 
     def __repr__(self) -> str:
         return f"<VerifyingKey: {self.curve}, {self.public_count:,} public>"
@@ -156,3 +175,14 @@ class Proof:
     """x.c0, x.c1, y.c0, y.c1."""
     c: tuple[int, ...] = field(repr=False)
     public: list[int]
+
+    def to_json(self) -> dict[str, Any]:
+        """The dict of snarkjs's `proof.json`. Like that file, it leaves out the public signals."""
+        curve = named_curve(self.curve)
+        return {
+            "pi_a": point_json(curve.g1, self.a),
+            "pi_b": point_json(curve.g2, self.b),
+            "pi_c": point_json(curve.g1, self.c),
+            "protocol": "groth16",
+            "curve": curve.snarkjs_name,
+        }

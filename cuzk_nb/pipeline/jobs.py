@@ -12,6 +12,7 @@ import numpy as np
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.circuits.statement import Statement, Workload
 from cuzk_nb.errors import CuzkError, InputError
+from cuzk_nb.formats.sources import Contents
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.storage import is_json_text
 
@@ -92,7 +93,7 @@ def as_list_of_work(given: Any) -> list[Any]:
     """Returns a collection as a list. One witness, though a list itself, gives a list of one."""
     if isinstance(given, np.ndarray):
         return list(given) if given.ndim == 3 else [given]
-    if isinstance(given, str | bytes | Mapping) or not isinstance(given, Iterable):
+    if isinstance(given, str | Contents | Mapping) or not isinstance(given, Iterable):
         return [given]
     items = given if isinstance(given, Sequence) else list(given)
     starts_with_a_value = items and (

@@ -34,6 +34,21 @@ class Neighbours(Protocol):
         """The number of public signals, by the name of each file that gives it for this code."""
 
 
+class NoNeighbours:
+    """The `Neighbours` of a module that was given as its bytes."""
+
+    def likely_input_names(self) -> Iterable[str]:
+        return ()
+
+    def input_shapes(self, input_sizes: Mapping[str, int]) -> Mapping[str, ArrayShape]:
+        return {}
+
+    def public_counts(
+        self, code: bytes, curve: Curve, wires: int, input_sizes: Mapping[str, int]
+    ) -> dict[str, int]:
+        return {}
+
+
 class WasmCircuit:
     def __init__(self, name: str, code: bytes, neighbours: Neighbours) -> None:
         self.name, self.neighbours = name, neighbours
@@ -41,6 +56,8 @@ class WasmCircuit:
         self.curve, self.wires = self.generator.curve, self.generator.wires
         self._input_count = self.generator.input_count
         self._shapes: Mapping[str, ArrayShape] = {}
+        self.public_counts: dict[str, int] = {}
+        """The number of public signals, by the name of each source that came with the module."""
 
     def statement(self, inputs: Mapping[str, Any], name: str) -> "WasmStatement":
         with naming(name):
@@ -84,7 +101,7 @@ class WasmStatement(Statement):
     def __init__(self, source: WasmCircuit, inputs: dict[str, Words], name: str) -> None:
         self.name, self.curve, self.wires = name, source.curve, source.wires
         self._generator, self._neighbours = source.generator, source.neighbours
-        self._inputs = inputs
+        self._inputs, self._given_public_counts = inputs, source.public_counts
         self._public_count_by_key: dict[str, int] = {}
 
     @property
@@ -110,12 +127,12 @@ class WasmStatement(Statement):
         """
         code, sizes = self._generator.code, _whole_input_sizes(self._inputs)
         counts = self._neighbours.public_counts(code, self.curve, self.wires, sizes)
-        counts |= self._public_count_by_key
+        counts |= self._given_public_counts | self._public_count_by_key
         if not counts:
             raise InputError(
                 f"{self.name}: a .wasm does not say which signals are public. Put the .r1cs or "
-                ".zkey of the same build beside it, under the same name, or prove the statement "
-                "and use `proof.public`"
+                ".zkey of the same build beside it, under the same name, or give `cz.load_wasm` "
+                "the key as `key=`, or prove the statement and use `proof.public`"
             )
         if len(set(counts.values())) > 1:
             claims = ", ".join(f"{source} has {count:,}" for source, count in counts.items())
