@@ -21,8 +21,8 @@ def as_circuit(given: Any) -> Circuit:
     circuit = given.circuit if isinstance(given, Statement | Workload) else given
     if not isinstance(circuit, Circuit):
         raise InputError(
-            "expected a circuit: a function decorated with @cz.circuit, a workload, or the path "
-            f"or bytes of an .r1cs file; got {type(given).__name__}"
+            "expected a circuit: a function decorated with @cz.circuit, one from %%circom, a "
+            f"workload, or the path or bytes of an .r1cs file; got {type(given).__name__}"
         )
     return circuit
 

@@ -1,4 +1,4 @@
-"""`%%prove` and `%gpu_timeline`.
+"""`%%prove`, `%%circom` and `%gpu_timeline`.
 
 What a plain `%%prove` does not need is imported where it is used, to keep `%load_ext` quick.
 """
@@ -49,6 +49,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         self._stoppers: dict[str, Callable[[], None]] = {}
         self._matchers = [
             flag_matcher(shell, "%%prove", self.prove),
+            flag_matcher(shell, "%%circom", self.circom),
             flag_matcher(shell, "%gpu_timeline", self.gpu_timeline),
         ]
         self.shell.Completer.custom_matchers += self._matchers
@@ -207,6 +208,38 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         if not isinstance(circuit := circuit or own, Circuit):
             raise InputError("this needs a key: give --key, or --r1cs to have one set up")
         return self.keys.set_up(circuit, "auto" if options.cluster else options.backend)
+
+    @magic_arguments()
+    @argument(
+        "-l", dest="libraries", action="append", metavar="FOLDER", help="look for includes here too"
+    )
+    @argument("--curve", default="bn254", metavar="bn254|bls12-381", help="default: bn254")
+    @argument("--O0", dest="level", action="store_const", const=0, help="simplify nothing")
+    @argument("--O1", dest="level", action="store_const", const=1, help="merge equal signals")
+    @argument("--O2", dest="level", action="store_const", const=2, help="remove linear constraints")
+    @argument("-o", dest="output", metavar="NAME", help="bind the circuit to this variable")
+    @cell_magic
+    def circom(self, line: str, cell: str) -> None:
+        """Compile the cell with the `circom` or `circom2` on the PATH, and show the circuit's size.
+
+        ::
+
+            %%circom -o circuit -l node_modules
+            pragma circom 2.0.0;
+            include "circomlib/circuits/comparators.circom";
+            component main = IsZero();
+
+        Then `circuit({"in": 3})` is a statement, which `%%prove` proves without any flag. The
+        result is cached until the cell, a file that it includes or the compiler changes.
+        """
+        from cuzk_nb.magics.circom_cell import compile_cell
+
+        with as_usage_error():
+            options = parse(self.circom, line)
+            with status_line(self.shell):
+                circuit = compile_cell(options, cell)
+            self._bind(options, circuit)
+            display(circuit)
 
     @magic_arguments()
     @argument(

@@ -104,6 +104,10 @@ class WasmStatement(Statement):
         self._inputs, self._given_public_counts = inputs, source.public_counts
         self._public_count_by_key: dict[str, int] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the constraints, which are large and which synthesis does not use."""
+        return {name: value for name, value in vars(self).items() if name != "circuit"}
+
     @property
     def public(self) -> list[int]:
         """The outputs and the public inputs, computed without proving."""
