@@ -119,7 +119,7 @@ $(VENV)/.lab: $(BUILD_INPUTS) | $(BIN)/pip
 
 tests/node_modules/.installed: tests/package.json
 ifeq ($(NPM),)
-	@echo "npm is not installed, so the tests that run snarkjs will skip."
+	@echo "npm is not installed, so the tests that run snarkjs, circom or solc will skip."
 else
 	npm install --prefix tests --omit=dev --no-package-lock --no-audit --no-fund
 	@touch $@

@@ -4,6 +4,8 @@
 import IPython.core.interactiveshell
 
 from . import filecoin
+from .ceremony.check import check_key
+from .ceremony.contribute import contribute
 from .circuits.frontend import Private, Public, circuit
 from .circuits.gadgets.babyjub import babyjub_add, babyjub_multiply
 from .circuits.gadgets.basic import (
@@ -28,9 +30,9 @@ from .formats.circuits import save_r1cs, save_witness
 from .formats.key_files import load_key, load_vk, save_key, save_vk
 from .formats.proofs import calldata, load_proof, save_proof
 from .formats.solidity import solidity
+from .formats.verification import verify
 from .formats.wasm_file import load_wasm
 from .groth16.keys import Proof
-from .groth16.verify import verify
 from .kernels.arrays import batch_add, msm, ntt
 from .kernels.choice import best_backend
 from .pipeline.jobs import Job
@@ -57,8 +59,10 @@ __all__ = [
     "batch_add",
     "best_backend",
     "calldata",
+    "check_key",
     "circuit",
     "compare",
+    "contribute",
     "dense",
     "divmod",
     "eddsa_verify",

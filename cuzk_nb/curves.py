@@ -98,6 +98,27 @@ class Group:
         return self.curve.g1_generator if self.degree == 1 else self.curve.g2_generator
 
     @property
+    def b(self) -> tuple[int, ...]:
+        """The constant of y² = x³ + b. In G2 it is the twist's, as c0 and c1."""
+        b, xi, q = self.curve.b, self.curve.xi, self.curve.q
+        if self.degree == 1:
+            return (b,)
+        if self.curve.twist == "M":
+            return b * xi, b
+        over_norm = b * pow(xi * xi + 1, -1, q)
+        return over_norm * xi % q, -over_norm % q
+
+    @property
+    def cofactor(self) -> int:
+        """The number of points on the curve or the twist, divided by r."""
+        x = self.curve.x
+        if self.curve.family == "BN":
+            return 1 if self.degree == 1 else 2 * self.curve.q - self.curve.r
+        if self.degree == 1:
+            return (x - 1) ** 2 // 3
+        return (x**8 - 4 * x**7 + 5 * x**6 - 4 * x**4 + 6 * x**3 - 4 * x**2 - 4 * x + 13) // 9
+
+    @property
     def tag(self) -> str:
         """The group's name in C++."""
         return f"G{self.degree}<{self.curve.tag}>"

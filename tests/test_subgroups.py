@@ -41,6 +41,7 @@ def test_a_checks_polynomial_annihilates_no_point_outside_the_subgroup(group):
 @pytest.mark.parametrize("group", WITH_COFACTOR, ids=str)
 def test_a_part_of_any_order_outside_the_subgroup_is_found(group, rng):
     ecc, r, h = PY_ECC[group.curve], group.curve.r, cofactor(group)
+    assert group.cofactor == h
     values = outside_subgroup(group)
     field = ecc.FQ if group.degree == 1 else ecc.FQ2
     halves = values if group.degree == 1 else (values[:2], values[2:])

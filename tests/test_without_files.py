@@ -10,7 +10,6 @@ from support import FIXTURES, TESTS
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
-from cuzk_nb.formats.verification import verify
 
 CASE, PRODUCT = FIXTURES[BN254], TESTS / "fixtures" / "product"
 
@@ -39,11 +38,15 @@ def test_dicts_come_back_as_snarkjs_wrote_them(case):
 def test_verify_takes_dicts_and_lists(case):
     vk, proof, public = documents(case)
     wrong, loaded = [int(public[0]) + 1, *public[1:]], cz.load_proof(proof, public)
-    assert verify(vk, proof, public) and verify(vk, loaded) and verify(vk, loaded, tuple(public))
-    assert verify(vk, {"proof": proof, "publicSignals": public})
-    assert not verify(vk, proof, wrong) and not verify(vk, loaded, wrong)
-    assert not verify(vk, {"proof": proof, "publicSignals": public}, wrong)
-    assert not verify(vk, proof, [])
+    assert (
+        cz.verify(vk, proof, public)
+        and cz.verify(vk, loaded)
+        and cz.verify(vk, loaded, tuple(public))
+    )
+    assert cz.verify(vk, {"proof": proof, "publicSignals": public})
+    assert not cz.verify(vk, proof, wrong) and not cz.verify(vk, loaded, wrong)
+    assert not cz.verify(vk, {"proof": proof, "publicSignals": public}, wrong)
+    assert not cz.verify(vk, proof, [])
 
 
 def test_verify_opens_no_file():
@@ -51,7 +54,7 @@ def test_verify_opens_no_file():
     for place, name in enumerate(("verification_key", "proof", "public")):
         arguments = [*given[:place], str(CASE / f"{name}.json"), *given[place + 1 :]]
         with pytest.raises(cz.CuzkError, match="got str"):
-            verify(*arguments)
+            cz.verify(*arguments)
 
 
 def test_malformed_values_are_named():

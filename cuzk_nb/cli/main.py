@@ -4,22 +4,20 @@ import argparse
 import json
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb.cli import export, filecoin, serve
+from cuzk_nb.cli import ceremony, export, filecoin, serve
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.circuits import as_statement
 from cuzk_nb.formats.proofs import FORMATS
-from cuzk_nb.formats.snarkjs import vk_json
 from cuzk_nb.formats.wtns import write_witness
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.storage import as_path, check_outputs, replacing
+from cuzk_nb.storage import as_path, check_outputs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,27 +58,18 @@ def _witness(options: argparse.Namespace) -> None:
         print(f"interpreted, not compiled: {', '.join(map(repr, names))}")
 
 
-def _setup(options: argparse.Namespace) -> None:
-    outputs = [(options.zkey, FileKind.ZKEY)]
-    if options.vk:
-        outputs.append((options.vk, FileKind.VERIFICATION_KEY))
-    check_outputs(outputs, [options.r1cs])
-    key = cz.setup(options.r1cs, backend=options.backend)
-    with ExitStack() as stack:  # A new key must not be left beside an old verification key.
-        if options.vk:
-            file = stack.enter_context(replacing(options.vk))
-            file.write(vk_json(key.vk))
-            file.flush()
-        cz.save_key(key, options.zkey)
-    print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
-
-
 def _verify(options: argparse.Namespace) -> None:
     vk = cz.load_vk(options.vk)
     reason = objection(vk, cz.load_proof(options.proof, options.public, index=options.index))
     if reason is not None:
         raise ProofError(f"{options.proof}: the proof does not verify: {reason}")
     print("proof verified")
+
+
+def _info(options: argparse.Namespace) -> None:
+    from cuzk_nb.cli import info
+
+    info.main(options.file)
 
 
 def _demo(options: argparse.Namespace) -> None:
@@ -130,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cuzk-nb",
         description="A Groth16 prover for CUDA and the CPU.",
-        epilog="Exit status: 0 success, 1 a proof that does not verify, "
+        epilog="Exit status: 0 success, 1 a proof or a key that does not verify, "
         "2 bad input or any other failure.",
     )
     parser.add_argument("--version", action="version", version=f"cuzk-nb {cz.__version__}")
@@ -168,11 +157,10 @@ def _parser() -> argparse.ArgumentParser:
     add("proof", metavar="PROOF", help="a proof as JSON or calldata, or bellman's 192 bytes")
     add("--index", type=int, metavar="N", help="which of several bellman proofs in the file")
 
-    add = command("setup", _setup, "make a key for development, with no ceremony", proves=True)
-    add("r1cs", metavar="CIRCUIT.r1cs")
-    add("zkey", metavar="OUT.zkey")
-    add("--vk", metavar="VK.json", help="also write the verification key")
+    add = command("info", _info, "describe a key, a circuit, a witness or a .ptau", proves=False)
+    add("file", metavar="FILE")
 
+    ceremony.add_commands(command)
     export.add_command(commands)
     filecoin.add_command(commands)
     serve.add_command(commands)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from cuzk_nb.filecoin.chacha import key_stream
+from cuzk_nb.chacha import key_stream
 from cuzk_nb.filecoin.sectors import (
     DRG_PARENTS,
     EXPANDER_PARENTS,

@@ -12,6 +12,7 @@ from cuzk_nb.files import Bytes
 from cuzk_nb.groth16.keys import Proof
 from cuzk_nb.groth16.proof_values import point_at
 from cuzk_nb.kernels.points import Point
+from cuzk_nb.kernels.square_roots import is_larger, point_with_x
 
 PROOF_BYTES = 192
 
@@ -44,18 +45,13 @@ def proof_bytes(proof: Proof) -> bytes:
     return b"".join(map(_compress, points))
 
 
-def _is_larger(y: Sequence[int]) -> bool:
-    """Whether y is the larger of ±y, comparing c1 first."""
-    return list(y)[::-1] > [-part % BLS12_381.q for part in y][::-1]
-
-
 def _compress(point: Sequence[int]) -> bytes:
     x, y = point[: len(point) // 2], point[len(point) // 2 :]
     data = bytearray(b"".join(part.to_bytes(48, "big") for part in reversed(x)))
     data[0] |= COMPRESSED
     if not any(point):
         data[0] |= _INFINITY
-    elif _is_larger(y):
+    elif is_larger(Group(BLS12_381, len(y)), y):
         data[0] |= _LARGER_Y
     return bytes(data)
 
@@ -68,25 +64,4 @@ def decompress(data: bytes) -> Point:
         return Point.infinity(group)
     if flags & ~_LARGER_Y != COMPRESSED or max(x) >= q:
         raise InputError("is not a compressed point of bls12-381")
-    y = _y_at(x)
-    if _is_larger(y) != bool(flags & _LARGER_Y):
-        y = [-part % q for part in y]
-    return Point.from_coordinates(group, [*x, *y])  # This refuses an x that has no y.
-
-
-def _y_at(x: list[int]) -> list[int]:
-    """A square root of x³ + b if there is one, else some other value. q is 3 modulo 4."""
-    q, b = BLS12_381.q, BLS12_381.b
-
-    def root(value: int) -> int:
-        return pow(value, (q + 1) // 4, q)
-
-    if len(x) == 1:
-        return [root(x[0] ** 3 + b)]
-    # The twist's constant is b·(1 + i), and (y0 + y1·i)² = u + v·i gives y0² = (u ± |u + v·i|) / 2.
-    u, v = x[0] ** 3 - 3 * x[0] * x[1] ** 2 + b, 3 * x[0] ** 2 * x[1] - x[1] ** 3 + b
-    norm = root(u * u + v * v)
-    for square in ((u + sign * norm) * pow(2, -1, q) % q for sign in (1, -1)):
-        if (y0 := root(square)) and y0 * y0 % q == square:
-            return [y0, v * pow(2 * y0, -1, q) % q]
-    return [0, root(-u)]
+    return point_with_x(group, x, larger_y=bool(flags & _LARGER_Y))

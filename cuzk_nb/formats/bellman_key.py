@@ -2,10 +2,13 @@
 
 They have no magic, version or curve id. A `.vk` has six points and then the list IC. A `.params`
 goes on with the lists H, L, A, B in G1 and B in G2. Each list starts with a big-endian u32 count.
+A ceremony's record may follow: the circuit's hash, and a counted list of contributions.
 A and B leave out the wires that do not occur in them, so only the circuit tells whose a point is.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +21,7 @@ from cuzk_nb.errors import BackendError, InputError, naming
 from cuzk_nb.files import Bytes, release
 from cuzk_nb.formats.bellman import COMPRESSED, decompress
 from cuzk_nb.formats.container import Cursor
+from cuzk_nb.groth16.ceremony_record import HASH_BYTES, Ceremony, Contribution
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, header_of, header_points
 from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels import library
@@ -113,10 +117,32 @@ class _KeyReader(Cursor):
             raise InputError("IC: expected at least one point, got 0")
         return VerifyingKey(alpha, beta, gamma, delta, ic)
 
+    def queries(self) -> list[_List]:
+        """Passes over H, L, A, B in G1 and B in G2."""
+        in_g1 = [self.find(name, self.curve.g1) for name in ("H", "L", "A", "B in G1")]
+        return [*in_g1, self.find("B in G2", self.curve.g2)]
+
+    def ceremony(self) -> Ceremony | None:
+        """Reads the record after the queries. No proof needs it, so it may be anything else."""
+        g1, g2, contributions = self.curve.g1, self.curve.g2, []
+        with suppress(InputError):
+            circuit_hash = self.take(HASH_BYTES, "").tobytes()
+            for _ in range(int.from_bytes(self.take(4, "").tobytes(), "big")):
+                delta, s, s_times_x, r_times_x = (self.point("", x) for x in (g1, g1, g1, g2))
+                challenge = self.take(HASH_BYTES, "").tobytes()
+                contributions.append(Contribution(delta, s, s_times_x, r_times_x, challenge))
+            return Ceremony(circuit_hash, tuple(contributions))
+        return None
+
 
 def read_verifying_key(data: Bytes, curve: Curve) -> VerifyingKey:
     """Reads a `.vk`, which is also how a `.params` starts."""
-    return _KeyReader(data, curve).verifying_key()
+    file = _KeyReader(data, curve)
+    vk = file.verifying_key()
+    with suppress(InputError):
+        file.queries()
+        return replace(vk, ceremony=file.ceremony())
+    return vk
 
 
 def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingKey:
@@ -128,8 +154,8 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
     vk = file.verifying_key()
     if not file.left:
         raise InputError("expected a .params proving key, but this is only its .vk part")
-    h, l, a, unused = (file.find(query, curve.g1) for query in ("H", "L", "A", "B in G1"))
-    b = file.find("B in G2", curve.g2)
+    h, l, a, unused, b = file.queries()
+    vk = replace(vk, ceremony=file.ceremony())
 
     def expect(query: str, expected: int, actual: int) -> None:
         if actual != expected:
@@ -186,6 +212,7 @@ def key_bytes(key: ProvingKey) -> Iterator[memoryview]:
     yield from _list_bytes(key.curve.g1, key.l_query.whole())
     for bases in (key.a_query, key.unused.b_g1, key.b_query):
         yield from _list_bytes(bases.group, bases.points)
+    yield memoryview(bytes(HASH_BYTES + 4))  # No circuit hash and no contribution: single-party.
 
 
 def _list_bytes(group: Group, points: Words, *, bit_reversed: bool = False) -> Iterator[memoryview]:

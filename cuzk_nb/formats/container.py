@@ -1,4 +1,4 @@
-"""The container of .zkey, .wtns and .r1cs files.
+"""The container of .zkey, .wtns, .r1cs and .ptau files.
 
 A file starts with four magic bytes, a u32 version and a u32 count of sections. The sections follow
 in any order, each as a u32 id, a u64 length and its bytes. Everything is little-endian and nothing
@@ -11,9 +11,10 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from cuzk_nb.curves import SCALAR_BYTES, Curve, scalar_field_curve
-from cuzk_nb.errors import InputError
+from cuzk_nb.curves import SCALAR_BYTES, Curve, Group, scalar_field_curve
+from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import HEAD_BYTES, Bytes, wrong_kind
+from cuzk_nb.kernels.points import Bases, Point
 
 MAX_SECTIONS = 1024
 
@@ -69,6 +70,12 @@ class Cursor:
                 f"but it has {self.left:,}"
             )
         return self.skip(self.left, what)
+
+    def point(self, name: str, group: Group) -> Point:
+        """Reads a point in its stored form, which must be on the curve."""
+        data = self.take(group.point_bytes, name)
+        with naming(name):
+            return Point(group, Bases.from_stored(group, data).whole().tobytes())
 
     def prime(self) -> int:
         """Reads a u32 width, and then a prime of that many bytes."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
 from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.files import Bytes
 from cuzk_nb.formats import bellman_key, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.r1cs import R1csFile
@@ -44,7 +45,7 @@ def load_key(path: BinarySource, *, r1cs: BinarySource | Circuit | None = None) 
             raise InputError("a bellman key has no matrices: give the circuit's .r1cs as well")
         else:
             key = bellman_key.read_key(data, curve, name, circuit)
-    _warn_if_forgeable(key.vk, resolved)
+    warn_if_forgeable(key.vk, resolved)
     if resolved is None:
         return key
     beside = [circuit.path] if key.qap.h_is_monomial and isinstance(circuit, R1csFile) else []
@@ -57,23 +58,28 @@ def load_vk(path: JsonSource) -> VerifyingKey:
     It takes a path, a file's bytes, or the JSON as a dict.
     """
     with reading_json(path, "the verification key") as (resolved, data):
-        if data[:4].tobytes() == b"zkey":
-            vk = zkey.read_verifying_key(data)
-        elif (curve := bellman_key.curve_of(data)) is not None:
-            vk = bellman_key.read_verifying_key(data, curve)
-        else:
-            vk = snarkjs.read_verifying_key(data)
-    _warn_if_forgeable(vk, resolved)
+        vk = read_vk(data)
+    warn_if_forgeable(vk, resolved)
     return vk
 
 
+def read_vk(data: Bytes) -> VerifyingKey:
+    if data[:4].tobytes() == b"zkey":
+        return zkey.read_verifying_key(data)
+    if (curve := bellman_key.curve_of(data)) is not None:
+        return bellman_key.read_verifying_key(data, curve)
+    return snarkjs.read_verifying_key(data)
+
+
 def save_key(key: ProvingKey, path: Destination) -> None:
-    """Writes a key from `setup`: as a `.zkey`, or for a Filecoin circuit as bellman's `.params`.
+    """Writes a key from `setup` or `contribute` as a `.zkey`, or a Filecoin key as a `.params`.
 
     An open binary file may stand for the path.
     """
     if not isinstance(key, ProvingKey) or key.unused is None:
-        raise InputError("only a key from cz.setup can be saved; a loaded one already has its file")
+        raise InputError(
+            "only a key from cz.setup or cz.contribute can be saved; a loaded one has its file"
+        )
     if key.qap.h_is_monomial:
         _write_for_bellman(path, ".params", bellman_key.key_bytes(key))
         return
@@ -92,7 +98,7 @@ def save_vk(key: ProvingKey | VerifyingKey, path: Destination) -> None:
         write_pieces(path, [snarkjs.vk_json(verifying_part(key))])
     elif not is_filecoin or named.suffix not in (".vk", ".params"):
         write_files({named: snarkjs.vk_json(verifying_part(key))})
-    elif isinstance(key, ProvingKey) and key.is_single_party:
+    elif isinstance(key, ProvingKey) and key.unused is not None:
         _write_for_bellman(path, ".vk", bellman_key.verifying_key_bytes(key))
     else:
         raise InputError("only a key from cz.setup can be saved as a .vk; name the file .json")
@@ -115,11 +121,11 @@ def _check_bellman_name(named: Path, suffix: str) -> None:
         )
 
 
-def _warn_if_forgeable(vk: VerifyingKey, path: Path | None) -> None:
+def warn_if_forgeable(vk: VerifyingKey, name: Path | str | None) -> None:
     if vk.delta_g2 == vk.gamma_g2:
-        subject = path or "the key"
+        subject = name or "the key"
         warnings.warn(
             f"{subject}: anyone can forge proofs under this key, because its delta equals its "
-            "gamma. It needs a contribution, as from `snarkjs zkey contribute`.",
+            "gamma. It needs a contribution, as from `cuzk-nb contribute`.",
             stacklevel=3,
         )

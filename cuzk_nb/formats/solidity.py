@@ -23,7 +23,7 @@ def solidity(key: ProvingKey | VerifyingKey) -> str:
     """
     vk = verifying_part(key)
     _check_usable(vk)
-    if isinstance(key, ProvingKey) and key.is_single_party:
+    if vk.is_single_party:
         warnings.warn(
             "this key is from a single-party setup, and whoever ran that could forge proofs. "
             "Use its contract for development only: production needs a ceremony.",

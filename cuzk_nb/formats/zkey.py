@@ -10,17 +10,17 @@ from cuzk_nb.errors import InputError, naming
 from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import (
     Container,
-    Cursor,
     Piece,
     Section,
     container_bytes,
     container_size,
     field_header,
 )
+from cuzk_nb.formats.zkey_ceremony import ceremony_bytes, read_ceremony
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey, header_of, header_points
 from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels import library
-from cuzk_nb.kernels.points import Bases, Point
+from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
 
@@ -33,12 +33,12 @@ _ROWS_AT_ONCE = 1 << 18
 
 
 def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
-    """Reads a key. With `whole`, it also keeps the parts that only `key_bytes` needs."""
+    """Reads a key. With `whole`, it also keeps the parts that no proof needs."""
     zkey = _Zkey(data)
     curve, wires = zkey.curve, zkey.wires
     return ProvingKey(
         name=name,
-        vk=zkey.verifying_key(),
+        vk=zkey.verifying_key(needs_ceremony=whole),
         a_query=zkey.bases(5, "A", curve.g1, wires),
         b_query=zkey.bases(7, "B in G2", curve.g2, wires),
         l_query=zkey.bases(8, "C", curve.g1, wires - zkey.public - 1),
@@ -51,6 +51,12 @@ def read_key(data: Bytes, name: str, *, whole: bool = False) -> ProvingKey:
 
 def read_verifying_key(data: Bytes) -> VerifyingKey:
     return _Zkey(data).verifying_key()
+
+
+def read_sizes(data: Bytes) -> tuple[int, int]:
+    """Returns the number of wires and the size of the domain."""
+    zkey = _Zkey(data)
+    return zkey.wires, zkey.domain
 
 
 class _Zkey:
@@ -76,12 +82,18 @@ class _Zkey:
                 f"expected a domain that is a power of two up to 2^{MAX_LOG_DOMAIN}, "
                 f"got {self.domain:,}"
             )
-        self._points = [_point(header, *entry) for entry in header_points(self.curve)]
+        self._points = [header.point(*entry) for entry in header_points(self.curve)]
 
-    def verifying_key(self) -> VerifyingKey:
+    def verifying_key(self, *, needs_ceremony: bool = False) -> VerifyingKey:
         alpha_g1, _, beta_g2, gamma_g2, _, delta_g2 = self._points
         ic = self.bases(3, "IC", self.curve.g1, self.public + 1).whole()
-        return VerifyingKey(alpha_g1, beta_g2, gamma_g2, delta_g2, ic)
+        try:
+            ceremony = read_ceremony(self._file.section(10, "ceremony"), self.curve)
+        except InputError:
+            if needs_ceremony:
+                raise
+            ceremony = None  # No proof needs the record, and some tools leave it out.
+        return VerifyingKey(alpha_g1, beta_g2, gamma_g2, delta_g2, ic, ceremony)
 
     def unused_parts(self) -> UnusedParts:
         _, beta_g1, _, _, delta_g1, _ = self._points
@@ -114,12 +126,6 @@ class _Zkey:
         return SparseMatrix(self.curve, starts, terms, dictionary[: size[0]].copy())
 
 
-def _point(header: Cursor, name: str, group: Group) -> Point:
-    data = header.take(group.point_bytes, name)
-    with naming(name):
-        return Point(group, Bases.from_stored(group, data).whole().tobytes())
-
-
 def key_bytes(key: ProvingKey) -> Iterator[bytes]:
     return container_bytes(b"zkey", 1, _sections(key))
 
@@ -130,7 +136,7 @@ def file_size(key: ProvingKey) -> int:
 
 def _sections(key: ProvingKey) -> dict[int, Section]:
     vk, unused, curve = key.vk, key.unused, key.curve
-    assert unused is not None
+    assert unused is not None and vk.ceremony is not None
     queries = (key.a_query, unused.b_g1, key.b_query, key.l_query, key.h_query)
     sizes = struct.pack("<3I", key.wires, key.public_count, key.domain_size)
     header = field_header(curve.q) + field_header(curve.r) + sizes
@@ -146,7 +152,7 @@ def _sections(key: ProvingKey) -> dict[int, Section]:
         3: vk.ic,
         4: (4 + key.qap.rows.term_count * _RECORD.itemsize, _records(key)),
         **dict(enumerate(map(in_pieces, queries), 5)),
-        10: bytes(64 + 4),  # The ceremony's record: no circuit hash and no contribution.
+        10: ceremony_bytes(vk.ceremony),
     }
 
 
@@ -156,11 +162,16 @@ def _records(key: ProvingKey) -> Iterator[Piece]:
         matrix = qap_rows(key.circuit)
     yield struct.pack("<I", matrix.term_count)
     values = scaled(key.curve, RADIX, matrix.dictionary)
-    for first in range(0, matrix.rows, _ROWS_AT_ONCE):
-        part = matrix.part(first, first + _ROWS_AT_ONCE)
-        terms = part.used_terms()
-        records = np.empty(len(terms), _RECORD)
-        rows = np.repeat(np.arange(first, first + part.rows), np.diff(part.starts))
-        records["matrix"], records["row"] = np.divmod(rows, key.domain_size)
+    # The records go row by row, with A before B in each, or `snarkjs zkey verify` refuses them.
+    n = key.domain_size
+    for first in range(0, n, _ROWS_AT_ONCE):
+        end = min(first + _ROWS_AT_ONCE, n)
+        a, b = matrix.part(first, end), matrix.part(n + first, n + end)
+        lengths = np.stack([np.diff(a.starts), np.diff(b.starts)], axis=1).reshape(-1)
+        records = np.empty(lengths.sum(), _RECORD)
+        lists = np.repeat(np.arange(2 * first, 2 * end, dtype=np.uint32), lengths)
+        records["row"], records["matrix"] = lists >> 1, lists & 1
+        terms, is_in_b = np.empty((len(records), 2), np.uint32), (lists & 1).astype(np.bool_)
+        terms[~is_in_b], terms[is_in_b] = a.used_terms(), b.used_terms()
         records["wire"], records["value"] = terms[:, 0], values[terms[:, 1]]
         yield records

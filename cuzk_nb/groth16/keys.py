@@ -13,6 +13,7 @@ import numpy as np
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import Curve, Group, named_curve
 from cuzk_nb.errors import InputError
+from cuzk_nb.groth16.ceremony_record import Ceremony
 from cuzk_nb.groth16.json_points import point_json
 from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
@@ -28,6 +29,8 @@ class VerifyingKey:
     delta_g2: Point
     ic: Words
     """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / γ]₁ for the constant and each public signal."""
+    ceremony: Ceremony | None = None
+    """None if the key's file has no such record, as a `verification_key.json` never has."""
 
     def __post_init__(self) -> None:
         points = (self.alpha_g1, self.beta_g2, self.gamma_g2, self.delta_g2)
@@ -46,6 +49,10 @@ class VerifyingKey:
     @property
     def public_count(self) -> int:
         return len(self.ic) - 1
+
+    @property
+    def is_single_party(self) -> bool:
+        return self.ceremony is not None and self.ceremony.is_single_party
 
     def to_json(self) -> dict[str, Any]:
         """The dict of snarkjs's `verification_key.json`, without its unused `vk_alphabeta_12`."""
@@ -93,7 +100,7 @@ class ProvingKey:
     `qap.h_is_monomial`, it is [τ^j·t(τ) / δ]₁ instead, for j below n - 1, bit-reversed."""
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
-    """Only keys from our own setup have these, so that they can be saved."""
+    """`load_key` leaves these out. A key that has them can be saved."""
     paths: tuple[Path, ...] = ()
     """The file that it came from, and the constraints' file if it needed one."""
 
@@ -107,7 +114,11 @@ class ProvingKey:
 
     @property
     def is_single_party(self) -> bool:
-        return self.unused is not None
+        return self.vk.is_single_party
+
+    @property
+    def ceremony(self) -> Ceremony | None:
+        return self.vk.ceremony
 
     @property
     def curve(self) -> Curve:
@@ -126,9 +137,10 @@ class ProvingKey:
         return self.qap.domain_size
 
     def __repr__(self) -> str:
+        status = f", {self.ceremony.status}" if self.ceremony else ""
         return (
             f"<ProvingKey: {self.curve}, {self.wires:,} wires, {self.public_count:,} public, "
-            f"domain {self.domain_size:,}>"
+            f"domain {self.domain_size:,}{status}>"
         )
 
 
@@ -139,7 +151,7 @@ def header_points(curve: Curve) -> list[tuple[str, Group]]:
 
 
 def header_of(key: ProvingKey) -> list[Point]:
-    """Those six points of a key from our own setup."""
+    """Those six points of a key that has its unused parts."""
     vk, unused = key.vk, key.unused
     assert unused is not None
     return [vk.alpha_g1, unused.beta_g1, vk.beta_g2, vk.gamma_g2, unused.delta_g1, vk.delta_g2]

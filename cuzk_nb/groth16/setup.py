@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.curves import SCALAR_BYTES, SNARKJS_GENERATOR
 from cuzk_nb.errors import BackendError, naming
+from cuzk_nb.groth16.ceremony_record import Ceremony
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
 from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.backend import Backend
@@ -16,8 +17,6 @@ from cuzk_nb.kernels.scalars import scaled
 from cuzk_nb.kernels.sparse import Matrix, RepeatedMatrix
 from cuzk_nb.machine import obtainable_memory
 from cuzk_nb.timeline.words import size_text
-
-NOTICE = "single-party setup, for development only: production needs a ceremony"
 
 _TERM_BYTES = 8
 _ROW_BYTES = 4
@@ -57,7 +56,7 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
         h = domain.lagrange_at(tau * pow(g, -1, r), t_over_delta * pow(-2, -1, r))
     return ProvingKey(
         name=circuit.name,
-        vk=VerifyingKey(alpha * p1, beta * p2, p2, delta * p2, ic),
+        vk=VerifyingKey(alpha * p1, beta * p2, p2, delta * p2, ic, Ceremony()),
         qap=Qap(rows, g, h_is_monomial=circuit.follows_bellman),
         a_query=in_g1.bases(u),
         b_query=in_g2.bases(v),

@@ -117,9 +117,8 @@ def header(curves: Iterable["Curve"]) -> str:
 
 def _curve(curve: "Curve") -> str:
     q, xi = curve.q, (curve.xi, 1)
-    twist_b = _times((curve.b, 0), xi if curve.twist == "M" else _power(xi, q * q - 2, q), q)
     frobenius = [part for k in range(6) for part in _power(xi, k * (q - 1) // 6, q)]
-    elements = {"b1": [curve.b], "b2": list(twist_b), "frobenius": frobenius}
+    elements = {"b1": [curve.b], "b2": list(curve.g2.b), "frobenius": frobenius}
     arrays = {name: [x * _radix(q) % q for x in xs] for name, xs in elements.items()}
     members = [
         f"using Fq = {curve.tag}_Fq;",

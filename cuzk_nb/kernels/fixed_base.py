@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cuzk_nb.curves import SCALAR_BYTES, Group
+from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.pages import pages
-from cuzk_nb.kernels.points import Bases, Point, stack
+from cuzk_nb.kernels.points import Bases, Point, normalize, stack
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 from cuzk_nb.machine import usable_cpus
 
 _SLICE = 1 << 22
-_POINTS_PER_INVERSION = 64
 
 
 class FixedBase:
@@ -34,7 +33,7 @@ class FixedBase:
         self._table = backend.empty(size * base.group.point_bytes)
         sums = backend.empty(size * base.group.xyzz_bytes)
         fill = Launch("fill_base_table", base.group, size, sums, backend.upload(stack(powers)), c)
-        backend.run([fill, _normalize(base.group, self._table, sums)])
+        backend.run([fill, normalize(base.group, self._table, sums)])
 
     def times(self, scalars: Buffer) -> Buffer:
         """Returns scalars[i]·base for every i, as stored points on the device."""
@@ -47,7 +46,7 @@ class FixedBase:
             factors = scalars.part(first * SCALAR_BYTES, n * SCALAR_BYTES)
             target = result.part(first * group.point_bytes, n * group.point_bytes)
             steps.append(Launch("multiply_base", group, n, sums, factors, self._table, self._c))
-            steps.append(_normalize(group, target, sums))
+            steps.append(normalize(group, target, sums))
         self._backend.run(steps)
         return result
 
@@ -72,9 +71,3 @@ def _slices(array: NDArray[Any]) -> list[NDArray[Any]]:
 
 def _are_nonzero(scalars: Words) -> NDArray[np.bool_]:
     return (scalars[:, 0] | scalars[:, 1] | scalars[:, 2] | scalars[:, 3]).astype(np.bool_)
-
-
-def _normalize(group: Group, affine: Buffer, sums: Buffer) -> Launch:
-    count = affine.nbytes // group.point_bytes
-    stride = -(-count // _POINTS_PER_INVERSION)
-    return Launch("normalize", group, stride, affine, sums, count, stride)

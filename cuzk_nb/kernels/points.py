@@ -20,6 +20,8 @@ from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
 
+_POINTS_PER_INVERSION = 64
+
 
 @dataclass(frozen=True, repr=False)
 class Point:
@@ -66,6 +68,12 @@ class Point:
     def in_subgroup(self) -> bool:
         return first_outside_subgroup(self.group, self.words.reshape(1, -1)) is None
 
+    def times_cofactor(self) -> "Point":
+        """Moves any point into the subgroup. The cofactor may be wider than a scalar."""
+        infinity = Point.infinity(self.group)
+        high, low = (self._times_plus(k, infinity) for k in divmod(self.group.cofactor, 1 << 254))
+        return high._times_plus(1 << 254, low)
+
     def __add__(self, other: "Point") -> "Point":
         return self._times_plus(1, other)
 
@@ -95,6 +103,21 @@ def stack(points: Sequence[Point]) -> Words:
 
 def first_outside_subgroup(group: Group, points: Words) -> int | None:
     return library.first_invalid("find_outside_subgroup", group, len(points), points)
+
+
+def normalize(group: Group, affine: Buffer, sums: Buffer) -> Launch:
+    """Returns the launch that fills `affine` from points in XYZZ coordinates."""
+    count = affine.nbytes // group.point_bytes
+    stride = -(-count // _POINTS_PER_INVERSION)
+    return Launch("normalize", group, stride, affine, sums, count, stride)
+
+
+def big_endian_bytes(group: Group, points: Words) -> NDArray[np.uint8]:
+    """Returns the plain coordinates as a ceremony hashes them. Infinity is all zeros."""
+    data = np.empty((len(points), group.point_bytes), np.uint8)
+    library.call("write_big_endian_points", group, len(points), data, points, 0, 0)
+    data[:, 0] &= 0x3F  # The kernel sets bellman's flag at infinity.
+    return data
 
 
 def weighted_sum(group: Group, sums: Words) -> Point:
@@ -187,6 +210,19 @@ class Bases:
         """Builds the vector from its finite points and their indices, which must be ascending."""
         listed = None if len(indices) == length else indices.astype(np.uint32, copy=False)
         return cls(group, points, listed, length)
+
+    def rest(self, first: int) -> "Bases":
+        """Returns the vector from index `first` on, without copying its points."""
+        if self.indices is None:
+            return Bases(self.group, self.points[first:], None, self.length - first)
+        kept = slice(np.searchsorted(self.indices, first), None)
+        indices = self.indices[kept] - first
+        return Bases.at(self.group, self.points[kept], indices, self.length - first)
+
+    def equals(self, other: "Bases") -> bool:
+        ours, theirs = (() if x.indices is None else x.indices for x in (self, other))
+        is_in_same_places = self.length == other.length and np.array_equal(ours, theirs)
+        return is_in_same_places and np.array_equal(self.points, other.points)
 
     def whole(self, first: int = 0, end: int | None = None) -> Words:
         """Returns the vector, or a range of it, with its points at infinity put back."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import CHUNK_TERMS
@@ -113,6 +114,17 @@ class SparseMatrix(Matrix):
         """Returns the rows from `first` up to `end`, without copying them."""
         return SparseMatrix(self.curve, self.starts[first : end + 1], self.terms, self.dictionary)
 
+    def transposed(self, columns: int) -> "SparseMatrix":
+        terms = self.used_terms()
+        # Sorting each term's column together with its place is much faster than an argsort.
+        keys = terms[:, 0].astype(np.uint64) << 32 | np.arange(len(terms), dtype=np.uint64)
+        keys.sort()
+        order = keys.astype(np.uint32)
+        rows = np.repeat(np.arange(self.rows, dtype=np.uint32), np.diff(self.starts))
+        starts = np.append(0, np.cumsum(np.bincount(terms[:, 0], minlength=columns)))
+        moved = np.stack([rows[order], terms[order, 1]], axis=1)
+        return SparseMatrix(self.curve, starts.astype(np.uint32), moved, self.dictionary)
+
     def used_terms(self) -> NDArray[np.uint32]:
         return self.terms[self.starts[0] : self.starts[-1]]
 
@@ -126,6 +138,15 @@ class SparseMatrix(Matrix):
         columns, listed = self.part(index, index + 1).used_terms().T
         plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
         return list(zip(columns.tolist(), to_ints(plain), strict=True))
+
+
+def stacked(upper: SparseMatrix, lower: SparseMatrix) -> SparseMatrix:
+    """Returns one whole matrix above another. They must share their dictionary."""
+    if (count := upper.term_count + lower.term_count) >= 1 << 32:
+        raise InputError(f"expected under 2^32 terms in the matrices together, got {count:,}")
+    starts = np.concatenate([upper.starts[:-1], lower.starts + upper.term_count])
+    terms = np.concatenate([upper.terms, lower.terms])
+    return SparseMatrix(upper.curve, starts, terms, upper.dictionary)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,16 @@ from typing import Any
 
 from cuzk_nb import progress
 from cuzk_nb.caches import bound_in_bytes, cache_directory, evict_beside, note_use
+from cuzk_nb.ceremony.first_key import first_key
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.files import reading
 from cuzk_nb.formats import zkey
 from cuzk_nb.formats.circuits import as_circuit
+from cuzk_nb.formats.sources import BinarySource
+from cuzk_nb.groth16.ceremony_record import SINGLE_PARTY_NOTICE
 from cuzk_nb.groth16.keys import ProvingKey
-from cuzk_nb.groth16.setup import NOTICE, generate_key
+from cuzk_nb.groth16.setup import generate_key
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
 from cuzk_nb.storage import locked, replacing
@@ -28,17 +31,23 @@ _DEFAULT_MIB = 2048
 _SEAL_BYTES = 32
 
 
-def setup(circuit: Any, *, backend: str | Backend = "auto") -> ProvingKey:
+def setup(
+    circuit: Any, *, ptau: BinarySource | None = None, backend: str | Backend = "auto"
+) -> ProvingKey:
     """A new key for a Python circuit, a workload, or the path of an `.r1cs`.
 
-    This is a single-party setup: a verifier must trust that this process forgot its secrets.
-    Production needs a ceremony.
+    With the path or bytes of a prepared `.ptau`, this starts a ceremony: the key is safe only once
+    `contribute` has been called on it. Without one, this is a single-party setup for development:
+    a verifier must trust that this process forgot its secrets.
     """
     with suppress(MemoryError):  # Its traceback would keep all that the setup had allocated.
         circuit, chosen = as_circuit(circuit), choose_backend(backend)
         size = counted(circuit.constraints, "constraint")
-        progress.report(f"setting up {circuit.name}, {size} ({NOTICE})")
-        return generate_key(circuit, chosen)
+        if ptau is None:
+            progress.report(f"setting up {circuit.name}, {size} ({SINGLE_PARTY_NOTICE})")
+            return generate_key(circuit, chosen)
+        progress.report(f"setting up {circuit.name}, {size} (the key will need a contribution)")
+        return first_key(circuit, ptau, chosen)
     raise BackendError("the host ran out of memory during the setup")
 
 

@@ -1,5 +1,6 @@
 """A run's verdict, public signals and time per stage, as text and as HTML."""
 
+from cuzk_nb.groth16.ceremony_record import SINGLE_PARTY_NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.words import flags_unbroken
@@ -33,9 +34,7 @@ class Card:
         if run.notes:
             self._facts["note"] = "; ".join(run.notes)
         if key.is_single_party:
-            from cuzk_nb.groth16.setup import NOTICE  # Other keys never need the setup's code.
-
-            self._facts["caution"] = NOTICE
+            self._facts["caution"] = SINGLE_PARTY_NOTICE
         if count > 1:
             self._facts["speed"] = f"{count / run.seconds:,.2f} proofs/s; {timeline.utilisations}"
             diagnosis = timeline.diagnosis

@@ -2,6 +2,7 @@
 #include "cpu/msm.hpp"
 #include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
+#include "ops/point_rows.hpp"
 #include "ops/points.hpp"
 
 namespace {
@@ -28,6 +29,18 @@ struct MultiplyAdd {
     XyzzOf<G> sum = times<G>(*p, *k);
     sum += *q;
     *result = sum.affine();
+  }
+};
+
+// products[i] = k·points[i], for points of the subgroup.
+template <class G>
+struct ScalePoints {
+  XyzzOf<G>* products;
+  const AffineOf<G>* points;
+  const ScalarOf<G>* k;
+
+  void operator()(u64 i) const {
+    products[i] = Multiples<G>().add_in_subgroup(XyzzOf<G>::from_affine(points[i]), *k).total();
   }
 };
 
@@ -132,6 +145,8 @@ void add_kernels_over(const std::string& group) {
   add_kernel<ImportPoints<G>>("import_points", group, 1 << 10);
   add_kernel<FillBaseTable<G>>("fill_base_table", group, 64);
   add_kernel<MultiplyBase<G>>("multiply_base", group, 32);
+  add_kernel<SumRuns<G>>("sum_runs", group, 32);
+  add_kernel<ScalePoints<G>>("scale_points", group, 16);
   add_kernel<Normalize<G>>("normalize", group, 8);
   add_kernel<Msm<G>>("msm", group);
   add_kernel<FinishMsm<G>>("finish_msm", group);

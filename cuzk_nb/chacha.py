@@ -1,4 +1,4 @@
-"""ChaCha's key stream (RFC 8439, section 2.3), which Filecoin uses as its random numbers."""
+"""ChaCha's key stream (RFC 8439, section 2.3), from which Filecoin and snarkjs draw numbers."""
 
 import struct
 

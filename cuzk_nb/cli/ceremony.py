@@ -1,0 +1,60 @@
+"""`cuzk-nb setup`, `contribute` and `check-key`: the commands that make a key and check it."""
+
+import argparse
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import cuzk_nb as cz
+from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.formats.snarkjs import vk_json
+from cuzk_nb.storage import check_outputs, replacing
+
+
+def add_commands(command: Callable[..., Callable[..., Any]]) -> None:
+    summary = "make a key: from a .ptau for a ceremony, or without one for development"
+    add = command("setup", _setup, summary, proves=True)
+    add("r1cs", metavar="CIRCUIT.r1cs")
+    add("ptau", nargs="?", metavar="POT.ptau", help="prepared powers of tau")
+    add("zkey", metavar="OUT.zkey")
+    add("--vk", metavar="VK.json", help="also write the verification key")
+
+    add = command("contribute", _contribute, "add a contribution to a key", proves=True)
+    add("key", metavar="IN.zkey")
+    add("zkey", metavar="OUT.zkey")
+    add("--name", default="", metavar="TEXT", help="a label for the contribution")
+
+    summary = "check a key against its circuit and .ptau, and list its contributions"
+    add = command("check-key", _check_key, summary, proves=True)
+    add("r1cs", metavar="CIRCUIT.r1cs")
+    add("ptau", metavar="POT.ptau")
+    add("key", metavar="KEY.zkey")
+
+
+def _setup(options: argparse.Namespace) -> None:
+    outputs = [(options.zkey, FileKind.ZKEY)]
+    if options.vk:
+        outputs.append((options.vk, FileKind.VERIFICATION_KEY))
+    check_outputs(outputs, [options.r1cs, options.ptau])
+    key = cz.setup(options.r1cs, ptau=options.ptau, backend=options.backend)
+    with ExitStack() as stack:  # A new key must not be left beside an old verification key.
+        if options.vk:
+            file = stack.enter_context(replacing(options.vk))
+            file.write(vk_json(key.vk))
+            file.flush()
+        cz.save_key(key, options.zkey)
+    print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
+    if options.ptau is not None:
+        print(key.ceremony)
+
+
+def _contribute(options: argparse.Namespace) -> None:
+    check_outputs([(options.zkey, FileKind.ZKEY)], [options.key])
+    key = cz.contribute(options.key, name=options.name, backend=options.backend)
+    cz.save_key(key, options.zkey)
+    print(f"wrote {options.zkey}: {key.ceremony}")
+
+
+def _check_key(options: argparse.Namespace) -> None:
+    ceremony = cz.check_key(options.key, options.r1cs, ptau=options.ptau, backend=options.backend)
+    print(f"key verified: {ceremony}")
