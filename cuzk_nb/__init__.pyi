@@ -37,6 +37,7 @@ from .kernels.arrays import batch_add, msm, ntt
 from .kernels.choice import best_backend
 from .pipeline.jobs import Job
 from .pipeline.setup_cache import setup
+from .pipeline.specialize import specialize
 from .prover import Prover
 from .scheduling.tuning import Tuning
 from .timeline.compare import compare
@@ -93,6 +94,7 @@ __all__ = [
     "setup",
     "sha256",
     "solidity",
+    "specialize",
     "subcircuit",
     "to_bits",
     "tune",

@@ -17,6 +17,7 @@ class FileKind(Enum):
     """What a file can hold. Each value is the wording that error messages use for that kind."""
 
     ZKEY = "a .zkey proving key"
+    CUZK_KEY = "a specialised .cuzk key"
     BELLMAN_KEY = "a bellman key"
     VERIFICATION_KEY = "a verification key"
     WITNESS = "a .wtns witness"
@@ -40,6 +41,7 @@ class FileKind(Enum):
 
 _SIGNATURES = {
     rb"zkey": FileKind.ZKEY,
+    rb"cuzk.\0\0\0": FileKind.CUZK_KEY,
     rb"wtns": FileKind.WITNESS,
     rb"r1cs": FileKind.R1CS,
     rb"ptau": FileKind.PTAU,

@@ -37,6 +37,7 @@ HEAD_BYTES = 1024
 _SWAPPED = " (are the arguments swapped?)"
 _KINDS = {
     rb"zkey": "a .zkey proving key" + _SWAPPED,
+    rb"cuzk.\0\0\0": "a specialised .cuzk key",
     rb"wtns": "a .wtns witness" + _SWAPPED,
     rb"r1cs": "an .r1cs constraint system",
     rb"ptau": "a .ptau powers-of-tau file",

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+Advance = Callable[[int], None]
+"""Hears how many more pieces of some work are done, as `Meter.advance` does."""
+
 _SECONDS_BETWEEN_REPORTS = 3.0
 
 

@@ -24,8 +24,9 @@ from cuzk_nb import example
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.groth16.ceremony_record import Beacon
-from cuzk_nb.kernels import point_vectors
+from cuzk_nb.kernels import point_multiples, point_rows
 from cuzk_nb.kernels.points import Point
+from cuzk_nb.views.card import Card
 
 R1CS = FIXTURES[BN254] / "circuit.r1cs"
 BEACON = bytes(range(1, 33))
@@ -73,7 +74,8 @@ def check(key, circuit=R1CS, ptau=example.PTAU):
 def test_a_ceremony_gives_a_key_that_proves(backend, case, curve, ptaus, monkeypatch):
     r1cs, ptau = case / "circuit.r1cs", ptaus[curve]
     expected = saved(cz.setup(r1cs, ptau=ptau, backend="cpu"))
-    monkeypatch.setattr(point_vectors, "_slice_size", lambda _: 200)
+    for module in (point_multiples, point_rows):
+        monkeypatch.setattr(module, "_slice_size", lambda _: 200)
     first = cz.setup(r1cs, ptau=ptau, backend=backend)
     assert saved(first) == expected and first.ceremony.status == "no contribution"
 
@@ -311,6 +313,30 @@ def test_a_forgotten_output_does_not_overwrite_the_ptau(run, tmp_path):
     status, _, errors = run("setup", R1CS, "pot.ptau")
     assert status == 2 and "powers-of-tau" in errors
     assert (tmp_path / "pot.ptau").read_bytes() == example.PTAU.read_bytes()
+    status, _, errors = run("setup", R1CS, "mistyped.ptau")
+    assert status == 2 and "expected OUT.zkey" in errors
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_an_option_may_stand_anywhere_among_setups_paths(place, run):
+    paths = [R1CS, example.PTAU, "key.zkey"]
+    assert run("setup", *paths[:place], "--vk", "vk.json", *paths[place:])[0] == 0
+    assert cz.load_key("key.zkey").ceremony.status == "no contribution"
+
+
+def test_a_key_with_only_a_beacon_is_forgeable(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cz.save_key(cz.setup(R1CS, ptau=example.PTAU), "0.zkey")
+    succeed("zkey", "beacon", "0.zkey", "1.zkey", BEACON.hex(), "10")
+    with pytest.warns(UserWarning, match="anyone can forge .* beacons"):
+        assert check("1.zkey").status == "only beacons"
+    with pytest.raises(InputError, match="anyone can forge"):
+        cz.solidity(key := cz.load_key("1.zkey"))
+    with cz.Prover(key, "cpu") as prover:
+        assert "caution: anyone can forge" in str(
+            Card(prover.run([R1CS.with_name("witness.wtns")]))
+        )
+    assert "verifyProof" in cz.solidity(cz.contribute(key))
 
 
 def test_a_single_party_key_says_so_and_stays_so(tmp_path):

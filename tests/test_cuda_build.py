@@ -51,7 +51,7 @@ def forget_sources():
 
 def all_modules(curve):
     points = [Module("points.cu", group) for group in (curve.g1, curve.g2)]
-    return modules.proof_modules(curve) + points
+    return modules.proof_modules(curve) + points + [Module("multiples.cu", curve.g1)]
 
 
 def load():

@@ -1,10 +1,12 @@
 """`prove` is Groth16: run on Python's integers, with the setup's secrets known, it verifies."""
 
+from operator import add
+
 import pytest
 
 import cuzk_nb as cz
 from cuzk_nb.groth16.prove import prove, stages
-from cuzk_nb.groth16.qap import VANISHING_ON_COSET, Qap, qap_rows
+from cuzk_nb.groth16.qap import VANISHING_ON_COSET, KeyForm, Qap, qap_rows
 from cuzk_nb.kernels.scalars import to_ints
 
 
@@ -26,13 +28,19 @@ class InTheClear:
         self.columns = columns(qap.rows, 0, n), columns(qap.rows, n, n), columns(c, 0, c.rows)
         u, v, w = ([self.at(self.domain, x, tau) for x in matrix] for matrix in self.columns)
         self.mixed = [self.beta * x + self.alpha * y + t for x, y, t in zip(u, v, w, strict=True)]
-        if qap.h_is_monomial:
-            h = [pow(tau, j, r) * (pow(tau, n, r) - 1) for j in range(n)]
+        in_l, t_at_tau = self.mixed[self.public :], pow(tau, n, r) - 1
+        if qap.form is KeyForm.BELLMAN:
+            h = [pow(tau, j, r) * t_at_tau for j in range(n)]
+        elif qap.form is KeyForm.SPECIALIZED:
+            ones = ([i == j for i in range(n)] for j in range(n))
+            h = [self.at(self.domain, values, tau) * t_at_tau * pow(n, -1, r) for values in ones]
+            linear = (dot(self.derivative(column), h) for column in self.columns[2])
+            in_l = [x - y for x, y in zip([0] * self.public + in_l, linear, strict=True)]
         else:
             ones = ([0] * n + [i == j for i in range(n)] for j in range(n))
             h = [self.at(self.domain + self.coset, values, tau) for values in ones]
         over_delta = pow(self.delta, -1, r)
-        l, h = ([x * over_delta for x in query] for query in (self.mixed[self.public :], h))
+        l, h = ([x * over_delta for x in query] for query in (in_l, h))
         self.queries = {"a": u, "b": v, "l": l, "h": h}
 
     def at(self, points, values, x):
@@ -48,8 +56,24 @@ class InTheClear:
         return self.z
 
     def evaluate(self, z):
-        a, b = ([dot(row, z) for row in zip(*x, strict=True)] for x in self.columns[:2])
-        return a, b, [x * y for x, y in zip(a, b, strict=True)]
+        return ([dot(row, z) for row in zip(*x, strict=True)] for x in self.columns[:2])
+
+    def product(self, a, b):
+        return [x * y for x, y in zip(a, b, strict=True)]
+
+    def coefficients(self, points, values):
+        scale, powers = pow(len(points), -1, self.r), range(len(points))
+        return [scale * dot(values, [pow(x, -j, self.r) for x in points]) for j in powers]
+
+    def derivative(self, values):
+        """X times the derivative, on the domain."""
+        terms = list(enumerate(self.coefficients(self.domain, values)))
+        return [sum(j * k * pow(x, j, self.r) for j, k in terms) for x in self.domain]
+
+    def product_rule(self, a, b):
+        return list(
+            map(add, self.product(self.derivative(a), b), self.product(a, self.derivative(b)))
+        )
 
     def to_coset(self, *vectors):
         return [[self.at(self.domain, vector, x) for x in self.coset] for vector in vectors]
@@ -57,9 +81,9 @@ class InTheClear:
     def product_minus(self, a, b, c):
         return [x * y - t for x, y, t in zip(a, b, c, strict=True)]
 
-    def quotient(self, h):
-        scale = pow(VANISHING_ON_COSET * len(h), -1, self.r)
-        return [scale * dot(h, [pow(x, -j, self.r) for x in self.coset]) for j in range(len(h))]
+    def quotient(self, a, b, c):
+        h, over_t = self.product_minus(a, b, *self.to_coset(c)), pow(VANISHING_ON_COSET, -1, self.r)
+        return [over_t * k for k in self.coefficients(self.coset, h)]
 
     def msm(self, query, scalars):
         return dot(self.queries[query], scalars[-len(self.queries[query]) :])
@@ -83,23 +107,24 @@ def cubic(curve):
     return cubic
 
 
-def qap_of(circuit, h_is_monomial=False):
+def qap_of(circuit, form):
     g = circuit.curve.root_of_unity(2 * circuit.shape.domain_size)
-    return Qap(qap_rows(circuit), g, h_is_monomial)
+    return Qap(qap_rows(circuit), g, form)
 
 
-@pytest.mark.parametrize("h_is_monomial", [False, True])
-def test_a_true_witness_verifies_and_a_false_one_does_not(curve, rng, h_is_monomial):
+@pytest.mark.parametrize("form", KeyForm)
+def test_a_true_witness_verifies_and_a_false_one_does_not(curve, rng, form):
     circuit = cubic(curve)
-    qap, z = qap_of(circuit, h_is_monomial), to_ints(circuit(3, 50).values(curve))
+    qap, z = qap_of(circuit, form), to_ints(circuit(3, 50).values(curve))
     assert prove(qap, InTheClear(circuit, qap, z, rng))
     for wire in range(1, len(z)):
         false = [value + (i == wire) for i, value in enumerate(z)]
         assert not prove(qap, InTheClear(circuit, qap, false, rng))
 
 
-def test_each_stage_reads_only_what_an_earlier_one_made(curve):
-    made, listed = set(), stages(qap_of(cubic(curve), True), on_host=["msm_b"])
+@pytest.mark.parametrize("form", KeyForm)
+def test_each_stage_reads_only_what_an_earlier_one_made(curve, form):
+    made, listed = set(), stages(qap_of(cubic(curve), form), on_host=["msm_b"])
     for stage in listed:
         assert made.issuperset(stage.inputs) and made.isdisjoint(stage.outputs)
         made.update(stage.outputs)

@@ -190,7 +190,7 @@ def test_a_single_party_key_gets_a_warning_and_the_contract_of_its_verifying_key
 def test_a_key_that_cannot_have_a_contract_is_refused():
     vk = known_key([1, 2])
     for delta in (vk.gamma_g2, -vk.gamma_g2):
-        with pytest.raises(InputError, match="would accept forged proofs"):
+        with pytest.raises(InputError, match="anyone can forge proofs"):
             cz.solidity(replace(vk, delta_g2=delta))
     with pytest.raises(InputError, match=f"on {BN254}, but this one is on {BLS12_381}"):
         cz.solidity(cz.load_vk(FIXTURES[BLS12_381] / "verification_key.json"))

@@ -21,16 +21,14 @@ from cuzk_nb.formats.key_files import warn_if_forgeable
 from cuzk_nb.formats.sources import BinarySource
 from cuzk_nb.groth16.ceremony_record import Ceremony, Contribution, hashed_points
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
-from cuzk_nb.kernels.backend import Backend, Msm
+from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.points import Bases, Point, ReadyMsm, pairing_product_is_one
+from cuzk_nb.kernels.points import Point, pairing_product_is_one, sliced_msm
 from cuzk_nb.kernels.scalars import evaluate_polynomial, to_words
 from cuzk_nb.kernels.steps import Words
 
 _WEIGHT_WORDS = 2
 """The weights of a random sum have 128 bits, so a wrong list passes with probability 2^-128."""
-
-_POINTS_AT_ONCE = 1 << 22
 
 
 class _Objection(Exception):
@@ -81,11 +79,15 @@ def _check_unchanged_parts(key: ProvingKey, first: ProvingKey) -> None:
         "list A": key.a_query.equals(first.a_query),
         "list B in G1": key.unused.b_g1.equals(first.unused.b_g1),
         "list B in G2": key.b_query.equals(first.b_query),
-        "circuit hash": key.ceremony.circuit_hash == first.ceremony.circuit_hash,
     }
     for part, is_equal in are_equal.items():
         if not is_equal:
             raise _Objection(f"its {part} is not the one that the circuit and the .ptau give")
+    if key.ceremony.circuit_hash != first.ceremony.circuit_hash:
+        raise _Objection(
+            "its circuit hash is not the one that the circuit and the .ptau give. Use the very "
+            "file that the setup used: another power of the same ceremony can give another hash"
+        )
 
 
 def _final_delta(ceremony: Ceremony, delta: Point) -> Point:
@@ -145,7 +147,7 @@ def _check_divided_parts(key: ProvingKey, first: ProvingKey, backend: Backend) -
     }
     meter = progress.Meter("checking the key's points", 2 * (len(l_weights) + len(h_weights)))
     for name, (divided, undivided, weights) in lists.items():
-        sums = tuple(_weighted_sum(backend, x, weights, meter) for x in (divided, undivided))
+        sums = tuple(sliced_msm(backend, x, weights, meter.advance) for x in (divided, undivided))
         if not _have_same_ratio((sums[0], sums[1]), (first.vk.delta_g2, key.vk.delta_g2)):
             raise _Objection(f"its list {name} is not the first key's divided by delta")
 
@@ -155,17 +157,6 @@ def _weights(count: int) -> Words:
     drawn = np.frombuffer(secrets.token_bytes(8 * _WEIGHT_WORDS * count), np.uint64)
     weights[:, :_WEIGHT_WORDS] = drawn.reshape(count, _WEIGHT_WORDS)
     return weights
-
-
-def _weighted_sum(backend: Backend, bases: Bases, weights: Words, meter: progress.Meter) -> Point:
-    total = Point.infinity(bases.group)
-    for first in range(0, bases.length, _POINTS_AT_ONCE):
-        points = bases.whole(first, first + _POINTS_AT_ONCE)
-        count = len(points)
-        msm, factors = Msm(bases.group, count, count, count), weights[first : first + count]
-        total += ReadyMsm(backend, msm, backend.upload(points), backend.upload(factors))()
-        meter.advance(count)
-    return total
 
 
 def _have_same_ratio(in_g1: tuple[Point, Point], in_g2: tuple[Point, Point]) -> bool:

@@ -16,7 +16,7 @@ from cuzk_nb.groth16.ceremony_record import hashed_points
 from cuzk_nb.groth16.keys import ProvingKey, header_of
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import MINUS_ONE_INDEX, PLUS_ONE_INDEX
-from cuzk_nb.kernels.point_vectors import matrix_times_points
+from cuzk_nb.kernels.point_rows import matrix_times_points
 from cuzk_nb.kernels.points import Bases, Point, big_endian_bytes
 from cuzk_nb.kernels.scalars import montgomery, to_ints
 from cuzk_nb.kernels.sparse import SparseMatrix

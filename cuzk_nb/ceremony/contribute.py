@@ -13,8 +13,9 @@ from cuzk_nb.groth16.ceremony_record import Contribution, hashed_points
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.point_vectors import scalar_times_points
+from cuzk_nb.kernels.point_multiples import scale_points
 from cuzk_nb.kernels.points import Point
+from cuzk_nb.kernels.scalars import to_words
 
 _MOST_NAME_UNITS = 64
 """snarkjs cuts a longer name short. It counts in UTF-16, where an emoji is two units."""
@@ -44,12 +45,10 @@ def contribute(
     ours = Contribution(x * key.unused.delta_g1, s, x * s, x * r, challenge, name)
     ceremony = replace(ceremony, contributions=(*ceremony.contributions, ours))
 
-    over_delta = (key.l_query, key.h_query)
-    meter = progress.Meter("contributing", sum(len(query.points) for query in over_delta))
-    l_query, h_query = (
-        scalar_times_points(chosen, pow(x, -1, curve.r), query, meter.advance)
-        for query in over_delta
-    )
+    l_query, h_query = (replace(q, points=q.points.copy()) for q in (key.l_query, key.h_query))
+    meter = progress.Meter("contributing", len(l_query.points) + len(h_query.points))
+    for query in (l_query, h_query):
+        scale_points(chosen, curve.g1, query.points, to_words([pow(x, -1, curve.r)]), meter.advance)
     return replace(
         key,
         vk=replace(key.vk, delta_g2=x * key.vk.delta_g2, ceremony=ceremony),

@@ -21,7 +21,7 @@ from cuzk_nb.groth16.qap import Qap, qap_rows
 from cuzk_nb.groth16.setup import SetupMemory
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.cpu.backend import CpuBackend
-from cuzk_nb.kernels.point_vectors import matrix_times_points
+from cuzk_nb.kernels.point_rows import matrix_times_points
 from cuzk_nb.kernels.points import Bases, Point
 from cuzk_nb.kernels.sparse import SparseMatrix, stacked
 from cuzk_nb.kernels.steps import Words
@@ -31,6 +31,8 @@ def first_key(circuit: Circuit, source: BinarySource, backend: Backend) -> Provi
     """Makes the key that `snarkjs groth16 setup` makes."""
     if circuit.follows_bellman:
         raise InputError(f"{circuit.name} takes a key in bellman's form, which no .ptau gives")
+    if circuit.shape.domain_size == 1:
+        raise InputError(f"{circuit.name} has no constraint and no public signal to prove")
     with naming(circuit.name):
         circuit.shape.check_domain()
     with reading_binary(source, "the .ptau") as (_, data):

@@ -1,26 +1,34 @@
 """The key that a contribution or a check is given, with all of its parts."""
 
+import os
 from dataclasses import replace
 
 from cuzk_nb.errors import InputError
+from cuzk_nb.files import wrong_kind
 from cuzk_nb.formats import bellman_key, zkey
-from cuzk_nb.formats.sources import BinarySource, reading_binary
+from cuzk_nb.formats.sources import BinarySource, Contents, reading_binary
 from cuzk_nb.groth16.ceremony_record import Ceremony
 from cuzk_nb.groth16.keys import ProvingKey, header_of
+from cuzk_nb.groth16.qap import KeyForm
 from cuzk_nb.kernels.points import first_outside_subgroup
-
-_NOT_A_ZKEY = "expected a .zkey, but this is a bellman key"
 
 
 def whole_key(given: ProvingKey | BinarySource) -> ProvingKey:
     """`load_key` leaves a part in the file, since no proof needs it. This reads that part too."""
     if not isinstance(given, ProvingKey):
+        if not isinstance(given, str | os.PathLike | Contents):
+            raise InputError(
+                f"expected a key, or a zkey's path or bytes, got {type(given).__name__}"
+            )
         with reading_binary(given, "the key") as (path, data):
             if bellman_key.curve_of(data) is not None:
-                raise InputError(_NOT_A_ZKEY)
+                raise InputError("expected a .zkey, but this is a bellman key")
+            if data[:4].tobytes() != b"zkey":
+                raise wrong_kind("a .zkey", data)
             return zkey.read_key(data, path.name if path else "key", whole=True)
-    if given.qap.h_is_monomial:
-        raise InputError(f"{given.name}: {_NOT_A_ZKEY}")
+    if given.qap.form is not KeyForm.SNARKJS:
+        kind = "specialised" if given.is_specialized else "bellman"
+        raise InputError(f"{given.name}: expected a .zkey, but this is a {kind} key")
     if given.unused is not None:
         return given
     if not given.paths:

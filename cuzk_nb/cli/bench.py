@@ -23,7 +23,7 @@ from cuzk_nb.timeline.words import size_text
 
 _SYNTAX = (
     "msm-g1/CURVE/LOG or msm-g2/CURVE/LOG (then perhaps /equal, /small or /sparse), ntt/CURVE/LOG, "
-    "porep-KIND/bls12-381/LOG with KIND steady, single, inputs or job, "
+    "porep-KIND/bls12-381/LOG with KIND steady, specialized, single, inputs or job, "
     "dense/bn254/LOG, dense-inputs/bn254/LOG, or one of " + ", ".join(UsersCircuit.ROWS)
 )
 
@@ -38,6 +38,7 @@ _STANDARD = {
         "porep-steady/bls12-381": (24, 27),
         "porep-single/bls12-381": (27,),
         "porep-inputs/bls12-381": (27,),
+        "porep-specialized/bls12-381": (24,),
     },
     "cpu": {
         "msm-g1/bls12-381": (12, 16),
@@ -54,6 +55,7 @@ _STANDARD = {
 _WORKLOADS = {
     "dense": (dense, BN254, 3),
     "porep-steady": (porep, BLS12_381, 16),
+    "porep-specialized": (porep, BLS12_381, 16),
     "porep-single": (porep, BLS12_381, 16),
     "dense-inputs": (dense, BN254, 3),
     "porep-inputs": (porep, BLS12_381, 16),
@@ -161,17 +163,20 @@ class Bench:
         make, its_curve, least = _WORKLOADS.get(kind, (None, curve, 0))
         if curve != its_curve or log < least:
             raise InputError(f"{name}: expected {kind}/{its_curve}/LOG, with LOG from {least} up")
+        is_specialized = kind == "porep-specialized"
 
         def start() -> Iterator[Measurement]:
-            if (make, log) not in self._proofs:
+            if (own := (make, log, is_specialized)) not in self._proofs:
                 self._proofs.clear()
                 if make is not None:
-                    self._proofs[make, log] = Proofs(make(log), self._tables, self._backend)
+                    self._proofs[own] = Proofs(
+                        make(log), self._tables, self._backend, is_specialized
+                    )
             if make is not None and kind in _PARTITIONS_FROM_INPUTS:
                 workload = make(log, _PARTITIONS_FROM_INPUTS[kind])
-                return workload_job(self._proofs[make, log].prover, workload, self._tuning)
+                return workload_job(self._proofs[own].prover, workload, self._tuning)
             if make is not None:
-                return self._proofs[make, log].trials(steady=kind == "porep-steady")
+                return self._proofs[own].trials(steady=is_specialized or kind == "porep-steady")
             if kind == "ntt":
                 return trials.ntt(curve, 1 << log, self._backend)
             group = curve.g1 if kind == "msm-g1" else curve.g2

@@ -6,9 +6,11 @@ from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
+from cuzk_nb.errors import InputError
 from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.formats.key_files import warn_if_forgeable
 from cuzk_nb.formats.snarkjs import vk_json
-from cuzk_nb.storage import check_outputs, replacing
+from cuzk_nb.storage import as_path, check_outputs, replacing
 
 
 def add_commands(command: Callable[..., Callable[..., Any]]) -> None:
@@ -31,11 +33,20 @@ def add_commands(command: Callable[..., Callable[..., Any]]) -> None:
     add("key", metavar="KEY.zkey")
 
 
+def take_leftover(options: argparse.Namespace, leftovers: list[str]) -> None:
+    """If an option stands among `setup`'s three paths, argparse leaves the last one over."""
+    is_a_path = len(leftovers) == 1 and not leftovers[0].startswith("-")
+    if is_a_path and options.command is _setup and options.ptau is None:
+        options.ptau, options.zkey = options.zkey, leftovers.pop()
+
+
 def _setup(options: argparse.Namespace) -> None:
     outputs = [(options.zkey, FileKind.ZKEY)]
     if options.vk:
         outputs.append((options.vk, FileKind.VERIFICATION_KEY))
     check_outputs(outputs, [options.r1cs, options.ptau])
+    if as_path(options.zkey).suffix == ".ptau":
+        raise InputError(f"{options.zkey}: expected OUT.zkey after the .ptau")
     key = cz.setup(options.r1cs, ptau=options.ptau, backend=options.backend)
     with ExitStack() as stack:  # A new key must not be left beside an old verification key.
         if options.vk:
@@ -46,6 +57,7 @@ def _setup(options: argparse.Namespace) -> None:
     print(f"wrote {options.zkey}: {key.curve}, {key.wires:,} wires, domain {key.domain_size:,}")
     if options.ptau is not None:
         print(key.ceremony)
+        warn_if_forgeable(key.vk, options.vk or options.zkey)
 
 
 def _contribute(options: argparse.Namespace) -> None:

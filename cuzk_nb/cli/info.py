@@ -6,7 +6,7 @@ from pathlib import Path
 import cuzk_nb as cz
 from cuzk_nb.errors import InputError
 from cuzk_nb.files import Bytes, looks_like_json, reading, wrong_kind
-from cuzk_nb.formats import bellman_key, zkey
+from cuzk_nb.formats import bellman_key, cuzk_key, zkey
 from cuzk_nb.formats.key_files import read_vk, warn_if_forgeable
 from cuzk_nb.formats.ptau import PowersOfTau
 from cuzk_nb.formats.r1cs import load_r1cs
@@ -34,6 +34,8 @@ def _key(data: Bytes, path: Path) -> Facts:
     if data[:4].tobytes() == b"zkey":
         kind = "snarkjs's proving key"
         sizes["wires"], sizes["domain"] = zkey.read_sizes(data)
+    elif cuzk_key.is_cuzk_key(data):
+        kind = "specialised proving key"
     elif bellman_key.curve_of(data):
         kind = "bellman's key"
     elif looks_like_json(data):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cuzk_nb as cz
-from cuzk_nb.cli import ceremony, export, filecoin, serve
+from cuzk_nb.cli import ceremony, export, filecoin, serve, specialize
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
@@ -25,7 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
-    options = _parser().parse_args(arguments)
+    options, leftovers = (parser := _parser()).parse_known_args(arguments)
+    ceremony.take_leftover(options, leftovers)
+    if leftovers:
+        parser.error(f"unrecognized arguments: {' '.join(leftovers)}")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         return options.command(options) or SUCCESS
@@ -161,6 +164,7 @@ def _parser() -> argparse.ArgumentParser:
     add("file", metavar="FILE")
 
     ceremony.add_commands(command)
+    specialize.add_command(command)
     export.add_command(commands)
     filecoin.add_command(commands)
     serve.add_command(commands)

@@ -24,6 +24,7 @@ from cuzk_nb.kernels.scalars import (
 from cuzk_nb.kernels.steps import Launch, Words
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.setup_cache import setup
+from cuzk_nb.pipeline.specialize import specialize
 from cuzk_nb.pipeline.tenant import Tenant
 from cuzk_nb.prover import Prover
 from cuzk_nb.scheduling.tuning import Tuning
@@ -170,8 +171,11 @@ class _InPlace(Statement):
 class Proofs:
     """From a witness in pinned memory to a blinded proof, through an ordinary `Prover`."""
 
-    def __init__(self, workload: Workload, tables: bool, backend: Backend) -> None:
-        self.prover = Prover(setup(workload, backend=backend), backend)
+    def __init__(
+        self, workload: Workload, tables: bool, backend: Backend, is_specialized: bool
+    ) -> None:
+        key = setup(workload, backend=backend)
+        self.prover = Prover(specialize(key, backend=backend) if is_specialized else key, backend)
         self._witness = _InPlace(workload)
         buffers = 3 * SCALAR_BYTES * self.prover.key.wires
         self._tuning = Tuning(
@@ -201,8 +205,9 @@ class Proofs:
         layout, device_key = residence.layout, residence.device_key
         assert layout is not None and device_key is not None
         wide_count = max(witness.wide_count for witness in self._witness.drawn.values())
+        ntts = 4 if layout.key.is_specialized else 6
         products = _limb_products([layout.plan(name, wide_count) for name in layout.queries])
-        products = products and products + 6 * _ntt_limb_products(layout.key.domain_size)
+        products = products and products + ntts * _ntt_limb_products(layout.key.domain_size)
         return Measurement(
             seconds, is_right, products, layout.table_bytes, device_key.table_seconds
         )

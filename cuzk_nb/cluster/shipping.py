@@ -105,7 +105,7 @@ def _description(key: ProvingKey) -> bytes:
     """Describes all of a key but its arrays. Unlike a pickle, it is the same in every process."""
     vk, lengths = key.vk, [bases.length for bases in key.queries.values()]
     points = (point.data for point in (vk.alpha_g1, vk.beta_g2, vk.gamma_g2, vk.delta_g2))
-    return repr((key.curve.name, key.qap.g, key.qap.h_is_monomial, lengths, *points)).encode()
+    return repr((key.curve.name, key.qap.g, key.qap.form.name, lengths, *points)).encode()
 
 
 def _reduced_to_trace(circuit: PythonCircuit) -> tuple[Any, ...]:

@@ -51,11 +51,12 @@ def made_up(kind: str, sector_size: str | int, *, seed: int = 0) -> FilecoinJob:
 def load_key(job: Any, folder: StrPath, *, check_digest: bool = False) -> ProvingKey:
     """Reads a job's or a circuit's key from a parameter folder, where it has the network's name.
 
-    The path of a `.params` file will do too. With `check_digest` it must be the network's own, to
-    the last byte, which takes about a second more for each GiB.
+    A specialised `.cuzk` of that name is preferred, and the path of a key's file will do too. With
+    `check_digest` the key must be the network's own `.params`, to the last byte, which takes about
+    a second more for each GiB.
     """
     own = circuit_in(job)
-    path = parameters.find(own.kind, own.size, folder)
+    path = parameters.find(own.kind, own.size, folder, original=check_digest)
     if check_digest:
         parameters.require_digest(path, parameters.expected_digest(own.kind, own.size))
     return key_files.load_key(path, r1cs=own)

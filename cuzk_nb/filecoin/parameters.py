@@ -1,13 +1,15 @@
 """The network's proving keys: their names in a parameter folder, and their digests."""
 
 import hashlib
+from itertools import product
 from pathlib import Path
 
 from cuzk_nb import progress
 from cuzk_nb.errors import InputError
 from cuzk_nb.filecoin.circuits import post
-from cuzk_nb.filecoin.sectors import DRG_PARENTS, EXPANDER_PARENTS, SectorSize
+from cuzk_nb.filecoin.sectors import DRG_PARENTS, EXPANDER_PARENTS, SIZES, SectorSize
 from cuzk_nb.files import opened
+from cuzk_nb.formats.key_files import load_vk
 from cuzk_nb.storage import StrPath, as_path
 from cuzk_nb.timeline.words import size_text
 
@@ -75,11 +77,27 @@ def file_name(kind: str, size: SectorSize) -> str:
     return f"v28-{title}-{hashlib.sha256(settings.encode()).hexdigest()}.params"
 
 
-def find(kind: str, size: SectorSize, place: StrPath) -> Path:
-    """Returns the network's file in a folder, or else `place` itself, whatever its name is."""
+def named_by(path: Path) -> tuple[str, SectorSize] | None:
+    """The kind of proof and the sector size whose key has this file's name on the network."""
+    return next((x for x in product(_DIGESTS, SIZES) if file_name(*x) == path.name), None)
+
+
+def find(kind: str, size: SectorSize, place: StrPath, *, original: bool = False) -> Path:
+    """Returns the key's file in a folder, or else `place` itself, whatever its name is.
+
+    A `.cuzk` with the network's name is preferred, unless the `original` is asked for.
+    """
     if not (path := as_path(place)).is_dir():
         return path
-    if not (file := path / file_name(kind, size)).exists():
+    file = path / file_name(kind, size)
+    if not original and (specialized := file.with_suffix(".cuzk")).exists():
+        if file.exists() and load_vk(file).to_json() != load_vk(specialized).to_json():
+            raise InputError(
+                f"{specialized}: it was not made from the .params beside it; remove it, or "
+                "specialise that key again"
+            )
+        return specialized
+    if not file.exists():
         raise InputError(
             f"{path}: this folder lacks the network's key, {file.name}; "
             f"`lotus fetch-params {size}` or Curio downloads it"

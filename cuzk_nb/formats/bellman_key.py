@@ -23,7 +23,7 @@ from cuzk_nb.formats.bellman import COMPRESSED, decompress
 from cuzk_nb.formats.container import Cursor
 from cuzk_nb.groth16.ceremony_record import HASH_BYTES, Ceremony, Contribution
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, header_of, header_points
-from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, Qap, qap_rows, repeated_qap_rows
+from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, KeyForm, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases, Point, stack
@@ -193,7 +193,7 @@ def read_key(data: Bytes, curve: Curve, name: str, circuit: Circuit) -> ProvingK
     a_query = of_wires(a, in_a)
     file.count_as_read(unused.length * file.point_bytes(curve.g1))
     g = curve.root_of_unity(2 * n, SNARKJS_GENERATOR if is_export else BELLMAN_GENERATOR)
-    qap = Qap(repeated_qap_rows(circuit) or qap_rows(circuit), g, h_is_monomial=True)
+    qap = Qap(repeated_qap_rows(circuit) or qap_rows(circuit), g, KeyForm.BELLMAN)
     return ProvingKey(name, vk, qap, a_query, of_wires(b, in_b), l_query, h_query, circuit)
 
 
@@ -206,7 +206,7 @@ def verifying_key_bytes(key: ProvingKey) -> Iterator[memoryview]:
 
 def key_bytes(key: ProvingKey) -> Iterator[memoryview]:
     """Yields the `.params` of a key from our own setup, in pieces."""
-    assert key.unused is not None and key.qap.h_is_monomial
+    assert key.unused is not None and key.qap.form is KeyForm.BELLMAN
     yield from verifying_key_bytes(key)
     yield from _list_bytes(key.curve.g1, key.h_query.whole(), bit_reversed=True)
     yield from _list_bytes(key.curve.g1, key.l_query.whole())

@@ -10,11 +10,12 @@ from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.files import Bytes
-from cuzk_nb.formats import bellman_key, snarkjs, zkey
+from cuzk_nb.formats import bellman_key, cuzk_key, snarkjs, zkey
 from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.r1cs import R1csFile
 from cuzk_nb.formats.sources import BinarySource, JsonSource, reading_binary, reading_json
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, verifying_part, with_circuit
+from cuzk_nb.groth16.qap import KeyForm
 from cuzk_nb.storage import (
     Destination,
     check_outputs,
@@ -28,16 +29,18 @@ _NETWORK_NAME = r"(?i)v\d\d-"
 
 
 def load_key(path: BinarySource, *, r1cs: BinarySource | Circuit | None = None) -> ProvingKey:
-    """Reads and checks a proving key: snarkjs's `.zkey`, or bellman's `.params`.
+    """Reads and checks a proving key: snarkjs's `.zkey`, bellman's `.params`, or our `.cuzk`.
 
-    A `.params` needs `r1cs`. With a `.zkey` it lets a failed proof name the violated constraint.
+    A `.params` needs `r1cs`. With the others it lets a failed proof name the violated constraint.
     The key holds its own compact copy, so the file may change afterwards. Either file may be given
     as its bytes.
     """
     circuit = None if r1cs is None else as_circuit(r1cs)
     with reading_binary(path, "the key") as (resolved, data):
         name = resolved.name if resolved else "key"
-        if (curve := bellman_key.curve_of(data)) is None:
+        if cuzk_key.is_cuzk_key(data):
+            key = cuzk_key.read_key(data, name, circuit)
+        elif (curve := bellman_key.curve_of(data)) is None:
             key = zkey.read_key(data, name)
             if circuit is not None:
                 key = with_circuit(key, circuit)
@@ -48,7 +51,9 @@ def load_key(path: BinarySource, *, r1cs: BinarySource | Circuit | None = None) 
     warn_if_forgeable(key.vk, resolved)
     if resolved is None:
         return key
-    beside = [circuit.path] if key.qap.h_is_monomial and isinstance(circuit, R1csFile) else []
+    beside = (
+        [circuit.path] if key.qap.form is KeyForm.BELLMAN and isinstance(circuit, R1csFile) else []
+    )
     return replace(key, paths=(resolved.absolute(), *filter(None, beside)))
 
 
@@ -66,6 +71,8 @@ def load_vk(path: JsonSource) -> VerifyingKey:
 def read_vk(data: Bytes) -> VerifyingKey:
     if data[:4].tobytes() == b"zkey":
         return zkey.read_verifying_key(data)
+    if cuzk_key.is_cuzk_key(data):
+        return cuzk_key.read_verifying_key(data)
     if (curve := bellman_key.curve_of(data)) is not None:
         return bellman_key.read_verifying_key(data, curve)
     return snarkjs.read_verifying_key(data)
@@ -74,13 +81,20 @@ def read_vk(data: Bytes) -> VerifyingKey:
 def save_key(key: ProvingKey, path: Destination) -> None:
     """Writes a key from `setup` or `contribute` as a `.zkey`, or a Filecoin key as a `.params`.
 
-    An open binary file may stand for the path.
+    A key from `specialize` is written as a `.cuzk`. An open binary file may stand for the path.
     """
+    if isinstance(key, ProvingKey) and key.is_specialized and key.circuit is not None:
+        if (named := path_of(path)) is not None:
+            check_cuzk_name(named, key.vk)
+        check_outputs([(path, FileKind.CUZK_KEY)])
+        write_pieces(path, cuzk_key.key_bytes(key))
+        return
     if not isinstance(key, ProvingKey) or key.unused is None:
         raise InputError(
-            "only a key from cz.setup or cz.contribute can be saved; a loaded one has its file"
+            "only a key from cz.setup, cz.contribute or cz.specialize can be saved; a loaded one "
+            "has its file"
         )
-    if key.qap.h_is_monomial:
+    if key.qap.form is KeyForm.BELLMAN:
         _write_for_bellman(path, ".params", bellman_key.key_bytes(key))
         return
     check_outputs([(path, FileKind.ZKEY)])
@@ -114,6 +128,17 @@ def _write_for_bellman(path: Destination, suffix: str, pieces: Iterable[memoryvi
 def _check_bellman_name(named: Path, suffix: str) -> None:
     if named.suffix in {".zkey", ".json", ".params", ".vk"} - {suffix}:
         raise InputError(f"{named}: this is written as bellman's {suffix}, so name it {suffix}")
+    _refuse_network_name(named, suffix)
+
+
+def check_cuzk_name(named: Path, vk: VerifyingKey) -> None:
+    if named.suffix in (".zkey", ".json", ".params", ".vk"):
+        raise InputError(f"{named}: only cuzk-nb reads a specialised key, so name it .cuzk")
+    if vk.is_single_party:
+        _refuse_network_name(named, ".cuzk")
+
+
+def _refuse_network_name(named: Path, suffix: str) -> None:
     if any(re.match(_NETWORK_NAME, x.name) for x in (named, real_path(named))):
         raise InputError(
             f"{named}: Filecoin's own keys have names like this, and one from a single-party setup "
@@ -122,10 +147,5 @@ def _check_bellman_name(named: Path, suffix: str) -> None:
 
 
 def warn_if_forgeable(vk: VerifyingKey, name: Path | str | None) -> None:
-    if vk.delta_g2 == vk.gamma_g2:
-        subject = name or "the key"
-        warnings.warn(
-            f"{subject}: anyone can forge proofs under this key, because its delta equals its "
-            "gamma. It needs a contribution, as from `cuzk-nb contribute`.",
-            stacklevel=3,
-        )
+    if vk.forgery_notice:
+        warnings.warn(f"{name or 'the key'}: {vk.forgery_notice}", stacklevel=3)

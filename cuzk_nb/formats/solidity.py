@@ -57,11 +57,8 @@ def _check_usable(vk: VerifyingKey) -> None:
         raise InputError(
             f"a Solidity verifier needs a key on {BN254}, but this one is on {vk.curve}"
         )
-    if vk.delta_g2 in (vk.gamma_g2, -vk.gamma_g2):
-        raise InputError(
-            "a contract for this key would accept forged proofs, because its delta equals its "
-            "gamma, up to the sign. The key needs a contribution first."
-        )
+    if vk.forgery_notice:
+        raise InputError(vk.forgery_notice)
 
 
 def _constants(name: str, point: Point) -> str:

@@ -71,10 +71,17 @@ class Ceremony:
         return not any(self.circuit_hash)
 
     @property
+    def has_only_beacons(self) -> bool:
+        """Whether δ has been changed, but only by factors that anyone can work out."""
+        return bool(self.contributions) and all(x.beacon for x in self.contributions)
+
+    @property
     def status(self) -> str:
-        """Either "single-party", "no contribution", or a count such as "2 contributions"."""
+        """One of "single-party", "no contribution", "only beacons" and "N contributions"."""
         if self.is_single_party:
             return "single-party"
+        if self.has_only_beacons:
+            return "only beacons"
         count = len(self.contributions)
         return counted(count, "contribution") if count else "no contribution"
 

@@ -1,19 +1,19 @@
 """A key on a device, and the kernels there that carry out the stages of `prove.py`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from cuzk_nb.groth16.host_stages import Prepared, evaluation
+from cuzk_nb.groth16.host_stages import Prepared
 from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.groth16.prove import Stage
-from cuzk_nb.groth16.qap import VANISHING_ON_COSET
+from cuzk_nb.groth16.vector_stages import NamedSteps, VectorStages
 from cuzk_nb.kernels.backend import Backend, MsmBuffers, MsmPlan, Table
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.pages import on_pages
 from cuzk_nb.kernels.points import Bases, fill_table
 from cuzk_nb.kernels.script import Gate, Mark, Script
-from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Scalars, Step, Words
+from cuzk_nb.kernels.steps import Buffer, Copy, Scalars, Step, Words
 from cuzk_nb.witness.values import Witness
 
 
@@ -82,9 +82,12 @@ class Seat:
         self.prepared = Prepared(layout) if "prep" in layout.host_stages else None
         arena, size = workspace.arena, layout.vector_bytes
         if layout.uploaded_vector_bytes:
-            self._abc, self._msm_scratch = backend.empty(layout.uploaded_vector_bytes), arena
+            self._vectors, self._msm_scratch = backend.empty(layout.uploaded_vector_bytes), arena
         else:
-            self._abc, self._msm_scratch = arena.part(0, 3 * size), arena.rest(size)
+            self._vectors, self._msm_scratch = (
+                arena.part(0, layout.vectors * size),
+                arena.rest(size),
+            )
         self._programs: dict[int, Program] = {}
         buffers = [self.sums.host_buffer, *key.points.values()]
         buffers += self.prepared.host_buffers if self.prepared else []
@@ -93,8 +96,9 @@ class Seat:
 
     def uploads(self, witness: Witness, inputs: Buffer) -> list[Copy]:
         """`inputs` holds a, b and c if the host computed them, and then the witness."""
+        self._layout.check_room_for(witness)
         size = self._layout.uploaded_vector_bytes
-        copies = [Copy(self._abc, inputs.part(0, size))] if size else []
+        copies = [Copy(self._vectors, inputs.part(0, size))] if size else []
         if not (copies and self.prepared):  # With both on the host, no kernel reads the witness.
             copies.append(Copy(self.witness, inputs.part(size, witness.nbytes)))
         return copies
@@ -107,35 +111,24 @@ class Seat:
 
     def _plan(self, wide_count: int) -> Program:
         """Turns the proof's stages into kernels. Neighbours of one name become one batch."""
-        program = Program([], {})
-        a, b, c = self._abc.split(3)
-        memory = {"z": self.witness, "a": a, "b": b, "c": c}
-        for name, group in groupby(self._layout.device_stages, lambda stage: stage.name):
-            steps: list[Step] = []
-            for stage in group:
-                if stage.operation == "msm":
-                    self._add_msm(program, stage, memory[stage.inputs[0]], wide_count)
-                else:
-                    steps += self._vector_steps(stage, memory)
-            if steps:
-                program.batches.append(Batch(name, steps))
+        program, layout = Program([], {}), self._layout
+        for name, group in groupby(self._vector_steps(), lambda named: named[0]):
+            program.batches.append(Batch(name, [step for _, steps in group for step in steps]))
+        memory = {"z": self.witness, "h": self._vectors.part(0, layout.vector_bytes)}
+        for stage in layout.device_stages:
+            if stage.operation == "msm":
+                self._add_msm(program, stage, memory[stage.inputs[0]], wide_count)
         return program
 
-    def _vector_steps(self, stage: Stage, memory: dict[str, Buffer]) -> list[Step]:
-        """Returns the kernels of a stage before the MSMs. Notes where its outputs will be."""
-        key, domain = self._layout.key, self._key.domain
-        inputs = [memory[name] for name in stage.inputs]
-        if stage.operation == "evaluate":
-            z = Witness.scalars_in(inputs[0], key.wires)
-            scratch = self._workspace.arena.rest(self._abc.nbytes)
-            return [*evaluation(key, self._key.rows, z, self._abc, scratch)]
-        memory.update(zip(stage.outputs, inputs, strict=False))  # The others work in place.
-        if stage.operation == "to_coset":  # The vectors lie end to end, so they share each pass.
-            return domain.to_coset(self._abc.part(0, sum(vector.nbytes for vector in inputs)))
-        if stage.operation == "product_minus":
-            return [Launch("product_minus", key.curve, key.domain_size, inputs[0], *inputs)]
-        assert stage.operation == "quotient"
-        return domain.from_coset(inputs[0], pow(VANISHING_ON_COSET, -1, key.curve.r))
+    def _vector_steps(self) -> Iterator[NamedSteps]:
+        layout, arena = self._layout, self._workspace.arena
+        z = Witness.scalars_in(self.witness, layout.key.wires)
+        scratch = arena if layout.uploaded_vector_bytes else arena.rest(self._vectors.nbytes)
+        kernels = VectorStages(layout.key.qap, self._key.domain, self._key.rows, z, scratch)
+        if layout.vectors == 2:
+            return kernels.in_two_vectors(self._vectors)
+        stages = [stage for stage in layout.device_stages if stage.operation != "msm"]
+        return kernels.in_three_vectors(stages, self._vectors)
 
     def _add_msm(self, program: Program, stage: Stage, source: Buffer, wide_count: int) -> None:
         layout, query, sides = self._layout, stage.query, self._workspace.sides

@@ -10,24 +10,17 @@ from cuzk_nb.groth16.layout import Layout
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.points import Bases
-from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Scalars, Words
+from cuzk_nb.kernels.sparse import RowSums
+from cuzk_nb.kernels.steps import Buffer, Copy, Launch, Words
 from cuzk_nb.witness.values import Witness
 
 
-def evaluation(
-    key: ProvingKey, rows: list[Buffer], witness: Scalars, abc: Buffer, scratch: Buffer
-) -> list[Launch]:
-    """Returns the kernels of a = A·z, b = B·z and c = a·b, for either the host or a device."""
-    a, b, c = abc.split(3)
-    product = key.qap.rows.product(rows, abc.part(0, 2 * a.nbytes), witness, scratch)
-    return [*product, Launch("scaled_product", key.curve, key.domain_size, c, a, b)]
-
-
 def evaluate(key: ProvingKey, witness: Witness, abc: Words) -> list[Launch]:
-    """Returns the host's kernels that write a, b and c into `abc`."""
-    cpu, rows = CpuBackend(), key.qap.rows
-    scratch = cpu.empty(rows.scratch_bytes)
-    return evaluation(key, rows.upload(cpu), witness.scalars, Buffer.of(abc), scratch)
+    """Returns the host's kernels that write a = A·z, b = B·z and c = a·b into `abc`."""
+    cpu, rows, (a, b, c) = CpuBackend(), key.qap.rows, Buffer.of(abc).split(3)
+    ab, scratch = RowSums(Buffer.of(abc).part(0, 2 * a.nbytes)), cpu.empty(rows.scratch_bytes)
+    sums = rows.product(rows.upload(cpu), ab, witness.scalars, scratch)
+    return [*sums, Launch("scaled_product", key.curve, key.domain_size, c, a, b)]
 
 
 def g2_msm(key: ProvingKey, witness: Witness, total: Words) -> list[Launch]:

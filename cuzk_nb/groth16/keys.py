@@ -5,6 +5,7 @@ are x times the generators of G1 and G2. A query is the list of points that one 
 """
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from cuzk_nb.curves import Curve, Group, named_curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.ceremony_record import Ceremony
 from cuzk_nb.groth16.json_points import point_json
-from cuzk_nb.groth16.qap import Qap, qap_rows
+from cuzk_nb.groth16.qap import KeyForm, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.points import Bases, Point, first_outside_subgroup
 from cuzk_nb.kernels.scalars import random_scalars
 from cuzk_nb.kernels.steps import Words
@@ -53,6 +54,22 @@ class VerifyingKey:
     @property
     def is_single_party(self) -> bool:
         return self.ceremony is not None and self.ceremony.is_single_party
+
+    @cached_property
+    def forgery_notice(self) -> str | None:
+        """Says why anyone can forge proofs, if δ is public."""
+        if self.delta_g2 == self.gamma_g2:
+            reason = "its delta equals its gamma"
+        elif self.delta_g2 == -self.gamma_g2:
+            reason = "its delta equals minus its gamma"
+        elif self.ceremony is not None and self.ceremony.has_only_beacons:
+            reason = "all its contributions are beacons, whose secrets are public"
+        else:
+            return None
+        return (
+            f"anyone can forge proofs under this key, because {reason}. It needs a contribution, "
+            "as from `cuzk-nb contribute`."
+        )
 
     def to_json(self) -> dict[str, Any]:
         """The dict of snarkjs's `verification_key.json`, without its unused `vk_alphabeta_12`."""
@@ -94,10 +111,12 @@ class ProvingKey:
     b_query: Bases
     """[v_i(τ)]₂ for every wire."""
     l_query: Bases
-    """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones."""
+    """[(β·u_i(τ) + α·v_i(τ) + w_i(τ)) / δ]₁ for the wires after the public ones. A specialised
+    key adds to these what is linear in H's sum, and so has a point for every wire."""
     h_query: Bases
-    """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g. If
-    `qap.h_is_monomial`, it is [τ^j·t(τ) / δ]₁ instead, for j below n - 1, bit-reversed."""
+    """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g. In bellman's
+    form it is [τ^j·t(τ) / δ]₁ instead, for j below n - 1, bit-reversed. In a specialised key it is
+    the G of `specialize.py`."""
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
     """`load_key` leaves these out. A key that has them can be saved."""
@@ -115,6 +134,10 @@ class ProvingKey:
     @property
     def is_single_party(self) -> bool:
         return self.vk.is_single_party
+
+    @property
+    def is_specialized(self) -> bool:
+        return self.qap.form is KeyForm.SPECIALIZED
 
     @property
     def ceremony(self) -> Ceremony | None:
@@ -138,6 +161,8 @@ class ProvingKey:
 
     def __repr__(self) -> str:
         status = f", {self.ceremony.status}" if self.ceremony else ""
+        if self.is_specialized:
+            status += ", specialised"
         return (
             f"<ProvingKey: {self.curve}, {self.wires:,} wires, {self.public_count:,} public, "
             f"domain {self.domain_size:,}{status}>"
@@ -165,7 +190,10 @@ def with_circuit(key: ProvingKey, circuit: Circuit) -> ProvingKey:
     if ours != theirs:
         raise InputError(f"expected a key for {circuit.name} ({theirs}), but it has {ours}")
     probe = random_scalars(key.curve, key.wires, np.random.default_rng())
-    if not np.array_equal(key.qap.rows.times(probe), qap_rows(circuit).times(probe)):
+    if key.is_specialized:  # Its rows may lack their constant terms.
+        probe[0] = 0
+    rows = repeated_qap_rows(circuit) or qap_rows(circuit)
+    if not np.array_equal(key.qap.rows.times(probe), rows.times(probe)):
         raise InputError(f"expected a key for {circuit.name}, but its constraints are different")
     return replace(key, circuit=circuit)
 

@@ -5,10 +5,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuzk_nb.curves import SCALAR_BYTES
+from cuzk_nb.errors import BackendError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.prove import Stage, stages
 from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan, Table
 from cuzk_nb.kernels.points import Bases
+from cuzk_nb.timeline.words import size_text
 from cuzk_nb.witness.values import Witness
 
 _STAGE_MOVED_BY = {"evaluate": "evaluate", "g2": "msm_b"}
@@ -35,6 +37,10 @@ class Layout:
     """Whether the MSMs of the witness run beside the rest of a proof, each in its own scratch."""
     tables: Mapping[str, Table] = field(default_factory=dict)
     """The precomputed table of each query that has one."""
+    vectors: int = 3
+    """How many domain-sized vectors a proof holds at once. With two, it evaluates rows again."""
+    most_wide: int | None = None
+    """The most wide values that a seat has room for. None leaves room for any witness."""
 
     @cached_property
     def device_stages(self) -> list[Stage]:
@@ -93,17 +99,26 @@ class Layout:
 
     @property
     def arena_bytes(self) -> int:
-        """Bytes in a workspace's arena. It first holds a, b, c and the row sums' scratch. Then h
-        stays where a was, and the MSMs' scratch has the rest."""
+        """Bytes in a workspace's arena. It first holds the vectors and the row sums' scratch. Then
+        h stays where a was, and the MSMs' scratch has the rest."""
         if "evaluate" in self.host_stages:  # Then a, b and c arrive in the seat.
             return self.msm_bytes
-        evaluating = 2 * self.vector_bytes + self.key.qap.rows.scratch_bytes
+        evaluating = (self.vectors - 1) * self.vector_bytes + self.key.qap.rows.scratch_bytes
         return self.vector_bytes + max(evaluating, self.msm_bytes)
 
     @property
     def witness_bytes(self) -> int:
         """Bytes for a seat's witness, or for the table that `prep` makes, which has two more."""
-        return Witness.most_bytes(self.key.wires + 2)
+        spared = 0 if self.most_wide is None else self.key.wires - self.most_wide
+        return Witness.most_bytes(self.key.wires + 2) - spared * SCALAR_BYTES
+
+    def check_room_for(self, witness: Witness) -> None:
+        if witness.nbytes > self.witness_bytes:
+            raise BackendError(
+                f"{self.key.name} fits its share of {self.backend.device} only with a witness that "
+                "is mostly zeros and ones, and this one needs "
+                f"{size_text(witness.nbytes - self.witness_bytes)} more"
+            )
 
     @property
     def uploaded_vector_bytes(self) -> int:

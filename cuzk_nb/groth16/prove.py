@@ -14,7 +14,7 @@ import numpy as np
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import ProofError
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
-from cuzk_nb.groth16.qap import Qap
+from cuzk_nb.groth16.qap import KeyForm, Qap
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.scalars import joined_words, to_ints
 from cuzk_nb.kernels.steps import Words
@@ -23,15 +23,22 @@ from cuzk_nb.kernels.steps import Words
 def prove(qap: Qap, do: "Listing") -> str:
     z = do.synthesize()
 
-    # These are the values on the domain of a = Σ z_i·u_i, b = Σ z_i·v_i and c = Σ z_i·w_i. A
-    # witness that satisfies the circuit has c = a·b there, so the matrix C is never needed.
-    a, b, c = do.evaluate(z)
+    # These are the values on the domain of a = Σ z_i·u_i and b = Σ z_i·v_i.
+    a, b = do.evaluate(z)
 
-    # a·b - c is zero on the domain, so its values on the coset determine it.
-    a, b, c = do.to_coset(a, b, c)
-    h = do.product_minus(a, b, c)
-    if qap.h_is_monomial:
-        h = do.quotient(h)
+    if qap.form is KeyForm.SPECIALIZED:
+        # On the domain, n·(a·b - c) / t is X·(a·b)′ - X·c′. The second term is linear in z, so
+        # `specialize.py` has moved it into the query L. The first is zero wherever a and b are.
+        h = do.product_rule(a, b)
+    else:
+        # A witness that satisfies the circuit has c = Σ z_i·w_i = a·b on the domain, so the matrix
+        # C is not needed. a·b - c is zero there, and its values on the coset determine it.
+        c = do.product(a, b)
+        if qap.form is KeyForm.BELLMAN:
+            a, b = do.to_coset(a, b)
+            h = do.quotient(a, b, c)
+        else:
+            h = do.product_minus(*do.to_coset(a, b, c))
 
     sum_h = do.msm("h", h)  # [(a(τ)·b(τ) - c(τ)) / δ]₁
     sum_a = do.msm("a", z)  # Σ z_i·[u_i(τ)]₁
@@ -69,8 +76,12 @@ class Listing:
         return self._note("synthesize", "synthesize", [], ["z"])[0]
 
     def evaluate(self, z: str) -> tuple[str, ...]:
-        """Gives A·z, B·z and their product, element by element."""
-        return self._note("evaluate", "evaluate", [z], ["a", "b", "c"])
+        """Gives A·z and B·z."""
+        return self._note("evaluate", "evaluate", [z], ["a", "b"])
+
+    def product(self, a: str, b: str) -> str:
+        """Gives a·b, element by element."""
+        return self._note("evaluate", "product", [a, b], ["c"])[0]
 
     def to_coset(self, *vectors: str) -> tuple[str, ...]:
         """Turns each polynomial's values on the domain into those on the coset, by two NTTs."""
@@ -80,9 +91,16 @@ class Listing:
         """Gives a·b - c, element by element."""
         return self._note("ntt", "product_minus", [a, b, c], ["h"])[0]
 
-    def quotient(self, h: str) -> str:
-        """Divides by t and gives the coefficients in bit-reversed order, by a seventh NTT."""
-        return self._note("ntt", "quotient", [h], ["h's coefficients"])[0]
+    def quotient(self, a: str, b: str, c: str) -> str:
+        """Gives the coefficients of (a·b - c) / t in bit-reversed order, by two NTTs.
+
+        a and b are values on the coset, and c is values on the domain.
+        """
+        return self._note("ntt", "quotient", [a, b, c], ["h"])[0]
+
+    def product_rule(self, a: str, b: str) -> str:
+        """Gives X·(a·b)′ = X·a′·b + a·X·b′ on the domain. Each derivative takes two NTTs."""
+        return self._note("ntt", "product_rule", [a, b], ["h"])[0]
 
     def msm(self, query: str, scalars: str) -> str:
         """Sums the query's points, each times its scalar. L has the last of the scalars."""

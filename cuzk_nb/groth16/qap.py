@@ -7,6 +7,7 @@ coset. Wire i's columns of A, B and C are then the values of its polynomials u_i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,15 +27,22 @@ VANISHING_ON_COSET = -2
 _ROWS_OF_PADDING = 1 << 10
 
 
+class KeyForm(Enum):
+    """What the scalars of a key's H query are. h is the quotient (a·b - c) / t."""
+
+    SNARKJS = "the values of a·b - c on the coset"
+    BELLMAN = "the coefficients of h, in bit-reversed order"
+    SPECIALIZED = "the values of X·(a·b)′ on the domain"
+
+
 @dataclass(frozen=True, eq=False)
 class Qap:
     rows: Matrix
-    """The rows of A and then those of B, each padded to n. `qap_rows` says which rows there are."""
+    """The rows of A and then those of B, each padded to n. `qap_rows` says which rows there are.
+    In a specialised key, one of the two may lack its constant terms."""
     g: int
     """The root of unity of order 2n. snarkjs and bellman take different ones."""
-    h_is_monomial: bool = False
-    """Whether the key's H query takes the quotient's coefficients, as bellman's does. If not, it
-    takes values on the coset, as snarkjs's does."""
+    form: KeyForm = KeyForm.SNARKJS
 
     @property
     def domain_size(self) -> int:

@@ -8,7 +8,7 @@ from cuzk_nb.curves import SCALAR_BYTES, SNARKJS_GENERATOR
 from cuzk_nb.errors import BackendError, naming
 from cuzk_nb.groth16.ceremony_record import Ceremony
 from cuzk_nb.groth16.keys import ProvingKey, UnusedParts, VerifyingKey
-from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, Qap, qap_rows, repeated_qap_rows
+from cuzk_nb.groth16.qap import BELLMAN_GENERATOR, KeyForm, Qap, qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
@@ -51,13 +51,13 @@ def generate_key(circuit: Circuit, backend: Backend) -> ProvingKey:
     del combined
     t_over_delta = (pow(tau, n, r) - 1) * over_delta
     if circuit.follows_bellman:  # The quotient's degree is n - 2, so the last power is left out.
-        h = domain.reversed_powers(tau, t_over_delta)[:-1]
+        h = domain.powers(tau, t_over_delta, bit_reversed=True)[:-1]
     else:  # Over all powers of g, the polynomial that is 1 at g·ω^j is (1 - X^n) / 2 · L_j(X / g).
         h = domain.lagrange_at(tau * pow(g, -1, r), t_over_delta * pow(-2, -1, r))
     return ProvingKey(
         name=circuit.name,
         vk=VerifyingKey(alpha * p1, beta * p2, p2, delta * p2, ic, Ceremony()),
-        qap=Qap(rows, g, h_is_monomial=circuit.follows_bellman),
+        qap=Qap(rows, g, KeyForm.BELLMAN if circuit.follows_bellman else KeyForm.SNARKJS),
         a_query=in_g1.bases(u),
         b_query=in_g2.bases(v),
         l_query=l,

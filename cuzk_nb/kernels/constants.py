@@ -119,6 +119,7 @@ def _curve(curve: "Curve") -> str:
     q, xi = curve.q, (curve.xi, 1)
     frobenius = [part for k in range(6) for part in _power(xi, k * (q - 1) // 6, q)]
     elements = {"b1": [curve.b], "b2": list(curve.g2.b), "frobenius": frobenius}
+    elements["cube_root"] = [pow(curve.xi**2 + 1, (q - 1) // 3, q)]  # ξ's norm is no cube.
     arrays = {name: [x * _radix(q) % q for x in xs] for name, xs in elements.items()}
     members = [
         f"using Fq = {curve.tag}_Fq;",

@@ -1,9 +1,11 @@
 """The steps of the NTTs over one evaluation domain. The kernels are in `native/ops/ntt.hpp`."""
 
+from collections.abc import Callable
+
 from cuzk_nb.curves import SCALAR_BYTES, Curve
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import MAX_LOG_TILE
-from cuzk_nb.kernels.scalars import montgomery, to_words
+from cuzk_nb.kernels.scalars import RADIX, montgomery, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Step, Words
 
 _FEWEST_TILES = 4096
@@ -34,14 +36,33 @@ class Domain:
         """Transforms from bit-reversed to natural order. The inverse omits the factor 1/size."""
         return self._passes("ntt_to_natural", values, inverse)
 
-    def to_coset(self, values: Buffer) -> list[Step]:
-        """Turns a polynomial's values on the domain into its values on the odd coset."""
-        shift = self._shift(values, 1, inverse=False)
+    def to_coset(self, values: Buffer, scale: int = 1) -> list[Step]:
+        """Turns a polynomial's values on the domain into `scale` times those on the odd coset."""
+        shift = self._shift(values, scale, inverse=False)
         return [*self.to_reversed(values, inverse=True), shift, *self.to_natural(values)]
+
+    def differentiate(self, values: Buffer, scale: int = 1) -> list[Step]:
+        """Turns a polynomial p's values on the domain into those of scale·X·p′(X)."""
+        factor = self._constants(scale * pow(self.size, -1, self.curve.r) * RADIX)
+        count = values.nbytes // SCALAR_BYTES
+        by_degree = Launch("scale_by_degree", self.curve, count, values, factor, self.log_size)
+        return [*self.to_reversed(values, inverse=True), by_degree, *self.to_natural(values)]
+
+    def add_multiple(self, target: Buffer, k: int, source: Buffer) -> Launch:
+        """Adds k·source to `target`."""
+        operands = (target, self._constants(k), source, target)
+        return Launch("scale_add", self.curve, self.size, *operands)
 
     def from_coset(self, values: Buffer, scale: int) -> list[Step]:
         """Turns values on the odd coset into `scale` times the coefficients, bit-reversed."""
         return [*self.to_reversed(values, inverse=True), self._shift(values, scale, inverse=True)]
+
+    def applied(self, steps: Callable[[Buffer], list[Step]], values: Words) -> Words:
+        """Returns what a transform makes of a copy of `values`, which are on the host."""
+        buffer = self.backend.empty(values.nbytes)
+        self.backend.copy(buffer, Buffer.of(values))
+        self.backend.run(steps(buffer))
+        return self.backend.download(buffer).reshape(values.shape)
 
     def lagrange_at(self, x: int, scale: int = 1) -> Words:
         """Returns scale·L_j(x) for every j, where the Lagrange polynomial L_j is 1 at ω^j.
@@ -53,10 +74,10 @@ class Domain:
         self.backend.run([fill, *self.transform(result, powers, inverse=True)])
         return self.backend.download(result).reshape(self.size, -1)
 
-    def reversed_powers(self, x: int, scale: int) -> Words:
-        """Returns scale·x^j for every j below the size, in bit-reversed order."""
-        powers = self.backend.empty(self.size * SCALAR_BYTES)
-        self.backend.run([self._fill_powers(powers, x, scale, range(self.log_size)[::-1])])
+    def powers(self, x: int, scale: int = 1, *, bit_reversed: bool = False) -> Words:
+        """Returns scale·x^j for every j below the size."""
+        powers, bits = self.backend.empty(self.size * SCALAR_BYTES), range(self.log_size)
+        self.backend.run([self._fill_powers(powers, x, scale, bits[:: -1 if bit_reversed else 1])])
         return self.backend.download(powers).reshape(self.size, -1)
 
     def transform(self, target: Buffer, source: Buffer, *, inverse: bool = False) -> list[Step]:

@@ -19,8 +19,10 @@ from cuzk_nb.kernels.backend import Backend, Msm, MsmBuffers, MsmLimits, Table
 from cuzk_nb.kernels.pages import pages
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
+from cuzk_nb.progress import Advance
 
 _POINTS_PER_INVERSION = 64
+_POINTS_IN_SLICE = 1 << 22
 
 
 @dataclass(frozen=True, repr=False)
@@ -206,6 +208,16 @@ class Bases:
         return cls.at(group, points, indices, length)
 
     @classmethod
+    def from_whole(cls, group: Group, whole: Words) -> "Bases":
+        """Takes valid points. They are copied only if some are at infinity."""
+        indices = np.flatnonzero(whole.any(axis=1)).astype(np.uint32)
+        if len(indices) == len(whole):
+            return cls(group, whole, None, len(whole))
+        points = pages((len(indices), group.words), np.uint64)
+        library.call("gather_points", group, len(indices), points, whole, indices)
+        return cls(group, points, indices, len(whole))
+
+    @classmethod
     def at(cls, group: Group, points: Words, indices: NDArray[Any], length: int) -> "Bases":
         """Builds the vector from its finite points and their indices, which must be ascending."""
         listed = None if len(indices) == length else indices.astype(np.uint32, copy=False)
@@ -233,3 +245,15 @@ class Bases:
         points = np.zeros((end - first, self.group.words), np.uint64)
         points[self.indices[kept] - first] = self.points[kept]
         return points
+
+
+def sliced_msm(backend: Backend, bases: Bases, scalars: Words, advance: Advance) -> Point:
+    """Computes Σ scalars[i]·bases[i]. The device holds only one slice of them at a time."""
+    total = Point.infinity(bases.group)
+    for first in range(0, bases.length, _POINTS_IN_SLICE):
+        points = bases.whole(first, first + _POINTS_IN_SLICE)
+        count = len(points)
+        msm, factors = Msm(bases.group, count, count, count), scalars[first : first + count]
+        total += ReadyMsm(backend, msm, backend.upload(points), backend.upload(factors))()
+        advance(count)
+    return total

@@ -1,8 +1,8 @@
 """Sparse matrices over the scalar field. The kernels are in `native/ops/rows.hpp`."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,20 @@ from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
 from cuzk_nb.errors import InputError
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Backend
-from cuzk_nb.kernels.constants import CHUNK_TERMS
+from cuzk_nb.kernels.constants import CHUNK_TERMS, PLUS_ONE_INDEX
 from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.pages import pages
-from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints
+from cuzk_nb.kernels.scalars import RADIX, montgomery, scaled, to_ints
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
+
+
+class RowSums(NamedTuple):
+    """Where a matrix times a vector goes. The buffer takes as many rows as it has room for."""
+
+    buffer: Buffer
+    first_row: int = 0
+    multiplies: bool = False
+    """Whether each element is multiplied by its row's sum / R, instead of being replaced."""
 
 
 class Matrix(ABC):
@@ -44,7 +53,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def product(
-        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
+        self, uploaded: list[Buffer], result: RowSums, vector: Scalars, scratch: Buffer
     ) -> list[Launch]:
         """Returns the launches that compute result = matrix·vector. `uploaded` is from `upload`."""
 
@@ -52,9 +61,13 @@ class Matrix(ABC):
     def transposed_times(self, vector: Words, columns: int) -> Words:
         """Computes the transposed matrix times a vector, on the host."""
 
+    @abstractmethod
+    def without_constants(self, rows: range) -> "Matrix":
+        """Returns a copy in which these rows lack the terms that are written with column 0."""
+
     def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
         scratch = backend.empty(self.scratch_bytes)
-        return self.product(self.upload(backend), result, Scalars(vector), scratch)
+        return self.product(self.upload(backend), RowSums(result), Scalars(vector), scratch)
 
     def times(self, vector: Words) -> Words:
         """Computes matrix·vector on the host."""
@@ -100,7 +113,7 @@ class SparseMatrix(Matrix):
         ]
 
     def product(
-        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
+        self, uploaded: list[Buffer], result: RowSums, vector: Scalars, scratch: Buffer
     ) -> list[Launch]:
         return _sums(self, uploaded, result, vector, scratch)
 
@@ -109,6 +122,11 @@ class SparseMatrix(Matrix):
         result = pages((columns, SCALAR_WORDS), np.uint64)
         _add_transposed(self, vector, result)
         return result
+
+    def without_constants(self, rows: range) -> "SparseMatrix":
+        is_chosen = np.zeros(self.rows, np.bool_)
+        is_chosen[rows.start : rows.stop] = True
+        return _without_constants(self, is_chosen)
 
     def part(self, first: int, end: int) -> "SparseMatrix":
         """Returns the rows from `first` up to `end`, without copying them."""
@@ -138,6 +156,12 @@ class SparseMatrix(Matrix):
         columns, listed = self.part(index, index + 1).used_terms().T
         plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
         return list(zip(columns.tolist(), to_ints(plain), strict=True))
+
+
+def identity(curve: Curve, size: int) -> SparseMatrix:
+    starts = np.arange(size + 1, dtype=np.uint32)
+    terms = np.stack([starts[:-1], np.full(size, PLUS_ONE_INDEX, np.uint32)], axis=1)
+    return SparseMatrix(curve, starts, terms, montgomery(curve, 1, -1))
 
 
 def stacked(upper: SparseMatrix, lower: SparseMatrix) -> SparseMatrix:
@@ -194,7 +218,7 @@ class RepeatedMatrix(Matrix):
         ]
 
     def product(
-        self, uploaded: list[Buffer], result: Buffer, vector: Scalars, scratch: Buffer
+        self, uploaded: list[Buffer], result: RowSums, vector: Scalars, scratch: Buffer
     ) -> list[Launch]:
         each, launches = len(uploaded) // len(self.blocks), []
         for i, block in enumerate(self.blocks):
@@ -212,6 +236,21 @@ class RepeatedMatrix(Matrix):
             _add_transposed(block.matrix, vector, result, count, copies)
         return result
 
+    def without_constants(self, rows: range) -> "RepeatedMatrix":
+        """A row of a block must lie within `rows` in all of its copies, or in none."""
+        blocks = []
+        for block in self.blocks:
+            places = block.places + block.copies[0, 0]
+            is_chosen = (rows.start <= places) & (places < rows.stop)
+            blocks.append(replace(block, matrix=_without_constants(block.matrix, is_chosen)))
+        return RepeatedMatrix(self.curve, blocks)
+
+
+def _without_constants(matrix: SparseMatrix, is_chosen_row: NDArray[np.bool_]) -> SparseMatrix:
+    is_dropped = (matrix.terms[:, 0] == 0) & np.repeat(is_chosen_row, np.diff(matrix.starts))
+    dropped_before = np.searchsorted(np.flatnonzero(is_dropped), matrix.starts).astype(np.uint32)
+    return replace(matrix, starts=matrix.starts - dropped_before, terms=matrix.terms[~is_dropped])
+
 
 def _add_transposed(
     matrix: SparseMatrix,
@@ -228,7 +267,7 @@ def _add_transposed(
 def _sums(
     matrix: SparseMatrix,
     uploaded: list[Buffer],
-    result: Buffer,
+    result: RowSums,
     vector: Scalars,
     scratch: Buffer,
     copies: tuple[int, Buffer | None, int, Buffer | None] = (1, None, 0, None),
@@ -237,7 +276,16 @@ def _sums(
     (count, records, given, places), chunks = copies, matrix.term_count // CHUNK_TERMS
     chunk_sums = scratch.part(0, count * matrix.scratch_bytes)
     operands = (*uploaded, matrix.rows, chunks, records, given, *vector, chunk_sums)
+    target = (result.buffer, result.first_row, result.buffer.nbytes // SCALAR_BYTES)
     return [
         Launch("sum_chunks", matrix.curve, count * chunks, *operands),
-        Launch("sum_rows", matrix.curve, count * matrix.rows, *operands, places, result),
+        Launch(
+            "sum_rows",
+            matrix.curve,
+            count * matrix.rows,
+            *operands,
+            places,
+            *target,
+            int(result.multiplies),
+        ),
     ]

@@ -60,7 +60,7 @@ class LoadedKeys:
 
         with naming("--params"):
             circuit = statement.circuit_in(job)
-        path = parameters.find(circuit.kind, circuit.size, folder)
+        path = parameters.find(circuit.kind, circuit.size, folder, original=checked)
         if checked and (identity := (_file_identity(path), circuit)) not in self._genuine:
             parameters.require_digest(path, parameters.expected_digest(circuit.kind, circuit.size))
             self._genuine.add(identity)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from cuzk_nb.curves import SCALAR_BYTES
 from cuzk_nb.errors import BackendError
@@ -26,6 +27,9 @@ _FEWEST_PROOFS_FOR_TABLES = 32
 
 _TABLES_SHARE = 0.5
 """Tables may take this much of the memory that the key and its proofs leave."""
+
+_WIRES_FOR_EACH_WIDE = 16
+"""The smallest layout has room for one wide value in this many wires. A PoRep has one in 77."""
 
 NO_TABLES = (0, False)
 
@@ -78,22 +82,50 @@ def _side_by_side_first(layouts: Iterator[Layout], seats: int) -> Iterator[Layou
 
 
 def _layouts(key: ProvingKey, backend: Backend, tuning: Tuning) -> Iterator[Layout]:
-    """Yields layouts, best first. Scratch is given up first, then slots, and residency last."""
-    options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
-    for streamed in options if backend.has_own_memory else (False,):
-        n = _rows(key)
-        points = min(1 << 22, -(-n // _STREAMED_SLICES))
+    """Yields layouts, best first. Within each saving, scratch is given up first and then slots."""
+    n, shared = _rows(key), tuning.lock != "none"
+    points = min(1 << 22, -(-n // _STREAMED_SLICES))
+    savings = _savings(key, backend, tuning)
+    for saving in savings:
         for slots in range(tuning.gpu_workers, 0, -1):
-            is_last = slots == 1 and streamed == options[-1]
             scratch, shrink = min(_MOST_SCRATCH, max(4096 * n, 1 << 26)), 0
-            # The memory of b and c is there anyway, so less scratch than that seldom helps.
-            while scratch >= (n if is_last else min(2 * SCALAR_BYTES * n, _MOST_SCRATCH)):
-                limits = MsmLimits(scratch, max(points >> shrink, 64) if streamed else None)
-                shared = tuning.lock != "none"
-                yield Layout(key, backend, tuning.host_stages, streamed, limits, slots, shared)
+            # The vectors after the first are there anyway, so less scratch than that seldom helps.
+            least = min((saving.vectors - 1) * SCALAR_BYTES * n, _MOST_SCRATCH)
+            if slots == 1 and saving[:2] == savings[-1][:2]:
+                least = n
+            while scratch >= least:
+                limits = MsmLimits(scratch, max(points >> shrink, 64) if saving.streamed else None)
+                yield Layout(
+                    key,
+                    backend,
+                    tuning.host_stages,
+                    limits=limits,
+                    slots=slots,
+                    shared_workspace=shared,
+                    **saving._asdict(),
+                )
                 scratch //= 2
                 if scratch < 1024 * points:
                     shrink += 1
+
+
+class _Saving(NamedTuple):
+    """The fields of a layout that give up speed, or generality, for memory."""
+
+    streamed: bool
+    vectors: int = 3
+    most_wide: int | None = None
+
+
+def _savings(key: ProvingKey, backend: Backend, tuning: Tuning) -> list[_Saving]:
+    """Residency is given up first, then the third vector, and last the room for a wide witness."""
+    options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
+    savings = [_Saving(streamed) for streamed in (options if backend.has_own_memory else [False])]
+    if not tuning.host_stages:
+        savings.append(savings[-1]._replace(vectors=2))
+        if backend.has_own_memory:
+            savings.append(savings[-1]._replace(most_wide=key.wires // _WIRES_FOR_EACH_WIDE))
+    return savings
 
 
 @dataclass

@@ -35,6 +35,8 @@ class Card:
             self._facts["note"] = "; ".join(run.notes)
         if key.is_single_party:
             self._facts["caution"] = SINGLE_PARTY_NOTICE
+        elif key.vk.forgery_notice:
+            self._facts["caution"] = key.vk.forgery_notice
         if count > 1:
             self._facts["speed"] = f"{count / run.seconds:,.2f} proofs/s; {timeline.utilisations}"
             diagnosis = timeline.diagnosis

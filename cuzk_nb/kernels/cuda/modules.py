@@ -49,7 +49,7 @@ class Module:
     @property
     def resident_blocks(self) -> int:
         """How many blocks must fit one multiprocessor at once. This caps a thread's registers."""
-        if self.source == "batch_add.cu" and isinstance(self.over, Group):
+        if self.source in ("batch_add.cu", "multiples.cu") and isinstance(self.over, Group):
             return 2 if self.over.degree == 2 else 3 if self.over.curve.base_words > 4 else 4
         return 5 if self.source == "ntt.cu" else 4 if self.source == "sort.cu" else 1
 

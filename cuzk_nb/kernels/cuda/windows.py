@@ -34,7 +34,7 @@ _WIDEST_WINDOW = 24
 _MIXED_ADDITION = 9.04
 _AFFINE_ADDITION = 5.77
 _FULL_ADDITION = 13.04
-_DOUBLING = 8.3
+_DOUBLING = 5.85
 _INVERSION = 30
 
 # The bytes moved to and from memory, for each entry sorted and for each scalar read:

@@ -37,11 +37,7 @@ struct Endomorphism<G1<C>> {
           ? Lattice<PARTS>{{{{1, 2}, {1, 4, 6}}, {{0, 2, 6}, {-1, -2}}}, {{1, 2}, {1, 4, 6}}}
           : Lattice<PARTS>{{{{0, 0, 1}, {1}}, {{1}, {1, 0, -1}}}, {{-1, 0, 1}, {1}}};
 
-  static Point of(const Point& p) {
-    using F = typename G1<Curve>::Field;
-    const auto [c0, c1] = frobenius_factor<Curve>(2);  // Its norm is the cube root.
-    return {p.x * F::sum_of_products(c0, c0, c1, c1), p.y, p.zz, p.zzz};
-  }
+  static Point of(const Point& p) { return {p.x * G1<Curve>::cube_root(), p.y, p.zz, p.zzz}; }
 };
 
 // ψ is the Frobenius map, carried to the twist. λ is q mod r: 6x² on a BN curve, and x on BLS12.

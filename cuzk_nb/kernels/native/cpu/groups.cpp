@@ -2,6 +2,7 @@
 #include "cpu/msm.hpp"
 #include "cpu/multiples.hpp"
 #include "cpu/runtime.hpp"
+#include "ops/point_multiples.hpp"
 #include "ops/point_rows.hpp"
 #include "ops/points.hpp"
 
@@ -32,15 +33,28 @@ struct MultiplyAdd {
   }
 };
 
-// products[i] = k·points[i], for points of the subgroup.
 template <class G>
-struct ScalePoints {
-  XyzzOf<G>* products;
-  const AffineOf<G>* points;
-  const ScalarOf<G>* k;
+struct SplitScalars {
+  SplitScalar* split;
+  const ScalarOf<G>* scalars;
 
   void operator()(u64 i) const {
-    products[i] = Multiples<G>().add_in_subgroup(XyzzOf<G>::from_affine(points[i]), *k).total();
+    const auto parts = split_scalar<G>(scalars[i]);
+    for (int k = 0; k < 2; ++k) {
+      const limbs::u128 part = parts[k] < 0 ? -parts[k] | limbs::u128(1) << 127 : parts[k];
+      std::memcpy(split[i].parts[k], &part, sizeof part);
+    }
+  }
+};
+
+// Puts 2^log_n points into bit-reversed order, in place.
+template <class G>
+struct BitReversePoints {
+  AffineOf<G>* points;
+  u64 log_n;
+
+  void operator()(u64 i) const {
+    if (const u32 other = reverse_bits(i, log_n); i < other) std::swap(points[i], points[other]);
   }
 };
 
@@ -93,9 +107,7 @@ struct BigEndianPoints {
   u64 offset, reversed_bits;
 
   AffineOf<G>& point(u64 i) const {
-    u64 place = reversed_bits ? 0 : offset + i;
-    for (u64 bit = 0; bit < reversed_bits; ++bit) place = place << 1 | ((offset + i) >> bit & 1);
-    return points[place];
+    return points[reversed_bits ? reverse_bits(offset + i, reversed_bits) : offset + i];
   }
 
   static void reverse_coordinates(u8* target, const u8* source) {
@@ -146,7 +158,6 @@ void add_kernels_over(const std::string& group) {
   add_kernel<FillBaseTable<G>>("fill_base_table", group, 64);
   add_kernel<MultiplyBase<G>>("multiply_base", group, 32);
   add_kernel<SumRuns<G>>("sum_runs", group, 32);
-  add_kernel<ScalePoints<G>>("scale_points", group, 16);
   add_kernel<Normalize<G>>("normalize", group, 8);
   add_kernel<Msm<G>>("msm", group);
   add_kernel<FinishMsm<G>>("finish_msm", group);
@@ -156,6 +167,12 @@ void add_kernels_over(const std::string& group) {
   add_kernel<ReadBigEndianPoints<G>>("read_big_endian_points", group, 1 << 12);
   add_kernel<WriteBigEndianPoints<G>>("write_big_endian_points", group, 1 << 12);
   add_kernel<GatherPoints<G>>("gather_points", group, 1 << 15);
+  if constexpr (Endomorphism<G>::PARTS == 2) {  // These are for G1 alone.
+    add_kernel<SplitScalars<G>>("split_scalars", group, 1 << 8);
+    add_kernel<ScalePoints<G>>("scale_points", group, 8);
+    add_kernel<PointButterflies<G>>("point_butterflies", group, 8);
+    add_kernel<BitReversePoints<G>>("bit_reverse_points", group, 1 << 13);
+  }
 }
 
 }  // namespace

@@ -96,15 +96,6 @@ struct EvaluatePolynomial {
   }
 };
 
-// target = k·x + y, for k in Montgomery form. y may be null, and target may be either of them.
-template <class Fr>
-struct ScaleAdd {
-  Fr* target;
-  const Fr *k, *x, *y;
-
-  void operator()(u64 i) const { target[i] = y ? *k * x[i] + y[i] : *k * x[i]; }
-};
-
 template <class Curve>
 void add_kernels_over(const std::string& curve) {
   using Fr = ScalarField<Curve>;
@@ -112,6 +103,7 @@ void add_kernels_over(const std::string& curve) {
   add_kernel<NttPass<Fr, true>>("ntt_to_reversed", curve, 2);
   add_kernel<NttPass<Fr, false>>("ntt_to_natural", curve, 2);
   add_kernel<ShiftToCoset<Fr>>("shift_to_coset", curve, PRODUCTS_PER_PIECE / 2);
+  add_kernel<ScaleByDegree<Fr>>("scale_by_degree", curve, PRODUCTS_PER_PIECE / 2);
   add_kernel<BitReverse<Fr>>("bit_reverse", curve, PRODUCTS_PER_PIECE);
   add_kernel<SumChunks<Fr>>("sum_chunks", curve, PRODUCTS_PER_PIECE / CHUNK_TERMS);
   add_kernel<SumRows<Fr>>("sum_rows", curve, PRODUCTS_PER_PIECE / 2);

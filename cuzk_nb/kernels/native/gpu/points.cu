@@ -3,20 +3,9 @@
 #include "ops/point_rows.hpp"
 #include "ops/points.hpp"
 
-// products[i] = k·points[i]. Every thread has the same k, so those of a warp take the same
-// branches.
-struct ScalePoints {
-  XyzzOf<Over>* products;
-  const AffineOf<Over>* points;
-  const ScalarOf<Over>* k;
-
-  CUZK_FN void operator()(u64 i) const { products[i] = multiple(AffineOf<Over>(points[i]), *k); }
-};
-
 CUZK_KERNEL(import_points, ImportPoints<Over>)
 CUZK_KERNEL(fill_base_table, FillBaseTable<Over>)
 CUZK_KERNEL(multiply_base, MultiplyBase<Over>)
 CUZK_KERNEL(shift_points, ShiftPoints<Over>)
 CUZK_KERNEL(sum_runs, SumRuns<Over>)
-CUZK_KERNEL(scale_points, ScalePoints)
 CUZK_KERNEL(normalize, Normalize<Over>)

@@ -32,6 +32,22 @@ struct Xyzz {
     return {x3, F::sum_of_products(m, s - x3, -w, p.y), v * p.zz, w * p.zzz};
   }
 
+  // 2^count times this point. Each doubling is dbl-2009-l (2M + 5S), in the Jacobian coordinates
+  // (x·zz, y·zzz, zz): https://hyperelliptic.org/EFD/g1p/auto-shortw-jacobian-0.html
+  CUZK_FN Xyzz doubled(u32 count) const {
+    F x1 = x * zz, y1 = y * zzz, z1 = zz;
+    CUZK_ROLLED
+    for (u32 k = 0; k < count; ++k) {
+      z1 = (y1 * z1).doubled();
+      const F a = x1.squared(), b = y1.squared(), c = b.squared();
+      const F d = ((x1 + b).squared() - a - c).doubled(), e = a.doubled() + a;
+      x1 = e.squared() - d.doubled();
+      y1 = e * (d - x1) - c.doubled().doubled().doubled();
+    }
+    const F z_squared = z1.squared();
+    return {x1, y1, z_squared, z_squared * z1};
+  }
+
   // madd-2008-s: 8M + 2S.
   CUZK_FN void operator+=(const Affine<F>& other) {
     if (other.is_infinity()) return;
@@ -85,6 +101,7 @@ struct G1 {
   using Scalar = ScalarField<Curve>;
   static constexpr bool HAS_COFACTOR = !Curve::IS_BN;
   static CUZK_FN Field b() { return Field::from_limbs(Curve::b1()); }
+  static CUZK_FN Field cube_root() { return Field::from_limbs(Curve::cube_root()); }  // of 1
 };
 
 template <class Curve>

@@ -77,6 +77,16 @@ CUZK_FN T lesser(T a, T b) {
   return a < b ? a : b;
 }
 
+// The lowest `count` bits of x, in the opposite order.
+CUZK_FN u32 reverse_bits(u32 x, u32 count) {
+  CUZK_UNROLL
+  for (u32 width = 1; width < 32; width *= 2) {
+    const u32 mask = ~0u / ((1u << width) + 1);
+    x = (x & mask) << width | (x >> width & mask);
+  }
+  return count ? x >> (32 - count) : 0;
+}
+
 // The most that a GPU thread moves with one instruction.
 struct alignas(16) Piece {
   Limb limb[16 / sizeof(Limb)];

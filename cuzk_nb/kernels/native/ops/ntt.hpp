@@ -157,6 +157,19 @@ struct ShiftToCoset {
   }
 };
 
+// Multiplies coefficient j of bit-reversed polynomials by s·j, where factor = s·R². With s = 1
+// that turns p(X) into X·p′(X).
+template <class Fr>
+struct ScaleByDegree {
+  Fr* values;
+  const Fr* factor;
+  u64 log_n;
+
+  CUZK_FN void operator()(u64 i) const {
+    values[i] = Fr(values[i]) * (Fr::plain(reverse_bits(i, log_n)) * Fr(*factor));
+  }
+};
+
 // target[i] = factor·source[reverse(i)].
 template <class Fr>
 struct BitReverse {
@@ -166,8 +179,6 @@ struct BitReverse {
   u64 log_n;
 
   CUZK_FN void operator()(u64 i) const {
-    u32 reversed = 0;
-    for (u32 bit = 0; bit < log_n; ++bit) reversed = reversed << 1 | (i >> bit & 1);
-    target[i] = Fr(source[reversed]) * Fr(*factor);
+    target[i] = Fr(source[reverse_bits(i, log_n)]) * Fr(*factor);
   }
 };

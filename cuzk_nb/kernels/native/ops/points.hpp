@@ -62,10 +62,7 @@ struct ShiftPoints {
   u64 bits;
 
   CUZK_FN void operator()(u64 i) const {
-    XyzzOf<G> p = XyzzOf<G>::from_affine(source[i]);
-    CUZK_ROLLED
-    for (u32 k = 0; k < bits; ++k) p = XyzzOf<G>::twice(p);
-    target[i] = p.affine();
+    target[i] = XyzzOf<G>::from_affine(source[i]).doubled(bits).affine();
   }
 };
 

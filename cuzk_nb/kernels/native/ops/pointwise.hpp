@@ -20,6 +20,18 @@ struct ProductMinus {
   CUZK_FN void operator()(u64 i) const { h[i] = (Fr(a[i]) * Fr(b[i]) - Fr(c[i])).to_montgomery(); }
 };
 
+// target = k·x + y, for k in Montgomery form. A null y adds nothing.
+template <class Fr>
+struct ScaleAdd {
+  Fr* target;
+  const Fr *k, *x, *y;
+
+  CUZK_FN void operator()(u64 i) const {
+    const Fr product = Fr(*k) * Fr(x[i]);
+    target[i] = y ? product + Fr(y[i]) : product;
+  }
+};
+
 // products[i] = *start times factors[k] for each bit k of i. Repeated squares as the factors give a
 // vector of powers, and repeated square roots give the powers in bit-reversed order.
 template <class Fr>

@@ -68,15 +68,20 @@ struct SumChunks {
   }
 };
 
+// `sums` takes `count` rows from `first` on, and the other rows are skipped. With `multiplies`, an
+// element of `sums` is multiplied by its row's sum / R, and otherwise it is replaced by that sum.
 template <class Fr>
 struct SumRows {
   RowProduct<Fr> product;
   const u32* places;  // where each row lies after its copy's first row
   Fr* sums;
+  u64 first, count, multiplies;
 
   CUZK_FN void operator()(u64 item) const {
     const u32 copy = product.copies ? u32(item) / u32(product.rows) : 0;
     const u64 row = item - copy * product.rows, end = product.starts[row + 1];
+    const u64 place = (product.copies ? product.record_of(copy)[0] + places[row] : row) - first;
+    if (place >= count) return;
     Fr sum = Fr::zero();
     for (u64 t = product.starts[row]; t < end;) {
       if (t % CHUNK_TERMS == 0 && t + CHUNK_TERMS <= end) {
@@ -86,6 +91,6 @@ struct SumRows {
         sum = product.plus_term(sum, t++, copy);
       }
     }
-    sums[product.copies ? product.record_of(copy)[0] + places[row] : row] = sum;
+    sums[place] = multiplies ? Fr(sums[place]) * sum : sum;
   }
 };

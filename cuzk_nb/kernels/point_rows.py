@@ -1,9 +1,9 @@
-"""Linear maps on vectors of points: a sparse matrix times one, and one scalar times one.
+"""A sparse matrix times a vector of points. The kernel is in `native/ops/point_rows.hpp`.
 
-The device holds only a slice of a vector at a time. The kernels are `SumRuns` and `ScalePoints`.
+The device holds only a slice of the vector at a time.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,11 +15,9 @@ from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.constants import PLUS_ONE_INDEX
 from cuzk_nb.kernels.points import Bases, normalize
 from cuzk_nb.kernels.scalars import RADIX, scaled, to_ints, to_words
-from cuzk_nb.kernels.sparse import SparseMatrix
+from cuzk_nb.kernels.sparse import SparseMatrix, identity, stacked
 from cuzk_nb.kernels.steps import Buffer, Launch, Words
-
-Advance = Callable[[int], None]
-"""Hears how many more terms or points are done."""
+from cuzk_nb.progress import Advance
 
 _RUN_TERMS = 32
 _SLICE_ON_GPU, _SLICE_ON_CPU = 1 << 20, 1 << 16
@@ -37,16 +35,18 @@ def matrix_times_points(
     return Bases.at(group, sums[is_finite], used[is_finite], matrix.rows)
 
 
-def scalar_times_points(backend: Backend, k: int, bases: Bases, advance: Advance) -> Bases:
-    """Returns k·P for every point P. They must be in the subgroup, and k must not be 0 modulo r."""
-    group, products, size = bases.group, np.empty_like(bases.points), _slice_size(backend)
-    factor = backend.upload(to_words([k % group.curve.r]))
-    for first in range(0, len(products), size):
-        points = bases.points[first : first + size]
-        operands = (backend.upload(points), factor)
-        _run_into(products[first : first + size], backend, group, "scale_points", *operands)
-        advance(len(points))
-    return Bases(group, products, bases.indices, bases.length)
+def add_transposed_times_points(
+    backend: Backend, group: Group, target: Words, matrix: SparseMatrix, points: Words
+) -> None:
+    """Adds Σ matrix[j, i]·points[j] to target[i]. Columns that the matrix lacks cost nothing."""
+    columns, renumbered = np.unique(matrix.terms[:, 0], return_inverse=True)
+    terms = np.stack([renumbered.astype(np.uint32), matrix.terms[:, 1]], axis=1)
+    with_target = stacked(replace(matrix, terms=terms), identity(matrix.curve, len(columns)))
+    addends = np.concatenate([points[: matrix.rows], target[columns]])
+    transposed = with_target.transposed(len(columns))
+    target[columns] = matrix_times_points(
+        backend, group, transposed, addends, lambda _: None
+    ).whole()
 
 
 class _RunSummer:
@@ -90,10 +90,18 @@ class _RunSummer:
             library.call("gather_points", group, len(columns), gathered, points, columns)
             own_starts = (starts[first : end + 1] - starts[first]).astype(np.uint32)
             operands = map(backend.upload, (own_starts, gathered, coefficients))
-            shared = (self._dictionary, self._lengths)
-            _run_into(sums[first:end], backend, group, "sum_runs", *operands, *shared)
+            self._sum_into(sums[first:end], *operands)
             advance(len(columns))
         return sums
+
+    def _sum_into(self, target: Words, *runs: Buffer) -> None:
+        backend, group = self._backend, self._group
+        sums, affine = backend.empty(len(target) * group.xyzz_bytes), backend.empty(target.nbytes)
+        operands = (sums, *runs, self._dictionary, self._lengths)
+        backend.run(
+            [Launch("sum_runs", group, len(target), *operands), normalize(group, affine, sums)]
+        )
+        backend.download(affine, target)
 
 
 def _signed_bits(k: int, r: int) -> tuple[int, int]:
@@ -104,13 +112,6 @@ def _signed_bits(k: int, r: int) -> tuple[int, int]:
     size = min(k, r - k)
     plus, minus = (3 * size & ~size) >> 1, (size & ~(3 * size)) >> 1
     return (plus, minus) if size == k else (minus, plus)
-
-
-def _run_into(target: Words, backend: Backend, group: Group, kernel: str, *inputs: Buffer) -> None:
-    """Runs a kernel that makes one point for each of `target`, and stores them in affine form."""
-    sums, affine = backend.empty(len(target) * group.xyzz_bytes), backend.empty(target.nbytes)
-    backend.run([Launch(kernel, group, len(target), sums, *inputs), normalize(group, affine, sums)])
-    backend.download(affine, target)
 
 
 def _slice_size(backend: Backend) -> int:
