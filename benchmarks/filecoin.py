@@ -31,14 +31,14 @@ def timed(what):
     print(f"{what}: {seconds:.1f} s; peak so far {peak_memory() / 2**30:.1f} GiB", flush=True)
 
 
-def measure(prover, request, repeats):
+def measure(prover, request, repeats, tuning):
     """Returns the last proof's bytes. The first run, which uploads the key, is left out."""
     times = []
     for _ in range(1 + repeats):
         start = time.perf_counter()
         job = request()
         reading = time.perf_counter() - start
-        run = prover.run(job)
+        run = prover.run(job, tuning)
         proof = cz.filecoin.proof_bytes(run)
         times.append(time.perf_counter() - start)
         parts = {"reading": reading} | run.timeline.breakdown
@@ -75,6 +75,8 @@ def main():
     parser.add_argument("--params", type=Path, help="the key's file, which is made if it is absent")
     parser.add_argument("--claims", type=Path, help="a folder for the .vk and the request")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device-memory", help="a budget such as 14GiB")
+    parser.add_argument("--specialize", action="store_true", help="specialise the key first")
     options = parser.parse_args()
 
     with timed("building the circuit"):
@@ -93,9 +95,14 @@ def main():
                 cz.save_key(key, options.params)
             del key
             sys.exit(subprocess.run([sys.executable, *sys.argv], check=False).returncode)
+    if options.specialize:
+        with timed("specialising"):
+            key = cz.specialize(key)
     request = made_up_sectors.request(options.kind, options.size, seed=0)
     with cz.Prover(key) as prover:
-        proof = measure(prover, request, options.repeats)
+        proof = measure(
+            prover, request, options.repeats, cz.Tuning(device_memory=options.device_memory)
+        )
     if options.claims:
         text = json.dumps(claim(options.kind, options.size, request, proof))
         (options.claims / f"{options.kind}.json").write_text(text)

@@ -9,10 +9,11 @@ from support import FIXTURES, TESTS, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.cli import bench, input_trials
+from cuzk_nb.cli import bench, input_trials, one_off
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.points import Point, ReadyMsm
+from cuzk_nb.timeline import nvml
 
 INPUTS = TESTS / "fixtures" / "mixed.input.json"
 
@@ -185,3 +186,13 @@ def test_a_bellman_proof_out_and_in(run, tmp_path):
     )
     assert (tmp_path / "p.bin").stat().st_size == 192
     assert run("verify", key, "u.json", "p.bin")[0] == 0
+
+
+def test_auto_leaves_quick_work_to_the_cpu(run, monkeypatch):
+    monkeypatch.setattr(one_off, "usable_cpus", lambda: 16)
+    chosen = [one_off.backend_for("auto", "prove", BN254, 1 << log) for log in (18, 21)]
+    assert chosen == ["cpu", "auto"] and one_off.backend_for("cuda", "prove", BN254, 4) == "cuda"
+
+    monkeypatch.setattr(nvml, "find_driver", lambda: pytest.fail("it looked for a GPU"))
+    case = FIXTURES[BN254]
+    assert run("prove", case / "circuit.zkey", case / "witness.wtns", "a.json", "b.json")[0] == 0

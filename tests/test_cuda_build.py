@@ -88,6 +88,7 @@ def test_a_gpu_that_cannot_be_compiled_for_is_refused_with_advice(
     from cupy.cuda import runtime
 
     properties = {"name": b"Some GPU", "major": arch // 10, "minor": arch % 10}
+    properties["totalGlobalMem"] = 1 << 34
     monkeypatch.setattr(runtime, "getDevice", lambda: 99)
     monkeypatch.setattr(runtime, "getDeviceProperties", lambda _: properties)
     monkeypatch.setattr(modules.nvrtc(), "getVersion", lambda: version)

@@ -112,6 +112,7 @@ def test_a_missing_foreign_or_damaged_key_is_refused(folder, tmp_path):
     digest = hashlib.blake2b(data).hexdigest()[:32]
     assert f"got {digest}" in refusal(job, folder, check_digest=True)
     parameters.require_digest(folder / NETWORK_NAME, digest)
+    data = data[:-68]  # The last bytes only say that the key is single-party.
     (tmp_path / NETWORK_NAME).write_bytes(data[:-1])
     assert "truncated" in refusal(job, tmp_path)
     (tmp_path / NETWORK_NAME).write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
@@ -125,7 +126,7 @@ def test_the_magic_finds_the_key_or_sets_one_up(shell, folder):  # noqa: F811
     for flags in (f"--params {folder}", f"--key {folder / NETWORK_NAME}", ""):
         card = prove(shell, f"{flags} --backend cpu -o run", "job")["text/plain"]
         run = shell.user_ns["run"]
-        assert ("single-party" in card) == (not flags) == (run.key.name != NETWORK_NAME)
+        assert "single-party" in card and bool(flags) == (run.key.name == NETWORK_NAME)
         assert_valid(cz.filecoin.proof_bytes(run), run.key, job)
     with pytest.raises(UsageError, match=r"--params: expected a job from cz\.filecoin, got str"):
         prove(shell, f"--params {folder}")

@@ -57,6 +57,12 @@ def test_our_own_vk_is_read_and_its_proofs_accepted(name, tmp_path):
     assert_judged_rightly(name, cz.Prover(key), tmp_path / "insecure.vk", tmp_path)
 
 
+def test_a_specialised_keys_proof_is_accepted_under_the_original_vk(tmp_path):
+    name = "window-2KiB-v1_2"
+    cz.save_vk(key := cz.setup(job_of(name)), tmp_path / "insecure.vk")
+    assert_judged_rightly(name, cz.Prover(cz.specialize(key)), tmp_path / "insecure.vk", tmp_path)
+
+
 def test_the_crates_prove_with_our_params(tmp_path):
     key, name = cz.setup(job_of("window-2KiB-v1_2")), file_name("window", size_of("2KiB"))
     for save, suffix in ((cz.save_key, ".params"), (cz.save_vk, ".vk")):

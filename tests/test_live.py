@@ -42,7 +42,7 @@ def test_watching_ends_once_its_page_has_gone(monkeypatch, reason_to_go_on):
     monkeypatch.setattr(monitor, "_ABANDONED_SECONDS", 0)
     monkeypatch.setattr(monitor, "_STILL_PERIOD", 0)
     stills, finished = [], threading.Event()
-    live = monitor.Monitor(stills.append, lambda _: finished.set())
+    live = monitor.Monitor(monitor.ThisMachine(), stills.append, lambda _: finished.set())
     live.cell_ended()
     if reason_to_go_on == "a cell is running":
         live.cell_began()

@@ -6,8 +6,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import cuzk_nb as cz
+from cuzk_nb.cli.one_off import backend_for
 from cuzk_nb.errors import InputError
 from cuzk_nb.file_kinds import FileKind
+from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.key_files import warn_if_forgeable
 from cuzk_nb.formats.snarkjs import vk_json
 from cuzk_nb.storage import as_path, check_outputs, replacing
@@ -47,7 +49,9 @@ def _setup(options: argparse.Namespace) -> None:
     check_outputs(outputs, [options.r1cs, options.ptau])
     if as_path(options.zkey).suffix == ".ptau":
         raise InputError(f"{options.zkey}: expected OUT.zkey after the .ptau")
-    key = cz.setup(options.r1cs, ptau=options.ptau, backend=options.backend)
+    circuit = as_circuit(options.r1cs)
+    backend = backend_for(options.backend, "setup", circuit.curve, circuit.shape.domain_size)
+    key = cz.setup(circuit, ptau=options.ptau, backend=backend)
     with ExitStack() as stack:  # A new key must not be left beside an old verification key.
         if options.vk:
             file = stack.enter_context(replacing(options.vk))
@@ -61,12 +65,18 @@ def _setup(options: argparse.Namespace) -> None:
 
 
 def _contribute(options: argparse.Namespace) -> None:
+    from cuzk_nb.ceremony.given_key import whole_key
+
     check_outputs([(options.zkey, FileKind.ZKEY)], [options.key])
-    key = cz.contribute(options.key, name=options.name, backend=options.backend)
+    key = whole_key(options.key)
+    backend = backend_for(options.backend, "contribute", key.curve, key.domain_size)
+    key = cz.contribute(key, name=options.name, backend=backend)
     cz.save_key(key, options.zkey)
     print(f"wrote {options.zkey}: {key.ceremony}")
 
 
 def _check_key(options: argparse.Namespace) -> None:
-    ceremony = cz.check_key(options.key, options.r1cs, ptau=options.ptau, backend=options.backend)
+    circuit = as_circuit(options.r1cs)
+    backend = backend_for(options.backend, "check", circuit.curve, circuit.shape.domain_size)
+    ceremony = cz.check_key(options.key, circuit, ptau=options.ptau, backend=backend)
     print(f"key verified: {ceremony}")

@@ -9,6 +9,7 @@ from typing import Any
 import cuzk_nb as cz
 from cuzk_nb.cli import ceremony, export, filecoin, serve, specialize
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
+from cuzk_nb.cli.one_off import backend_for
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.circuits import as_statement
@@ -43,7 +44,8 @@ def _prove(options: argparse.Namespace) -> None:
     given = cz.load_wasm(options.wasm)(options.witness) if options.wasm else options.witness
     statement = as_statement(given)
     check_fits(key, statement)  # This fails before the key goes to the device.
-    with cz.Prover(key, options.backend) as prover:
+    backend = backend_for(options.backend, "prove", key.curve, key.domain_size)
+    with cz.Prover(key, backend) as prover:
         run = prover.run([statement], verify=not options.no_verify)
     cz.save_proof(run.proofs[0], options.proof, options.public, format=options.format)
     print(Card(run))

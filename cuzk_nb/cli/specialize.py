@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cuzk_nb as cz
+from cuzk_nb.cli.one_off import backend_for
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.storage import as_path, check_outputs
 
@@ -26,8 +27,10 @@ def _specialize(options: argparse.Namespace) -> None:
     circuit = options.r1cs
     if circuit is None and (named := parameters.named_by(as_path(options.key))):
         circuit = cz.filecoin.circuit(named[0], named[1].name)
-    check_cuzk_name(as_path(options.output), cz.load_vk(options.key))
-    key = cz.specialize(options.key, r1cs=circuit, backend=options.backend)
+    key = cz.load_key(options.key, r1cs=circuit)
+    check_cuzk_name(as_path(options.output), key.vk)
+    backend = backend_for(options.backend, "specialize", key.curve, key.domain_size)
+    key = cz.specialize(key, backend=backend)
     cz.save_key(key, options.output)
     rows = f"{len(key.h_query.points):,} of {key.domain_size:,} rows"
     print(f"wrote {options.output}: {key.curve}, {key.wires:,} wires, H keeps {rows}")

@@ -118,13 +118,14 @@ class _Saving(NamedTuple):
 
 
 def _savings(key: ProvingKey, backend: Backend, tuning: Tuning) -> list[_Saving]:
-    """Residency is given up first, then the third vector, and last the room for a wide witness."""
+    """The third vector is given up first, then residency, and last the room for a wide witness."""
     options = {"auto": (False, True), "resident": (False,), "streamed": (True,)}[tuning.residency]
-    savings = [_Saving(streamed) for streamed in (options if backend.has_own_memory else [False])]
-    if not tuning.host_stages:
-        savings.append(savings[-1]._replace(vectors=2))
-        if backend.has_own_memory:
-            savings.append(savings[-1]._replace(most_wide=key.wires // _WIRES_FOR_EACH_WIDE))
+    if not backend.has_own_memory:
+        options = (False,)
+    counts = (3,) if tuning.host_stages else (3, 2)
+    savings = [_Saving(streamed, vectors) for streamed in options for vectors in counts]
+    if backend.has_own_memory and not tuning.host_stages:
+        savings += [_Saving(streamed, 2, key.wires // _WIRES_FOR_EACH_WIDE) for streamed in options]
     return savings
 
 

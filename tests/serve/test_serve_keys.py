@@ -22,7 +22,7 @@ def test_keys_may_come_after_the_start_and_can_be_preloaded_and_evicted(params, 
         client = daemon.client
         assert "does not exist" in client.prove(request(WINDOW, "retried")).error_message
         folder.mkdir()
-        key_file(folder, WINDOW).write_bytes(key_file(params, WINDOW).read_bytes()[:-1])
+        key_file(folder, WINDOW).write_bytes(key_file(params, WINDOW).read_bytes()[:-100])
         code, message = refusal(client.PreloadSRS, circuit_id="wpost-2k")
         assert code == StatusCode.INTERNAL and "truncated" in message
         assert not client.EvictSRS(circuit_id="wpost-2k").was_loaded
