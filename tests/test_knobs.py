@@ -166,7 +166,7 @@ def test_auto_builds_tables_once_they_would_have_paid(gpu, table_after_40):
         return "".join(residence.layout.tables)
 
     assert [built(1), built(35), built(30), built(1)] == ["", "", "h", "h"]
-    least = least_bytes(key, gpu, gpu_workers=1, residency="resident")
+    least = least_bytes(key, gpu, gpu_workers=1, residency="resident") + 32 * key.wires
     prover._site.demand.wide_count = key.wires
     assert [built(1), built(1, residency="streamed"), built(1, device_memory=least)] == [
         "habl",

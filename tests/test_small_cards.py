@@ -45,6 +45,7 @@ def test_the_least_memory_serves_bits_and_refuses_a_wide_witness(gpu):
         ):
             prover.prove(squares([7] * 200), tuning)
         assert prover.prove(squares([1] * 195 + [2] * 5), tuning).public == [215]
+        assert not [span for span in prover.last_run.timeline.spans if span.name == "load"]
         assert getattr(gpu, "peak", 0) <= tuning.device_memory + 1024  # and a few constants
         assert prover.prove(squares([7] * 200)).public == [9800]
 

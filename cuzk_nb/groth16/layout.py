@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cuzk_nb.curves import SCALAR_BYTES
-from cuzk_nb.errors import BackendError
+from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.prove import Stage, stages
 from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan, Table
@@ -114,7 +114,7 @@ class Layout:
 
     def check_room_for(self, witness: Witness) -> None:
         if witness.nbytes > self.witness_bytes:
-            raise BackendError(
+            raise InputError(
                 f"{self.key.name} fits its share of {self.backend.device} only with a witness that "
                 "is mostly zeros and ones, and this one needs "
                 f"{size_text(witness.nbytes - self.witness_bytes)} more"
