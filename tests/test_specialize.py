@@ -222,6 +222,12 @@ def test_a_saved_key_is_the_same_key(stored, tmp_path, monkeypatch, same_blindin
         cz.save_vk(fast, path)
 
 
+def test_a_file_of_version_1_still_opens():
+    key = cz.load_key(CASE.with_name("mixed_bn128_v1.cuzk"), r1cs=CASE / "circuit.r1cs")
+    proof = proof_of(key, CASE / "witness.wtns")
+    assert cz.verify(cz.load_vk(CASE / "verification_key.json"), proof)
+
+
 def test_a_damaged_file_is_refused(stored, rng):
     data = saved(stored[0])
     for at in [*range(40), *rng.sample(range(len(data)), 100)]:
