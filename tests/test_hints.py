@@ -196,6 +196,16 @@ def test_divmod_by_a_constant_takes_wider_numbers(divisor):
         assert circuit([a]).public == [*divmod(a, divisor), *divmod(7, divisor)]
 
 
+def test_divmod_takes_a_constant_that_signals_add_up_to():
+    def both_ways(x):
+        seven = cz.from_bits([1, 1]) + 4
+        return cz.divmod(x, seven, 8), cz.divmod(seven, x, 8)
+
+    circuit = circuit_of(both_ways, 1)
+    for x in (1, 2, 255):
+        assert circuit([x]).public == [*divmod(x, 7), *divmod(7, x)]
+
+
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 6, 8, 13])
 def test_lookup_of_signals_constants_and_rows(count):
     table = [random.Random(i).randrange(R) for i in range(count)]

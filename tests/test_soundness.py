@@ -72,6 +72,11 @@ GADGETS = {  # The gadget, its number of inputs, and the outputs that are right 
         1,
         lambda r, a: divmod(a, 3) if a < 8 else REFUSED,
     ),
+    "divmod of a padded 3": (
+        lambda b: cz.divmod(cz.from_bits([1, 1, 0, 0]), b, 2),
+        1,
+        lambda r, b: divmod(3, b) if 0 < b < 4 else REFUSED,
+    ),
     "point addition": (
         lambda *x: babyjub.added(babyjub.on_curve(x), babyjub.doubled(x)),
         2,
@@ -87,6 +92,7 @@ FIELDS = {
     "all bits": [TINY],
     "divmod": [SMALL, BN254],
     "divmod by 3": [SMALL, BN254],
+    "divmod of a padded 3": [SMALL],
     "point addition": [TINY],
     "point multiple": [TINY],
 }

@@ -37,14 +37,16 @@ def divmod(a: Any, b: Any, bits: int) -> tuple[Signal, Signal]:
     if a.constant is not None and b.constant is not None:
         return as_signal(a.constant // b.constant), as_signal(a.constant % b.constant)
 
-    assert a.width is not None and b.width is not None
-    largest_quotient = ((1 << a.width) - 1) // (b.constant or 1)
+    # `assert_range` leaves a constant's width as it was: unknown, or perhaps far above `bits`.
+    a_bits, b_bits = (bits if x.width is None else x.width for x in (a, b))
     quotient, remainder = gadget_hint(builtins.divmod, a, b)
-    split_bits(quotient, largest_quotient.bit_length())
     if b.constant is None:
-        split_bits(remainder, b.width)
-        split_bits(b - 1 - remainder, b.width, "the divisor must not be 0")
+        split_bits(quotient, min(a_bits, safe_bits - b_bits))
+        split_bits(remainder, b_bits)
+        split_bits(b - 1 - remainder, b_bits, "the divisor must not be 0")
     else:
+        largest_quotient = ((1 << a_bits) - 1) // b.constant
+        split_bits(quotient, largest_quotient.bit_length())
         bits_below(remainder, b.constant, "the remainder must be below the divisor")
     (quotient * b + remainder - a).require_zero()
     return quotient, remainder
