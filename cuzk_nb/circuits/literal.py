@@ -8,14 +8,14 @@ or `~wire` for 1 minus that wire. So the constant bits are 0 for true and `~0` f
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from cuzk_nb.circuits.sums import ONE, Sum
-from cuzk_nb.circuits.template import Call, Template
+from cuzk_nb.circuits.template import Call, Renumbering, Template, renumbering
 from cuzk_nb.circuits.tracer import Tracer
 from cuzk_nb.curves import Curve
 from cuzk_nb.kernels.constants import FIRST_SCRATCH, Operation
@@ -138,10 +138,9 @@ def template(
     def call(rows: Rows, /, *arguments: Any, **settings: Any) -> Any:
         inner = {0: 0}
         pattern = _renamed(arguments, lambda wire: inner.setdefault(wire, len(inner)))
-        outer = list(inner)
-        callee, result = built(rows.curve, len(outer) - 1, pattern, **settings)
-        shift = rows.call(callee, outer[1:]) - len(outer)
-        return _renamed(result, lambda wire: outer[wire] if wire < len(outer) else wire + shift)
+        passed = list(inner)[1:]
+        callee, result = built(rows.curve, len(passed), pattern, **settings)
+        return _renamed(result, renumbering(passed, rows.call(callee, passed)))
 
     return cast(Callable[Concatenate[Rows, P], Result], call)
 
@@ -170,14 +169,10 @@ def first_unequal(circuit: Template, witness: Witness) -> tuple[str, ...] | None
                 found.append(template.calls[index])
         return found
 
-    def search(template: Template, inputs: Sequence[Wire], shift: int) -> tuple[str, ...] | None:
-        def outer(wire: Wire) -> Wire:
-            return inputs[wire] if wire < len(inputs) else wire + shift
-
+    def search(template: Template, outer: Renumbering) -> tuple[str, ...] | None:
         for step in steps(template):
             if isinstance(step, Call):
-                passed = [0, *map(outer, step.arguments.tolist())]
-                if found := search(step.template, passed, outer(step.first_wire) - len(passed)):
+                if found := search(step.template, step.renumbering(outer)):
                     return (*step.origin, *found)
             else:
                 x, y = (outer(int(terms[starts[step], 0])) for starts, terms in template.rows[::2])
@@ -185,4 +180,4 @@ def first_unequal(circuit: Template, witness: Witness) -> tuple[str, ...] | None
                     return template.origins[step]
         return None
 
-    return search(circuit, [0], 0)
+    return search(circuit, renumbering())

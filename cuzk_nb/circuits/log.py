@@ -4,7 +4,7 @@ The values are read from the finished witness, so a circuit has the same constra
 witness program with and without its logs.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from cuzk_nb.circuits.circuit import signed
 from cuzk_nb.circuits.signal import Signal, as_signal
 from cuzk_nb.circuits.sums import Formula, Sum
-from cuzk_nb.circuits.template import Template
+from cuzk_nb.circuits.template import Renumbering, Template, renumbering
 from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.witness.values import Witness
 
@@ -52,18 +52,13 @@ def print_logs(circuit: Template, witness: Witness) -> None:
     """Prints all of a witness's lines at once, so that another thread's cannot come between."""
     if circuit.logs:
         lines: list[str] = []
-        _add_lines(lines, circuit, witness, [0], 0)
+        _add_lines(lines, circuit, witness, renumbering())
         print("".join(lines), end="")
 
 
-def _add_lines(
-    lines: list[str], template: Template, witness: Witness, inputs: Sequence[int], shift: int
-) -> None:
-    """Adds the lines of one call. Its first wires are `inputs`, and the rest lie `shift` on."""
+def _add_lines(lines: list[str], template: Template, witness: Witness, outer: Renumbering) -> None:
+    """Adds the lines of one call. `outer` gives the place of each of its wires in the witness."""
     r = template.curve.r
-
-    def outer(wire: int) -> int:
-        return inputs[wire] if wire < len(inputs) else wire + shift
 
     def total(terms: Sum) -> int:
         return sum(k * to_ints(witness.values(outer(w), outer(w) + 1))[0] for w, k in terms.items())
@@ -77,7 +72,6 @@ def _add_lines(
     for entry in template.logs:
         if isinstance(entry, int):
             call = template.calls[entry]
-            passed = [0, *map(outer, call.arguments.tolist())]
-            _add_lines(lines, call.template, witness, passed, outer(call.first_wire) - len(passed))
+            _add_lines(lines, call.template, witness, call.renumbering(outer))
         else:
             lines.append("".join(map(text, entry)) + "\n")

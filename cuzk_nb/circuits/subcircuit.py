@@ -9,7 +9,7 @@ import numpy as np
 
 from cuzk_nb.circuits.signal import Signal, SignalArray, as_signal
 from cuzk_nb.circuits.snapshot import Snapshot, snapshot
-from cuzk_nb.circuits.template import Template
+from cuzk_nb.circuits.template import Template, renumbering
 from cuzk_nb.circuits.tracer import Tracer, active_tracer
 from cuzk_nb.curves import Curve
 from cuzk_nb.errors import CircuitError
@@ -133,14 +133,12 @@ def _are_the_same(first: list[Any], second: list[Any]) -> bool:
 def _include(tracer: Tracer, trace: TracedFunction, arguments: list[Signal]) -> Any:
     """Adds a call of the traced function to the circuit, and returns what the function returned."""
     template, result_arrangement = trace
-    passed: dict[int, None] = {}
+    passed: dict[int, None] = {}  # A call takes distinct wires, so one that repeats gets a copy.
     for signal in arguments:
         wire = signal.wire()
         passed[signal.new_wire() if wire in passed else wire] = None
-    wires = [0, *passed]
-    offset = tracer.call(template, wires[1:]) - len(wires)
-    results = (wires[w] if w < len(wires) else w + offset for w in template.uses.results)
-    return _put_back(result_arrangement, tracer, results)
+    outer = renumbering(passed, tracer.call(template, list(passed)))
+    return _put_back(result_arrangement, tracer, map(outer, template.uses.results))
 
 
 def _take_signals(value: Any, signals: list[Signal]) -> Arrangement:

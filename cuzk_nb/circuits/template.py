@@ -5,7 +5,7 @@ program keeps its calls, and `lowering.py` compiles it.
 """
 
 import hashlib
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,6 +29,9 @@ Indices = NDArray[np.uint32]
 Rows = tuple[Indices, Indices]
 """The `starts` and `terms` of a SparseMatrix."""
 
+Renumbering = Callable[[int], int]
+"""It takes a wire of a called template, and gives that wire's number in a template further out."""
+
 Logged = list[str | Formula] | int
 """The parts of a line that `cz.log` prints, or the index of a call that prints lines of its own."""
 
@@ -40,6 +43,16 @@ def wires_of(rows: Rows, row: int) -> list[int]:
     starts, terms = rows
     wires: list[int] = terms[starts[row] : starts[row + 1], 0].tolist()
     return wires
+
+
+def renumbering(arguments: Iterable[int] = (), first_wire: int = 1) -> Renumbering:
+    """The renumbering for a call on these arguments, whose own wires start at `first_wire`.
+
+    By default it is that of the outermost circuit, which changes no number.
+    """
+    passed = [0, *arguments]
+    count = len(passed)
+    return lambda wire: passed[wire] if wire < count else wire - count + first_wire
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +71,10 @@ class Call:
         """The caller's wire for each of the template's."""
         own = np.arange(self.template.own_wires, dtype=np.uint32) + self.first_wire
         return np.concatenate([np.zeros(1, np.uint32), self.arguments, own])
+
+    def renumbering(self, of_caller: Renumbering) -> Renumbering:
+        """The renumbering of its template's wires, given that of its caller's."""
+        return renumbering(map(of_caller, self.arguments.tolist()), of_caller(self.first_wire))
 
     def results_among(self, wires: Container[int]) -> frozenset[int]:
         """Those of its own results, as its template numbers them, that are among the caller's."""
