@@ -21,7 +21,6 @@ from test_formats import refusal
 from test_prove import CIRCUITS
 
 import cuzk_nb as cz
-from cuzk_nb.circuits.circom import machine
 from cuzk_nb.curves import BN254
 from cuzk_nb.formats.r1cs import load_r1cs
 from cuzk_nb.kernels.scalars import to_ints
@@ -47,8 +46,7 @@ def values(statement):
     return to_ints(statement.values(statement.curve))
 
 
-def test_our_circuits_witness_is_snarkjs_witness(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 32)
+def test_our_circuits_witness_is_snarkjs_witness(case, tmp_path):
     cz.save_witness(cz.load_wasm(case / "circuit.wasm")(INPUTS), tmp_path / "w.wtns")
     assert (tmp_path / "w.wtns").read_bytes() == (case / "witness.wtns").read_bytes()
 
@@ -56,9 +54,8 @@ def test_our_circuits_witness_is_snarkjs_witness(case, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [*CIRCUITS.split(), "sha256_bn128", "custom_gates_bn128"])
 def test_outside_circuits_from_their_inputs(name, backend_name, tmp_path):
     folder = external(f"circuits/{name}")
-    statement = cz.load_wasm(unpacked(f"circuits/{name}/circuit.wasm", tmp_path))(
-        folder / "input.json"
-    )
+    generator = cz.load_wasm(unpacked(f"circuits/{name}/circuit.wasm", tmp_path))
+    statement = generator(folder / "input.json")
     cz.save_witness(statement, tmp_path / "ours.wtns")
     theirs = unpacked(f"circuits/{name}/witness.wtns", tmp_path)
     assert (tmp_path / "ours.wtns").read_bytes() == theirs.read_bytes()
@@ -102,8 +99,7 @@ def test_every_way_to_write_a_number(buses, given, expected):
     assert values(buses(BUSES, k=given))[1] == (expected * 106 + 6) % BN254.r
 
 
-def test_buses_and_arrays_nested_or_flat(buses, monkeypatch):
-    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 16)
+def test_buses_and_arrays_nested_or_flat(buses):
     flat = buses(s=range(100, 112), grid=[1, 2, 3, 4, 5, 6], k=2)
     assert values(buses(BUSES)) == values(flat) == [1, 218, *range(100, 112), *range(1, 7), 2]
 
@@ -236,12 +232,11 @@ def test_an_r1cs_of_another_circuit_is_refused(tmp_path):
         (2, 0, 1 << 30, "constraint 0 is cut short"),
         (2, 4, 149, "a wire that is not below 149"),
         (2, 36, 2**32 - 1, "a coefficient that is not below r"),
-        (4, 0, 1, "custom gates"),
     ],
 )
 def test_a_damaged_r1cs(tmp_path, section, offset, value, message):
     start, sections = split_sections((CASE / "circuit.r1cs").read_bytes())
-    sections.setdefault(section, bytearray())[offset : offset + 4] = struct.pack("<I", value)
+    sections[section][offset : offset + 4] = struct.pack("<I", value)
     assert message in refusal(load_r1cs, tmp_path / "c.r1cs", join_sections(start, sections))
 
 
@@ -253,11 +248,6 @@ def test_without_labels_the_files_size_bounds_the_wires(tmp_path):
     sections[1][36:40] = struct.pack("<I", 1 << 31)
     message = refusal(load_r1cs, tmp_path / "c.r1cs", join_sections(start, sections))
     assert "without section 3 (labels), got 2,147,483,648" in message
-
-
-def test_real_custom_gates_are_refused():
-    with pytest.raises(cz.CuzkError, match="custom gates"):
-        cz.setup(external("circuits/custom_gates_bn128/circuit.r1cs"))
 
 
 def test_an_r1cs_written_again_has_the_same_constraints(case, tmp_path):

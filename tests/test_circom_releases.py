@@ -82,7 +82,7 @@ def test_the_oldest_generator_takes_no_wrong_input_even_if_the_total_is_right(
         oldest(inputs)
 
 
-def test_an_old_table_of_inputs_that_is_ambiguous_is_refused(tmp_path):
+def test_an_old_table_of_inputs_that_is_ambiguous_is_refused():
     """An array of no values starts where the next input does, so either could be the empty one."""
     entries = b"".join(struct.pack("<iiI", *_hash_halves(name)[::-1], 2) for name in ("x", "empty"))
     table = "".join(f"\\{byte:02x}" for byte in entries)
@@ -91,22 +91,20 @@ def test_an_old_table_of_inputs_that_is_ambiguous_is_refused(tmp_path):
         getSharedRWMemoryStart=constant(1000),
         extra=f'(data (i32.const 1040) "{table}")',
     )
-    (tmp_path / "c.wasm").write_bytes(code)
     with pytest.raises(cz.CuzkError, match="too old to tell which of its inputs"):
-        cz.load_wasm(tmp_path / "c.wasm")(x=1)
+        cz.load_wasm(code)(x=1)
 
 
-def test_a_failure_is_reported_even_if_the_module_goes_on_and_traps(tmp_path):
+def test_a_failure_is_reported_even_if_the_module_goes_on_and_traps():
     fail = '(import "runtime" "exceptionHandler" (func $fail (param i32)))'
     code = module(fail, setInputSignal="(param i32 i32 i32) (call $fail (i32.const 4)) unreachable")
-    (tmp_path / "c.wasm").write_bytes(code)
     with pytest.raises(cz.CuzkError, match="an assertion or constraint failed"):
-        values(cz.load_wasm(tmp_path / "c.wasm")(x=1))
+        values(cz.load_wasm(code)(x=1))
 
 
-def test_the_import_that_circom_2_2_0_adds(tmp_path):
-    (tmp_path / "c.wasm").write_bytes(module('(import "runtime" "printDebug" (func (param i32)))'))
-    assert values(cz.load_wasm(tmp_path / "c.wasm")(x=1)) == [1] * 149
+def test_the_import_that_circom_2_2_0_adds():
+    code = module('(import "runtime" "printDebug" (func (param i32)))')
+    assert values(cz.load_wasm(code)(x=1)) == [1] * 149
 
 
 def test_a_generator_from_circom_1(tmp_path):
@@ -130,6 +128,5 @@ def test_releases_that_never_run_a_circuit_without_inputs(tmp_path, minor, patch
     [module(getInputSize=constant(0)), without_inputs(1, 6), without_inputs(2, 0)],
     ids=["2.0.6", "2.1.6", "2.2.0"],
 )
-def test_releases_that_do_run_a_circuit_without_inputs(tmp_path, code):
-    (tmp_path / "c.wasm").write_bytes(code)
-    assert values(cz.load_wasm(tmp_path / "c.wasm")()) == [1] * 149
+def test_releases_that_do_run_a_circuit_without_inputs(code):
+    assert values(cz.load_wasm(code)()) == [1] * 149

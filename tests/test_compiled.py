@@ -13,7 +13,7 @@ from test_prove import CIRCUITS
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.circuits.circom import compiled, program_cache
+from cuzk_nb.circuits.circom import compiled, machine, program_cache
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.witness.values import Witness
 
@@ -33,15 +33,7 @@ def cache(tmp_path, monkeypatch):
 
 def edges(r):
     """Values beside each point where circom's form of a number, or ours, changes."""
-    points = [
-        0,
-        32,
-        64,
-        254,
-        1 << 12,
-        r // 2,
-        *(1 << n for n in (31, 32, 62, 63, 64, 128, 192, 253)),
-    ]
+    points = [0, 254, r // 2, *(1 << n for n in (5, 6, 12, 31, 32, 62, 63, 64, 128, 192, 253))]
     return sorted({sign * (x + d) % r for x in points for d in (-1, 0, 1) for sign in (1, -1)})
 
 
@@ -76,7 +68,7 @@ def by_wasmtime(circuit, inputs):
 def agrees(circuit, inputs):
     """Requires the same outcome of both, and returns whether that is a witness."""
     ours = by_program(circuit, inputs)
-    is_same = ours == by_wasmtime(circuit, inputs)
+    is_same = ours == by_wasmtime(circuit, inputs)  # pytest would be slow to show a difference.
     assert is_same, inputs
     return ours is not None
 
@@ -91,9 +83,8 @@ def changed(rng, value, r, share):
 
 def test_every_operator_on_edge_and_random_values(curve, rng):
     circuit = cz.load_wasm(TESTS / "fixtures" / OPERATORS[curve])
-    assert [name[:18] for name in circuit.generator.compiled.interpreted()] == [
-        "all_after_a_branch"
-    ]
+    [interpreted] = circuit.generator.compiled.interpreted()
+    assert interpreted.startswith("all_after_a_branch")
     pairs = [(x, rng.choice(edges(curve.r))) for x in edges(curve.r)]
     pairs += [(y, x) for x, y in pairs] + [(x, x) for x, _ in pairs[::4]]
     pairs += [(draw(rng, curve.r), draw(rng, curve.r)) for _ in range(100 * ROUNDS)]
@@ -204,6 +195,12 @@ def test_loops_that_fill_an_array_from_any_place():
     assert agrees(circuit, {"x": 1, "start": 0, "overrun_from": 4})
 
 
+def test_wasmtime_hands_over_a_witness_in_pieces(case, monkeypatch):
+    monkeypatch.setattr(machine, "_VALUES_AT_ONCE", 32)
+    ours = by_wasmtime(cz.load_wasm(case / "circuit.wasm"), TESTS / "fixtures" / "mixed.input.json")
+    assert ours == split_sections((case / "witness.wtns").read_bytes())[1][2]
+
+
 def test_an_early_module_raises_a_value_to_itself_in_its_own_way():
     circuit = cz.load_wasm(TESTS / "fixtures" / "own_power.wasm")
     is_same = circuit(x=3).values(BN254).tobytes() == by_wasmtime(circuit, {"x": 3})
@@ -234,7 +231,7 @@ def test_ctrl_c_stops_an_endless_loop_in_the_program():
 
 
 @pytest.mark.parametrize("name", [*CIRCUITS.split(), "sha256_bn128", "custom_gates_bn128"])
-def test_outside_circuits_on_changed_inputs(name, rng, tmp_path, capsys):
+def test_outside_circuits_on_changed_inputs(name, rng, tmp_path):
     circuit = cz.load_wasm(unpacked(f"circuits/{name}/circuit.wasm", tmp_path))
     inputs = json.loads(external(f"circuits/{name}/input.json").read_text())
     assert agrees(circuit, inputs)
@@ -279,10 +276,7 @@ def without_names(code):
     ("change", "reason"),
     [
         (without_names, "it lacks the names that circom gives to its functions"),
-        (
-            lambda x: x.replace(b"Fr_bxor", b"Fr_bxer"),
-            "field routines",
-        ),
+        (lambda x: x.replace(b"Fr_bxor", b"Fr_bxer"), "field routines"),
     ],
 )
 def test_a_module_that_cannot_be_compiled_runs_in_wasmtime_and_says_why(change, reason, tmp_path):

@@ -26,8 +26,9 @@ NETWORK = [f"{kind}/{size}" for kind in TITLES for size in SIZES]
 
 @pytest.mark.parametrize("name", sorted({*NETWORK, *ROWS}))
 def test_the_rows_are_bellpersons(name):
-    kind, size, *layers = name.split("/")
-    assert fingerprints(circuit_of(kind, size_of(size, layers and 11))) == ROWS[name]
+    kind, size = name.split("/")[:2]
+    layers = 11 if name.endswith("/11-layers") else None
+    assert fingerprints(circuit_of(kind, size_of(size, layers))) == ROWS[name]
 
 
 @pytest.mark.parametrize("name", PROVABLE)

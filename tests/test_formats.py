@@ -1,3 +1,5 @@
+"""snarkjs's keys, witnesses and JSON: what is written, and what is said of a damaged file."""
+
 import json
 import os
 import shutil

@@ -1,3 +1,5 @@
+"""`@cz.circuit`: what a Python function's constraints compute, and what it may not do."""
+
 import operator
 import weakref
 

@@ -47,6 +47,7 @@ def endless(x):
         (lambda x: nested(x, 250), "nest more than 200 deep"),
         (lambda x: [nested(x, levels) for levels in range(1, 5000)], "nest more than 200 deep"),
         (lambda x: doubled(x, 28), r"reaches 2\^27 constraints"),
+        (endless, "nest deeper than Python allows"),
     ],
 )
 def test_past_a_limit(body, message, usual_recursion_limit):
@@ -54,14 +55,6 @@ def test_past_a_limit(body, message, usual_recursion_limit):
         return body(x)
 
     with pytest.raises(cz.CuzkError, match=message):
-        cz.circuit(large)
-
-
-def test_endless_recursion(usual_recursion_limit):
-    def large(x: cz.Private):
-        return endless(x)
-
-    with pytest.raises(cz.CuzkError, match="nest deeper than Python allows"):
         cz.circuit(large)
 
 

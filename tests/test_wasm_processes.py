@@ -1,10 +1,12 @@
 """Witness generators in forked processes, and under a limit on address space."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 from support import TESTS
+from test_compiled import without_names
 from test_wasm_limits import module
 
 PRODUCT = TESTS / "fixtures" / "product" / "circuit.wasm"
@@ -19,7 +21,10 @@ def output_of(program, *arguments):
     return done.stdout
 
 
-def test_a_pool_works_after_its_parent_has_loaded_a_generator():
+@pytest.mark.parametrize("change", [bytes, without_names], ids=["compiled", "in wasmtime"])
+def test_a_pool_works_after_its_parent_has_loaded_a_generator(change, tmp_path):
+    shutil.copy(PRODUCT.with_suffix(".r1cs"), tmp_path)
+    (wasm := tmp_path / PRODUCT.name).write_bytes(change(PRODUCT.read_bytes()))
     program = """
 import multiprocessing, sys
 import cuzk_nb as cz
@@ -42,7 +47,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     statements = pool.map_async(parents, [{"a": 1, "b": 5}, {"a": 2, "b": 5}]).get(30)
     print(pool.map_async(with_a_statement, statements).get(30))
 """
-    assert output_of(program, PRODUCT) == "[[2], [4]]\n[[3], [6]]\n[[5], [10]]\n"
+    assert output_of(program, wasm) == "[[2], [4]]\n[[3], [6]]\n[[5], [10]]\n"
 
 
 def test_several_machines_run_and_grow_under_a_limit_on_address_space(tmp_path):

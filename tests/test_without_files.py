@@ -38,11 +38,8 @@ def test_dicts_come_back_as_snarkjs_wrote_them(case):
 def test_verify_takes_dicts_and_lists(case):
     vk, proof, public = documents(case)
     wrong, loaded = [int(public[0]) + 1, *public[1:]], cz.load_proof(proof, public)
-    assert (
-        cz.verify(vk, proof, public)
-        and cz.verify(vk, loaded)
-        and cz.verify(vk, loaded, tuple(public))
-    )
+    assert cz.verify(vk, proof, public)
+    assert cz.verify(vk, loaded) and cz.verify(vk, loaded, tuple(public))
     assert cz.verify(vk, {"proof": proof, "publicSignals": public})
     assert not cz.verify(vk, proof, wrong) and not cz.verify(vk, loaded, wrong)
     assert not cz.verify(vk, {"proof": proof, "publicSignals": public}, wrong)

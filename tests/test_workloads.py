@@ -1,3 +1,5 @@
+"""`cz.porep` and `cz.dense` have the sizes and the mix of values that they promise."""
+
 import hashlib
 
 import pytest
