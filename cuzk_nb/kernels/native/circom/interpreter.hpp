@@ -7,8 +7,8 @@
 
 namespace circom {
 
-// What `log` has printed: entries of a LogEntry byte, and then a value's 32 bytes or a text and a
-// 0.
+// What `log` has printed. Each entry is a LogEntry byte, and then either a value's 32 bytes or a
+// text that ends with a zero byte.
 struct Log {
   u8* bytes;
   u64 capacity, size;

@@ -8,7 +8,7 @@ inline bool ends_with(std::string_view text, std::string_view end) {
   return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 
-// Python reads this as an array of words. See `Layout` in circuits/circom/compiled.py.
+// Python reads this as an array of words. See `ModuleLayout` in circuits/circom/compiled.py.
 struct Layout {
   u64 wire_count, signal_count, input_count;
   u64 signals_end;  // an address

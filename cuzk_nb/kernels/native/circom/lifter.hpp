@@ -78,6 +78,7 @@ class Lifter {
     }
     emit({Step::RETURN}).a = operands.empty() ? Sum() : pop();
     code.logs |= body->logs;
+    // A template follows the function that creates it, which stores its number of inputs.
     if (body->kind == Body::CREATE && index + 1 < code.bodies.size()) {
       for (const Step& step : body->steps) {
         if (step.kind == Step::STORE && step.target.offset == RECORD_MISSING_INPUTS) {
@@ -225,9 +226,7 @@ class Lifter {
 
   void add_integer_operation(u8 opcode) {
     Sum b = pop(), a = pop();
-    if (opcode != I32_SUB && (opcode == I32_ADD || opcode == I32_MUL) && a.is_number()) {
-      std::swap(a, b);
-    }
+    if ((opcode == I32_ADD || opcode == I32_MUL) && a.is_number()) std::swap(a, b);
     if (b.is_number() && (opcode == I32_ADD || opcode == I32_SUB)) {
       return push(a.plus(opcode == I32_ADD ? b.offset : -b.offset));
     }
@@ -305,7 +304,11 @@ class Lifter {
     expect(depth < blocks.size());
     Block& block = blocks[blocks.size() - 1 - depth];
     expect(!block.has_result);
-    is_conditional ? void(add_jump(false)) : void(emit({Step::JUMP}));
+    if (is_conditional) {
+      add_jump(false);
+    } else {
+      emit({Step::JUMP});
+    }
     if (block.opcode == LOOP) {
       body->steps.back().number = block.first_step;
     } else {
@@ -459,7 +462,9 @@ class Lifter {
     } else if (name == "showSharedRWMemory") {
       expect(recent(1, Step::LOG_VALUE));
       if (!ends_lines_itself) emit({Step::LOG_LINE_END});
-    } else if (expect(name == "writeBufferMessage"); !recent(1, Step::LOG_TEXT)) {
+    } else {
+      expect(name == "writeBufferMessage");
+      if (recent(1, Step::LOG_TEXT)) return;
       expect(recent(2, Step::STORE) && recent(1, Step::STORE) &&
              steps.end()[-2].a == Sum::of('\n'));
       steps.pop_back();

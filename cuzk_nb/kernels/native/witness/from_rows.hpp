@@ -1,5 +1,5 @@
 // Makes a routine from a traced Python circuit or sub-circuit, whose rows say how to compute its
-// wires. circuits/template.py lays the arguments out.
+// wires. circuits/lowering.py lays the arguments out.
 #pragma once
 #include "ops/rows.hpp"
 #include "witness/assembler.hpp"
@@ -150,8 +150,8 @@ class RowReader {
                        [&](Term x) { return x.wire == wire && x.coefficient == MINUS_ONE_INDEX; });
   }
 
-  // ±(A·B - C). If B is one value and C has k times that, (A - k)·B saves an operation, as in an
-  // XOR.
+  // Returns ±(A·B - C) for the row. If B is one value and C has k times that, as in an XOR, then
+  // (A - k)·B saves an operation.
   Id residual(u32 row, bool is_negated) {
     const Id b = sum(trace.b, row);
     for (u32 t = trace.c.starts[row]; t < trace.c.starts[row + 1] && !is_constant(b); ++t) {

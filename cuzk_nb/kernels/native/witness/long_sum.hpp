@@ -29,7 +29,7 @@ class LongSum {
     limbs::accumulate(total, low);  // Only the upper halves count, and that of `low` is at most p.
     const u64 quotient = (total[8] << 32 | total[7] >> 32) / ((P::modulus()[3] >> 32) + 1);
     limbs::add_product<4, ADX>(total + 4, P::complement(), quotient);
-    return Fr::from_limbs(total + 4) + Fr::zero();  // The addition takes it from below 2p to p.
+    return Fr::from_limbs(total + 4) + Fr::zero();  // It is below 2p; adding 0 reduces it.
   }
 
  private:

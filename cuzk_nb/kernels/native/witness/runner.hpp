@@ -220,7 +220,7 @@ class Runner {
     const std::vector<Fr>& constants = frame.routine->constants_in_montgomery_form;
     const Word result = Math::apply(step.op(), operand(step.a), operand(step.b), operand(step.c),
                                     &frame.wides[step.target()],
-                                    step.b < constants.size() ? &constants[step.b] : 0);
+                                    step.b < constants.size() ? &constants[step.b] : nullptr);
     frame.words[step.target()] = result;
     if (result == INVALID) run.failed = true;
   }
