@@ -20,7 +20,8 @@ def main():
     parser.add_argument("inputs", type=Path)
     parser.add_argument("--runs", type=int, default=9)
     options = parser.parse_args()
-    load_wasm, inputs = cz.load_wasm, json.loads(options.inputs.read_text())
+    inputs = json.loads(options.inputs.read_text())
+    load_wasm = cz.load_wasm  # The first use of the name imports it, which must not be timed.
     start = time.perf_counter()
     circuit = load_wasm(options.wasm)
     loading, times = time.perf_counter() - start, []

@@ -15,7 +15,7 @@ from cuzk_nb.witness.values import Packer, Witness
 
 
 class GivenValues(Statement):
-    """The constant 1, the public signals, then the rest."""
+    """Its values are in the order of the wires: the constant 1, the public signals, the rest."""
 
     def __init__(self, name: str, data: NDArray[np.uint8], curve: Curve | None = None) -> None:
         """`data` holds plain little-endian values, at any address and not yet checked."""
@@ -24,7 +24,7 @@ class GivenValues(Statement):
 
     @classmethod
     def from_values(cls, values: Iterable[Any], name: str = "the witness") -> "GivenValues":
-        """From integers or their text, or from a uint64 array of shape (wires, 4)."""
+        """Takes integers or their text, or a uint64 array of shape (wires, 4)."""
         if isinstance(values, np.ndarray) and values.ndim != 1:
             if values.dtype != np.uint64 or values.shape[1:] != (SCALAR_WORDS,):
                 raise InputError(

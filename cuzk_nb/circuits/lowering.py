@@ -24,8 +24,12 @@ def _add_routine(
     first_input: int,
     first_signal: int,
 ) -> None:
-    """The arguments of the call are the fields of `Trace` in `native/witness/from_rows.hpp`."""
+    """Adds the template's routine, and notes its number in `numbers`.
+
+    `add_trace` takes the fields of `Trace` in `native/witness/from_rows.hpp`, in their order.
+    """
     calls, code = template.calls, template.code.copy()
+    # A call's given values follow its arguments. Wire 0 stands for each of those.
     passed = [np.append(x.arguments, np.zeros(x.template.given, np.uint32)) for x in calls]
     is_call = code[:, 0] == Operation.CALL
     code[is_call, 1] = [numbers[call.template] for call in calls]

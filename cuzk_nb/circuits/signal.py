@@ -205,16 +205,15 @@ class Signal:
             k, rest, value = self._product.known
             r = self.tracer.r
             scale = self._scale * pow(k, -1, r)
-            self._sum, self._product = (
-                combined(self._sum, scale, combined(value, -1, rest, r), r),
-                None,
-            )
+            self._sum = combined(self._sum, scale, combined(value, -1, rest, r), r)
+            self._product = None
         return self._product
 
     def _scaled(self, k: int, terms: Sum) -> Sum:
         return terms if k == 1 else copied({}, k, terms, self.tracer.r)
 
     def _with(self, terms: AnySum, product: _Product | None, scale: int) -> "Signal":
+        """Makes the signal terms + scale·product, in this signal's circuit."""
         result = Signal(self.tracer, terms)
         if product is not None and scale % self.tracer.r:
             result._product, result._scale = product, scale % self.tracer.r

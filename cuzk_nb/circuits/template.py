@@ -26,7 +26,7 @@ from cuzk_nb.kernels.scalars import montgomery
 from cuzk_nb.kernels.sparse import SparseMatrix
 
 Indices = NDArray[np.uint32]
-Rows = tuple[Indices, Indices]
+SparseRows = tuple[Indices, Indices]
 """The `starts` and `terms` of a SparseMatrix."""
 
 Renumbering = Callable[[int], int]
@@ -39,7 +39,7 @@ NO_LINE = ""
 """It stands for the source line of a constraint that no line of the user's code asked for."""
 
 
-def wires_of(rows: Rows, row: int) -> list[int]:
+def wires_of(rows: SparseRows, row: int) -> list[int]:
     starts, terms = rows
     wires: list[int] = terms[starts[row] : starts[row + 1], 0].tolist()
     return wires
@@ -107,10 +107,13 @@ class Template:
     curve: Curve
     inputs: int
     wires: int
-    rows: tuple[Rows, Rows, Rows]
-    hints: Rows
+    rows: tuple[SparseRows, SparseRows, SparseRows]
+    """Its own rows of A, B and C, without those of its calls."""
+    hints: SparseRows
+    """The sums that instructions other than SOLVE and CHECK compute from. None is a constraint."""
     coefficients: list[int]
     origins: list[tuple[str, ...]]
+    """For each of its own constraints, the lines that a message about its violation shows."""
     calls: list[Call]
     code: Indices
     """The witness program, one instruction to a row. A CALL's "row" is its index in `calls`."""
@@ -137,6 +140,7 @@ class Template:
 
     @cached_property
     def digest(self) -> bytes:
+        # The deepest templates come first, so that no digest has to recurse.
         for template in self.sub_circuits(lambda template: "digest" not in vars(template)):
             _ = template.digest
         state = hashlib.sha256(repr((self.curve, self.wires, self.coefficients)).encode())
@@ -165,7 +169,7 @@ class Template:
             placed = np.where(wires >= last, wires - (last - 1), shifted)
             return np.where(wires >= FIRST_SCRATCH, wires, placed).astype(np.uint32)
 
-        def moved_rows(rows: Rows) -> Rows:
+        def moved_rows(rows: SparseRows) -> SparseRows:
             return rows[0], np.stack([moved(rows[1][:, 0]), rows[1][:, 1]], axis=1)
 
         def moved_part(part: str | Formula) -> str | Formula:
@@ -232,7 +236,9 @@ class Template:
         a, b, c = (SparseMatrix(self.curve, *rows, words) for rows in flat)
         return a, b, c
 
-    def _flat(self, matrix: int, dictionary: dict[int, int], done: dict["Template", Rows]) -> Rows:
+    def _flat(
+        self, matrix: int, dictionary: dict[int, int], done: dict["Template", SparseRows]
+    ) -> SparseRows:
         if self in done:
             return done[self]
         own_starts, own_terms = self.rows[matrix]

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from cuzk_nb.circuits.sums import Formula, Sum
-from cuzk_nb.circuits.template import NO_LINE, Call, Logged, Rows, Template, Uses
+from cuzk_nb.circuits.template import NO_LINE, Call, Logged, SparseRows, Template, Uses
 from cuzk_nb.curves import MAX_LOG_DOMAIN, Curve
 from cuzk_nb.errors import CircuitError, line_text
 from cuzk_nb.kernels.constants import (
@@ -65,7 +65,7 @@ class _RowsBuilder:
         self._starts.append(len(self._terms) // 2)
         return len(self._starts) - 2
 
-    def finished(self) -> Rows:
+    def finished(self) -> SparseRows:
         return np.array(self._starts, np.uint32), np.array(self._terms, np.uint32).reshape(-1, 2)
 
 

@@ -134,14 +134,16 @@ def _dense(log_size: int) -> tuple[PythonCircuit, Draw]:
         y.tracer.constrain(y.linear(), ONE, y.linear())
         y.tracer.constrain(ONE, y.linear(), y.linear())
 
+    def draw_inputs(rng: np.random.Generator, partitions: int) -> list[Words]:
+        return [random_scalars(BN254, 1, rng) for _ in range(partitions)]
+
     chain.__name__, chain.__annotations__ = f"dense_{log_size}", {"x": Public}
-    return PythonCircuit(chain, BN254), lambda rng, n: [
-        random_scalars(BN254, 1, rng) for _ in range(n)
-    ]
+    return PythonCircuit(chain, BN254), draw_inputs
 
 
 @fixed_subcircuit
 def _squared(x: Signal, times: int) -> Signal:
+    """Squares x repeatedly. A long chain calls shorter ones, which keeps tracing quick."""
     while times > 1024:
         step = max(1024, 1 << (times - 1).bit_length() - 5)
         x, times = _squared(x, step), times - step

@@ -12,7 +12,10 @@ from cuzk_nb.filecoin.sectors import SectorSize
 def post_challenges(
     size: SectorSize, randomness: bytes, sector_number: int, counters: Iterable[int]
 ) -> list[int]:
-    """The chain clears the two highest bits of its randomness, to make it a field element."""
+    """Gives a sector's challenged node for each counter.
+
+    The chain clears the two highest bits of its randomness, to make it a field element.
+    """
     start = randomness[:-1] + struct.pack("<BQ", randomness[-1] & 0x3F, sector_number)
     digests = [hashlib.sha256(start + struct.pack("<Q", n)).digest() for n in counters]
     nodes = size.nodes
@@ -20,7 +23,7 @@ def post_challenges(
 
 
 def snap_challenges(size: SectorSize, comm_r_new: int, k: int) -> list[int]:
-    """Gives what partition k's circuit derives for itself."""
+    """Gives the challenged nodes of partition k, which its circuit also derives for itself."""
     length, in_digest, digests = snap.digest_layout(size)
     found = []
     for j in range(digests):

@@ -26,12 +26,7 @@ from cuzk_nb.filecoin.payloads.porep import porep
 from cuzk_nb.filecoin.payloads.post import window_post, winning_post
 from cuzk_nb.filecoin.payloads.snap import snap
 from cuzk_nb.filecoin.sealing import Seal, hashed_labels, label
-from cuzk_nb.filecoin.sectors import (
-    DRG_PARENTS,
-    NODE_BYTES,
-    USUAL_HIGH_BITS,
-    SectorSize,
-)
+from cuzk_nb.filecoin.sectors import DRG_PARENTS, NODE_BYTES, SectorSize
 from cuzk_nb.filecoin.sparse_tree import SparseTree
 from cuzk_nb.filecoin.statement import FilecoinJob
 from cuzk_nb.kernels.scalars import to_words
@@ -66,11 +61,8 @@ def _post(kind: str, size: SectorSize, draw: Callable[[], int]) -> Request:
     records = bincode.blank(kind, size, size.window_sectors if kind == "window" else 1)
     for number, record in enumerate(records, FIRST_SECTOR):
         [sector] = record["sectors"]["items"]
-        tree, comm_c, proofs = (
-            SparseTree(size.tree_r, {0: draw()}),
-            draw(),
-            sector["paths"]["items"],
-        )
+        tree, comm_c = SparseTree(size.tree_r, {0: draw()}), draw()
+        proofs = sector["paths"]["items"]
         commitments = to_words([poseidon_of([comm_c, tree.root]), comm_c, tree.root])
         record["number"] = number
         record["comm_r"], sector["comm_c"], sector["comm_r_last"] = commitments
@@ -91,7 +83,7 @@ def _snap(size: SectorSize, draw: Callable[[], int]) -> Request:
     old, data = SparseTree(size.tree_r, {0: old_value}), SparseTree(size.tree_d, {0: data_value})
     comm_r_old = poseidon_of([comm_c, old.root])
     phi = poseidon_of([data.root, comm_r_old], RANDOMNESS_TAG)
-    high_bits, runs = size.high_bit_counts[USUAL_HIGH_BITS], {}
+    high_bits, runs = size.high_bits, {}
     for high in range(1 << high_bits):
         rho = poseidon_of([phi, high], RANDOMNESS_TAG)
         runs[high << size.node_bits - high_bits] = (old_value + data_value * rho) % BLS12_381.r

@@ -20,9 +20,6 @@ PARENTS_IN_LABEL = 37
 WINDOW_CHALLENGES = 10
 WINNING_CHALLENGES = 66
 
-USUAL_HIGH_BITS = 3
-"""Which of `SectorSize.high_bit_counts` the network uses."""
-
 TITLES = {"porep": "PoRep", "window": "WindowPoSt", "winning": "WinningPoSt", "snap": "SnapDeals"}
 """The kinds of proof, each with the name that people know it by."""
 
@@ -34,7 +31,7 @@ class Tree:
     parts: tuple[tuple[int, ...], ...]
     """The arity of each level from the leaves up. A large tree is stored in two or three parts."""
     uses_sha256: bool = False
-    """If not, its hash is Poseidon."""
+    """Whether its hash is SHA-256. Otherwise it is Poseidon."""
 
     @cached_property
     def arities(self) -> tuple[int, ...]:
@@ -55,11 +52,12 @@ class SectorSize:
     layers: int = 2
     porep_partitions: int = 1
     porep_challenges: int = 2
-    """For each partition, as `snap_challenges` is."""
+    """The challenges in one partition of a PoRep."""
     window_sectors: int = 2
     """The sectors in one partition of a WindowPoSt."""
     snap_partitions: int = 1
     snap_challenges: int = 10
+    """The challenges in one partition of SnapDeals."""
     apex_leaves: int = 128
     """A partition of SnapDeals hashes this many nodes of tree D once, and its paths end at them."""
     high_bit_counts: tuple[int, ...] = (7, 8, 9, 10, 11, 12)
@@ -77,8 +75,16 @@ class SectorSize:
         return self.nodes * NODE_BYTES
 
     @property
+    def high_bits(self) -> int:
+        """The one of `high_bit_counts` that the network uses."""
+        return self.high_bit_counts[3]
+
+    @property
     def place(self) -> int:
-        """The network numbers its proofs in groups of five. This is the size's place in a group."""
+        """The network numbers its proofs in groups of five. This is the size's place in a group.
+
+        The crates' small sizes for tests take the place of the large size whose trees they mimic.
+        """
         by_tree = {(8,): 3, (8, 2): 4}.get(self.upper_arities)
         return by_tree or [size.node_bits for size in SIZES].index(self.node_bits)
 

@@ -36,6 +36,7 @@ class SparseTree:
         if level == 0:
             return self._runs[self._starts[run - 1]]
         is_uniform = run == bisect.bisect_left(self._starts, end)
+        # At one level, all nodes within a run have the same value, so they share a name.
         name = (level, ~run if is_uniform else index)
         if name not in self._nodes:
             self._nodes[name] = self._hash(self._children(level - 1, index))

@@ -101,6 +101,6 @@ class PowersOfTau:
         return data.copy().view(np.uint64).reshape(count, group.words)
 
     def bytes_after(self, series: Series, count: int) -> bytes:
-        """The bytes of the file that follow a series."""
+        """The `count` bytes of the file that follow a series, or fewer if the file ends."""
         section = self._file.section(series.section, series.title)
         return self._data[section.position + section.left :][:count].tobytes()

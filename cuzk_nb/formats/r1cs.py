@@ -106,6 +106,7 @@ def _matrices(curve: Curve, shape: Shape, data: Bytes) -> Matrices:
     size = np.zeros(1, np.uint64)
 
     def read(terms: list[Any], room: int) -> Words:
+        """Fills `starts` and any `terms`, and returns the dictionary of coefficients."""
         # Most of these pages are never touched, so they take no memory.
         dictionary = np.empty((room + 2, SCALAR_WORDS), np.uint64)
         arguments: list[Any] = [data, len(data), shape.wires, *starts, *terms, dictionary, size]

@@ -114,9 +114,8 @@ class _Zkey:
         dictionary = np.empty((count + 2, SCALAR_WORDS), np.uint64)
         size = np.zeros(1, np.uint64)
         arguments = (records, self.domain, self.wires, starts, terms, dictionary, size)
-        if (
-            bad := library.first_invalid("compress_rows", self.curve, count, *arguments)
-        ) is not None:
+        bad = library.first_invalid("compress_rows", self.curve, count, *arguments)
+        if bad is not None:
             matrix, row, wire = records.view(_RECORD)[bad].item()[:3]
             raise InputError(
                 f"section 4 (coefficients): expected matrix 0 or 1, a row below {self.domain:,}, "

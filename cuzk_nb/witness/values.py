@@ -43,7 +43,7 @@ class Witness:
 
     @staticmethod
     def new_room(wires: int) -> Words:
-        """Returns such room. The part that a witness does not fill takes no memory."""
+        """Returns an array of `most_bytes`. What a witness does not fill takes no memory."""
         return pages((_rows_of_groups(wires) + wires, SCALAR_WORDS), np.uint64)
 
     @staticmethod
@@ -107,9 +107,8 @@ class Packer:
         assert first % GROUP_WIRES == 0 and first + count <= self._wires
         groups, wide_values = Witness.parts(self._room, self._wires)
         packing = (groups.reshape(-1)[first // GROUP_WIRES :], wide_values, self._wide_count)
-        if (
-            bad := library.first_invalid(kernel, self._curve, count, *source, *packing)
-        ) is not None:
+        bad = library.first_invalid(kernel, self._curve, count, *source, *packing)
+        if bad is not None:
             raise InputError(
                 f"wire {first + bad} is outside the field of {self._curve}, 0 to r - 1"
             )

@@ -24,6 +24,8 @@ MOST_STEPS, MOST_NODES, MOST_NODES_OF_TEMPLATE = 1 << 28, 1 << 25, 1 << 23
 
 MOST_LOG_BYTES = 1 << 24
 _BYTES_PER_SIGNAL = 5
+"""A signal takes four bytes in the wire map, and one in a run, which notes its kind."""
+
 _BYTES_OF_NAMES = 1 << 16
 
 
@@ -31,7 +33,7 @@ class NotCompiled(Exception):
     """The message completes the sentence "It runs in wasmtime, because …"."""
 
 
-class Layout(NamedTuple):
+class ModuleLayout(NamedTuple):
     """The fields of `Layout` in `native/circom/layout.hpp`."""
 
     wire_count: int
@@ -47,14 +49,17 @@ class Layout(NamedTuple):
 
 
 class CompiledGenerator:
+    """Making one raises `NotCompiled` if the module has to run in wasmtime."""
+
     def __init__(self, code: bytes) -> None:
         self._file = np.frombuffer(code, np.uint8)
         self.curve = _curve_of(self._file)
-        self._program, words = Program(self.curve), np.zeros(len(Layout._fields), np.uint64)
+        self._program = Program(self.curve)
+        words = np.zeros(len(ModuleLayout._fields), np.uint64)
         _unless_refused(
-            lambda x: self._program.call("open_module", len(code), self._file, words, x)
+            lambda reason: self._program.call("open_module", len(code), self._file, words, reason)
         )
-        layout = Layout(*words.tolist())
+        layout = ModuleLayout(*words.tolist())
         self.wires, self.input_count = layout.wire_count, layout.input_count
         self._logs = bool(layout.logs)
         self._program.wires, self._program.wire_map = self.wires, self._wire_map(layout)
@@ -100,7 +105,7 @@ class CompiledGenerator:
         self._program.call("read_module_memory", count, address, data)
         return data
 
-    def _wire_map(self, layout: Layout) -> WireMap:
+    def _wire_map(self, layout: ModuleLayout) -> WireMap:
         if layout.signal_count * _BYTES_PER_SIGNAL > available_memory():
             raise NotCompiled("the host has too little memory for its signals")
         _expect(4 * self.wires <= len(self._file))
@@ -109,7 +114,7 @@ class CompiledGenerator:
         _expect(bool((signals[:-1] < signals[1:]).all()))
         return WireMap.of(signals, layout.signal_count)
 
-    def _inputs(self, layout: Layout) -> tuple[dict[int, input_table.Place], int]:
+    def _inputs(self, layout: ModuleLayout) -> tuple[dict[int, input_table.Place], int]:
         """Returns the inputs by their hashes, and the first signal of them all."""
         if not self.input_count:
             raise NotCompiled("it has no inputs")
@@ -129,7 +134,7 @@ class CompiledGenerator:
 def _curve_of(file: NDArray[np.uint8]) -> Curve:
     digest = np.zeros(1, np.uint64)
     _unless_refused(
-        lambda x: library.call("digest_field_library", None, len(file), file, digest, x)
+        lambda reason: library.call("digest_field_library", None, len(file), file, digest, reason)
     )
     if (curve := _CURVE_OF_FIELD_LIBRARY.get(int(digest[0]))) is None:
         raise NotCompiled("its field routines are not those of circom 2.0.3 to 2.2.3")

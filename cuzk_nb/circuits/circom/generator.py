@@ -32,11 +32,12 @@ class Generator:
         self._reference: Reference | None = None
         self._reason = _GAVE_UP
         try:
-            compiled = self.compiled = CompiledGenerator(code)
-            sizes = compiled.curve, compiled.wires, compiled.input_count
+            self.compiled = CompiledGenerator(code)
         except NotCompiled as refusal:
             self._reason = str(refusal)
-        if self.compiled is None:
+        if compiled := self.compiled:
+            sizes = compiled.curve, compiled.wires, compiled.input_count
+        else:
             sizes = self.reference().run(lambda machine: machine.sizes())
         self.curve, self.wires, self.input_count = sizes
         _loaded.setdefault(code, self)
@@ -56,6 +57,7 @@ class Generator:
         return self._reference
 
     def ask(self, question: Callable[[DeclaredInputs], T]) -> T:
+        """Asks about the inputs. It starts wasmtime only for a module that is not compiled."""
         return question(self.compiled) if self.compiled else self.reference().run(question)
 
     def interrupt(self) -> None:

@@ -56,6 +56,7 @@ _OLD_INPUT_TABLE_OFFSET = 40
 """The distance in bytes from the shared buffer to circom 2.0.3's table of inputs."""
 
 _VALUES_AT_ONCE = 1 << 15
+"""The memory of `loops.wat` holds this many values."""
 
 
 def check_module(module: wasmtime.Module) -> None:
@@ -166,14 +167,14 @@ class Machine:
     def run(self, inputs: Mapping[str, Words], curve: Curve, wires: int, target: Words) -> Witness:
         """Makes the witness. `inputs` must be complete, as the last one starts the circuit."""
         memory = self._loops["memory"].get_buffer_ptr(self.store)
-        window = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
+        buffer = np.frombuffer(memory, np.uint64).reshape(-1, SCALAR_WORDS)
         self.has_run = True
         try:
             self.call("init", 0)
             for name, values in inputs.items():
                 for first in range(0, len(values), _VALUES_AT_ONCE):
                     part = values[first : first + _VALUES_AT_ONCE]
-                    window[: len(part)] = part
+                    buffer[: len(part)] = part
                     self._loops["set_inputs"](self.store, *_hash_halves(name), first, len(part))
         finally:  # An old module goes on after it has failed, and may then trap.
             self._messages.raise_if_failed()
@@ -181,7 +182,7 @@ class Machine:
         for first in range(0, wires, _VALUES_AT_ONCE):
             count = min(_VALUES_AT_ONCE, wires - first)
             self._loops["get_wires"](self.store, first, count)
-            packer.add(first, window[:count].reshape(-1).view(np.uint8))
+            packer.add(first, buffer[:count].reshape(-1).view(np.uint8))
         return packer.witness()
 
     def _exports(self, name: str) -> bool:

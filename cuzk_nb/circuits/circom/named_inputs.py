@@ -110,6 +110,7 @@ def missing_inputs(
 ) -> InputError:
     """The error for inputs that have fewer values in all than the circuit takes."""
     buses_in_parts = {top_name(name) for name in given if top_name(name) != name}
+    # A bus of which some fields are given lacks its other fields. Any other input is named whole.
     missing = [
         name
         for name in _input_names(inputs, likely_names)

@@ -33,6 +33,7 @@ Point = tuple[Signal, Signal]
 _Integers = tuple[int, int]
 
 _OFF_THE_CURVE = "the point must be on Baby Jubjub"
+_NOT_A_PAIR = "expected a point of Baby Jubjub as a pair (x, y)"
 
 
 def babyjub_add(p: Any, q: Any) -> tuple[Any, Any]:
@@ -70,7 +71,7 @@ def point_of(value: Any) -> Point:
     if (curve := as_signal(0).tracer.curve) is not BN254:
         raise CircuitError(f"Baby Jubjub needs a circuit on bn254, and this one is on {curve}")
     if (pair := as_list(value)) is None or len(pair) != 2:
-        raise CircuitError("expected a point of Baby Jubjub as a pair (x, y)")
+        raise CircuitError(_NOT_A_PAIR)
     return as_signal(pair[0]), as_signal(pair[1])
 
 
@@ -149,7 +150,7 @@ def _quotient(numerator: Signal, denominator: Signal) -> Signal:
 def _integer_point(value: Any) -> _Integers:
     pair = list(field_elements(value, "point", BN254.r))
     if len(pair) != 2:
-        raise InputError("expected a point of Baby Jubjub as a pair (x, y)")
+        raise InputError(_NOT_A_PAIR)
     x, y = pair
     if (A * x * x + y * y - 1 - D * x * x * y * y) % BN254.r:
         raise InputError(_OFF_THE_CURVE)

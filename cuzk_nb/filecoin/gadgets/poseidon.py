@@ -27,7 +27,10 @@ def poseidon(rows: Rows, inputs: Sequence[Wire], *, tag: int | None = None) -> W
         return {rows.solve(x, {fourth_power: 1}, {0: plus} if plus else {}): 1}
 
     def mixed(state: list[Sum], matrix: list[list[int]]) -> list[Sum]:
-        """The first element's terms go last, where the program adds them to an unbroken chain."""
+        """Multiplies the state by the matrix.
+
+        The first element's terms go last, where the program adds them to an unbroken chain.
+        """
         return [
             rows.sum(
                 (k * factor, wire)

@@ -47,7 +47,8 @@ def schedule(arity: int) -> tuple[list[int], list[Round]]:
     # Both optimisations work backwards, from the last partial round to the first.
     partial_rounds, pending, matrix = list[Round](), plain[half + partial], mds
     for constants in plain[half : half + partial][::-1]:
-        moved, sparse, dense = pending @ unmix % _R, *_split(matrix)
+        moved = pending @ unmix % _R
+        sparse, dense = _split(matrix)
         partial_rounds.insert(0, Round([moved[0]], sparse.tolist()))
         moved[0] = 0
         pending, matrix = constants + moved, mds @ dense % _R

@@ -3,7 +3,7 @@
 A word is a list of 32 bits, lowest first.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from cuzk_nb.circuits.gadgets.sha256 import INITIAL_STATE, ROUND_CONSTANTS
 from cuzk_nb.circuits.literal import FALSE, TRUE, Bit, Rows, Wire, template
@@ -99,7 +99,7 @@ class _Adder:
     def add(self, words: Sequence[Word]) -> Word:
         terms = [(1 << place, bit) for word in words for place, bit in enumerate(word)]
         total = self._rows.sum(terms)
-        if _are_constant(bit for _, bit in terms):
+        if all(bit in CONSTANTS for _, bit in terms):
             return constant_bits(total.get(0, 0), 32)
         bits = self._rows.bits_of(total, (len(words) * (2**32 - 1)).bit_length())
         if len(self._result_bits) + len(bits) >= CAPACITY:
@@ -113,7 +113,3 @@ class _Adder:
             rows = self._rows
             rows.constrain(rows.sum(self._operands), ONE, rows.binary(self._result_bits))
             self._operands, self._result_bits = [], []
-
-
-def _are_constant(bits: Iterable[Bit]) -> bool:
-    return all(bit in CONSTANTS for bit in bits)

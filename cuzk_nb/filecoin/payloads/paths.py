@@ -27,14 +27,17 @@ class Paths:
     places: NDArray[np.uint64]
     """For each level from the leaf up, the node's place among its siblings."""
     siblings: Words
-    """Those of all levels, end to end."""
+    """The siblings at all levels, end to end."""
 
     def __getitem__(self, index: Any) -> "Paths":
         arrays = (self.leaves, self.roots, self.places, self.siblings)
         return Paths(self.tree, *(array[index] for array in arrays))
 
     def check(self, positions: ArrayLike, roots: Words, where: Where, remark: str = "") -> None:
-        """Checks all but the hashes, which are the circuit's. `remark` is for a wrong position."""
+        """Checks everything but the hashes, which the circuit checks.
+
+        `remark` ends the message about a path that starts at the wrong position.
+        """
         arities = np.array(self.tree.arities, np.uint64)
         _refuse((self.places >= arities).any(-1), where, "the path has an index that is too large")
         found = (self.places * (np.cumprod(arities) // arities)).sum(-1)

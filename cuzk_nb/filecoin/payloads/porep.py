@@ -39,6 +39,7 @@ def porep(
 def read_porep(
     payload: Any, miner: int | None, sector_number: int | None, sizes: Sequence[SectorSize]
 ) -> FilecoinJob:
+    """Does what `porep` does, for a payload of one of these sizes."""
     if miner is None and sector_number is not None:
         raise InputError("sector_number can only be checked together with miner")
     if isinstance(payload, Mapping):
@@ -92,8 +93,8 @@ def _job(seal: Seal, output: c1.Output) -> FilecoinJob:
     if len(partitions) != size.porep_partitions:
         expected = counted(size.porep_partitions, "partition")
         raise InputError(f"expected {expected} for {seal.name}, got {len(partitions):,}")
-    names = ("replica_id", "comm_d", "comm_r")
-    public = [commitment(name, bytes(getattr(output, name))) for name in names]
+    fields = ("replica_id", "comm_d", "comm_r")
+    public = [commitment(field, bytes(getattr(output, field))) for field in fields]
     read = [
         _Partition(f"{name}, partition {k}", seal, output, k, challenges)
         for k, challenges in enumerate(partitions)

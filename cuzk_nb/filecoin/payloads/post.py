@@ -83,6 +83,7 @@ def winning_post(
         raise InputError(f"{sectors.name}: expected one sector, got {len(sectors.numbers):,}")
     name, counters = f"{sectors.name}, partition 0", range(WINNING_CHALLENGES)
     [[comm_r, *positions]], values = sectors.checked(name, slice(1), [counters])
+    # The circuit takes each challenge as a sector of its own, so the two roots are repeated.
     openings = values[0, 2:].reshape(WINNING_CHALLENGES, -1, SCALAR_WORDS)
     given = np.concatenate([values[:, :2].repeat(WINNING_CHALLENGES, axis=0), openings], axis=1)
     names = {f"sector {n}": f"sector {sectors.numbers[0]}, challenge {n}" for n in counters}

@@ -12,7 +12,7 @@ from cuzk_nb.filecoin.gadgets.poseidon import poseidon_of
 from cuzk_nb.filecoin.payloads import bincode
 from cuzk_nb.filecoin.payloads.arguments import commitment, vanilla_proofs_in
 from cuzk_nb.filecoin.payloads.paths import Paths, check_elements
-from cuzk_nb.filecoin.sectors import TITLES, USUAL_HIGH_BITS, SectorSize, size_named
+from cuzk_nb.filecoin.sectors import TITLES, SectorSize, size_named
 from cuzk_nb.filecoin.statement import FilecoinJob, FilecoinStatement, circuit_of
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Words
@@ -42,7 +42,7 @@ def snap(
             )
     names = [f"{name}, partition {k}" for k in range(len(records))]
     values = [_values(names[k], record, k, size, commitments) for k, record in enumerate(records)]
-    selector = 1 << size.high_bit_counts.index(size.high_bit_counts[USUAL_HIGH_BITS])
+    selector = 1 << size.high_bit_counts.index(size.high_bits)
     circuit, above_k = circuit_of("snap", size), selector << partition_bits(size)
     statements = [
         FilecoinStatement(circuit, names[k], [above_k + k, *commitments], values[k])
