@@ -70,6 +70,12 @@ def test_bad_input_exits_2_with_one_message(run, tmp_path, arguments, message):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("path", "kind"), [(PROOF, "a proof"), (PUBLIC, "public signals")])
+def test_info_names_other_json_and_suspects_no_swap(run, path, kind):
+    status, out, err = run("info", path)
+    assert (status, out) == (2, "") and err.endswith(f"{kind}\n") and err.count(path.name) == 1
+
+
 def test_an_input_is_never_overwritten(run, tmp_path):
     copy = shutil.copy(WITNESS, tmp_path / "w.wtns")
     assert run("prove", KEY, copy, "w.wtns", "public.json")[0] == 2

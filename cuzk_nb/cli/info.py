@@ -16,6 +16,8 @@ from cuzk_nb.storage import as_path
 Facts = dict[str, object]
 
 _KINDS = "a key, a verification key, or an .r1cs, .wasm, .wtns or .ptau file"
+_SWAP_HINT = " (are the arguments swapped?)"
+"""The readers add this for commands that take several files. `info` takes only one."""
 
 
 def main(given: str) -> None:
@@ -24,8 +26,11 @@ def main(given: str) -> None:
         if not path.is_file():
             raise InputError("expected a file, but this is a pipe")
         magic = data[:4].tobytes()
-        facts = _ptau(data) if magic == b"ptau" else {} if magic in _BY_PATH else _key(data, path)
-    for name, value in (facts or _BY_PATH[magic](path)).items():
+        if magic not in _BY_PATH:
+            facts = _ptau(data) if magic == b"ptau" else _key(data, path)
+    if magic in _BY_PATH:  # Inside the block, its errors would name the file twice.
+        facts = _BY_PATH[magic](path)
+    for name, value in facts.items():
         print(f"{name:<15}{value:,}" if isinstance(value, int) else f"{name:<15}{value}")
 
 
@@ -42,7 +47,10 @@ def _key(data: Bytes, path: Path) -> Facts:
         kind = "snarkjs's verification key"
     else:
         raise wrong_kind(_KINDS, data)
-    vk = read_vk(data)
+    try:
+        vk = read_vk(data)
+    except InputError as error:
+        raise InputError(str(error).removesuffix(_SWAP_HINT)) from None
     warn_if_forgeable(vk, path)
     facts = {"kind": kind, "curve": vk.curve, "public": vk.public_count, **sizes}
     return facts | {"ceremony": vk.ceremony or "the file has no record of one"}
