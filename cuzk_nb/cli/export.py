@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cuzk_nb as cz
+from cuzk_nb.cli.parsers import add_parser
 from cuzk_nb.errors import naming
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.storage import check_outputs, write_files
@@ -14,15 +15,12 @@ _KEY_HELP = "a proving key or a verification key"
 
 def add_command(commands: Any) -> None:
     summary = "write a verification key, a Solidity verifier or its calldata"
-    parser = commands.add_parser("export", help=summary, description=summary, allow_abbrev=False)
-    kinds = parser.add_subparsers(required=True, metavar="WHAT")
+    kinds = add_parser(commands, "export", summary).add_subparsers(required=True, metavar="WHAT")
 
     def kind(
         name: str, run: Callable[[argparse.Namespace], None], summary: str
     ) -> Callable[..., Any]:
-        sub: argparse.ArgumentParser = kinds.add_parser(
-            name, help=summary, description=summary, allow_abbrev=False
-        )
+        sub = add_parser(kinds, name, summary)
         sub.set_defaults(command=run)
         return sub.add_argument
 

@@ -5,19 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 import cuzk_nb as cz
+from cuzk_nb.cli.parsers import add_backend_flag, add_parser
 from cuzk_nb.file_kinds import FileKind
-from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.storage import check_outputs, write_files
 
 
 def add_command(commands: Any) -> None:
-    summary = "make one of Filecoin's four proofs"
-    parser = commands.add_parser("filecoin", help=summary, description=summary, allow_abbrev=False)
+    parser = add_parser(commands, "filecoin", "make one of Filecoin's four proofs")
     kinds = parser.add_subparsers(required=True, metavar="KIND")
 
     def kind(name: str, reader: str, summary: str) -> Callable[..., None]:
         """Returns a function that adds a flag for one of the reader's keyword arguments."""
-        sub = kinds.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub = add_parser(kinds, name, summary)
         keywords: list[str] = []
         sub.set_defaults(command=_prove, reader=reader, keywords=keywords)
         add = sub.add_argument
@@ -28,7 +27,7 @@ def add_command(commands: Any) -> None:
         add("-o", dest="output", required=True, metavar="PROOF", help="where to write its bytes")
         add("--params", required=True, metavar="FOLDER", help="the network's keys, or a .params")
         add("--check-digest", action="store_true", help="refuse any key but the network's")
-        add("--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable")
+        add_backend_flag(sub)
 
         def add_keyword(flag: str, metavar: str, help: str, *, required: bool = True) -> None:
             parse = int if metavar == "N" else str

@@ -10,6 +10,7 @@ import cuzk_nb as cz
 from cuzk_nb.cli import ceremony, export, filecoin, serve, specialize
 from cuzk_nb.cli.exit_status import FAILED, SUCCESS, exit_status_of, say
 from cuzk_nb.cli.one_off import backend_for
+from cuzk_nb.cli.parsers import add_backend_flag, add_parser
 from cuzk_nb.errors import BackendError, ProofError
 from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.formats.circuits import as_statement
@@ -17,7 +18,6 @@ from cuzk_nb.formats.proofs import FORMATS
 from cuzk_nb.formats.wtns import write_witness
 from cuzk_nb.groth16.checks import check_fits
 from cuzk_nb.groth16.verify import objection
-from cuzk_nb.kernels.choice import BACKENDS
 from cuzk_nb.storage import as_path, check_outputs
 
 
@@ -133,12 +133,10 @@ def _parser() -> argparse.ArgumentParser:
     def command(
         name: str, run: Callable[[argparse.Namespace], int | None], summary: str, *, proves: bool
     ) -> Callable[..., Any]:
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        sub = add_parser(commands, name, summary)
         sub.set_defaults(command=run)
         if proves:
-            sub.add_argument(
-                "--backend", choices=BACKENDS, default="auto", help="default: the GPU, if usable"
-            )
+            add_backend_flag(sub)
         return sub.add_argument
 
     add = command("prove", _prove, "prove a witness and write snarkjs's JSON", proves=True)

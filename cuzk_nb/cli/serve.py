@@ -3,18 +3,16 @@
 import argparse
 from typing import Any
 
-from cuzk_nb.kernels.choice import BACKENDS
+from cuzk_nb.cli.parsers import add_backend_flag, add_parser
 from cuzk_nb.scheduling.tuning import KNOBS, flag
 
 
 def add_command(commands: Any) -> None:
-    summary = "run a proving daemon for Curio, in place of cuzk"
-    parser = commands.add_parser(
+    parser = add_parser(
+        commands,
         "serve",
-        help=summary,
-        description=summary,
+        "run a proving daemon for Curio, in place of cuzk",
         epilog="Exit status: 0 after SIGTERM, 2 if it could not start, 3 if it lost its devices.",
-        allow_abbrev=False,
     )
     parser.set_defaults(command=_serve)
     add = parser.add_argument
@@ -30,7 +28,7 @@ def add_command(commands: Any) -> None:
     add("--params", metavar="FOLDER", help="the network's keys; default: /data/zk/params")
     add("--status-listen", metavar="HOST:PORT", help="serve /status and /metrics there")
     add("--max-waiting", default="2GiB", metavar="SIZE", help="of requests; default: %(default)s")
-    add("--backend", choices=BACKENDS, default="auto", help="default: the GPUs, if usable")
+    add_backend_flag(parser, "the GPUs")
     add("--cluster", metavar="ADDRESS", help="prove on the workers of this Dask scheduler")
     add = parser.add_argument_group("TLS, for every TCP address of --listen").add_argument
     add("--tls-cert", metavar="FILE", help="the daemon's certificate")
