@@ -113,7 +113,7 @@ def running(kinds, size, keep):
 
 
 def repeating(call, pause, until):
-    """Returns the seconds that each call took."""
+    """Repeats the call, with pauses, until the event is set. Returns the seconds of each."""
     seconds = []
     while not until.wait(pause()):
         start = time.perf_counter()
@@ -157,11 +157,8 @@ def queue(size, keep):
         since = min(when for job, when in timeline.arrivals.items() if job[-37:-1] in ids)
         spans = [span for span in timeline.spans if span.start >= since]
         print(replace(timeline, spans=spans).report())
-        print(
-            "resident MiB, of the daemon and its readers: {:.0f}, {:.0f}".format(
-                *daemon.resident_mib()
-            )
-        )
+        own, readers = daemon.resident_mib()
+        print(f"resident MiB, of the daemon and its readers: {own:.0f}, {readers:.0f}")
 
 
 def soak(count, keep):

@@ -8,7 +8,8 @@ import gc
 import random
 import sys
 import time
-from pathlib import Path
+
+import psutil
 
 import cuzk_nb as cz
 from cuzk_nb import example
@@ -29,7 +30,7 @@ def random_tuning(rng):
 
 
 def resident_mib():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 2**20
+    return psutil.Process().memory_info().rss / 2**20
 
 
 def main(total=5000):

@@ -52,7 +52,7 @@ def note_use(path: Path) -> None:
 
 
 def evict_beside(kept: Path, bound: int) -> None:
-    """Removes the entries of its kind, except the most recently used ones that fit beside it."""
+    """Removes the entries with `kept`'s suffix, but for the latest used that fit beside it."""
     room = bound - kept.stat().st_size
     others = [(path.lstat(), path) for path in kept.parent.glob(f"*{kept.suffix}") if path != kept]
     for status, path in sorted(others, key=lambda entry: -entry[0].st_mtime_ns):

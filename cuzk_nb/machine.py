@@ -138,7 +138,7 @@ def _cgroups(controller: str) -> list[Path]:
 
 
 def _total(path: Path, *names: str) -> int:
-    """The sum of the numbers on the lines that start with these names."""
+    """Adds up the numbers on the lines with these names. Raises ValueError if one is missing."""
     text = path.read_text()
     matches = (re.search(rf"^{name}\s+(\d+)", text, re.MULTILINE) for name in names)
     return sum(int(match[1] if match else "") for match in matches)

@@ -56,9 +56,7 @@ class Prover:
     ) -> None:
         if not isinstance(key, ProvingKey):
             raise InputError(f"expected a proving key from load_key, got {type(key).__name__}")
-        self._site: Tenant | Cluster = (
-            Tenant(key, choose_backends(backend)) if cluster is None else _on(cluster, key, backend)
-        )
+        self._site = _site_for(key, backend, cluster)
         self.key, self.backend, self.device = key, self._site.backend, self._site.device
         self.last_run: Run | None = None
         """The latest run, also if it failed or was interrupted."""
@@ -91,7 +89,7 @@ class Prover:
         read later, so do not change them before the future is done. No timeline is recorded.
         """
         partition = _only_partition(split([statement]))
-        if Job(statement, priority=priority).priority:
+        if Job(statement, priority=priority).priority:  # `Job` checks that it is an integer.
             partition = replace(partition, priority=priority)
         with deferred_interrupts(), self._in_use():
             order: Any = self._site.open(_checked(tuning), 1, verify=verify, record=False)
@@ -241,7 +239,10 @@ def _only_partition(jobs: Jobs) -> Partition:
     return partitions[0]
 
 
-def _on(client: Any, key: ProvingKey, backend: Any) -> "Cluster":
+def _site_for(key: ProvingKey, backend: Any, client: Any) -> "Tenant | Cluster":
+    """Returns what proves for a prover: this process's scheduler, or a Dask client's workers."""
+    if client is None:
+        return Tenant(key, choose_backends(backend))
     try:
         from cuzk_nb.cluster.client import Cluster
     except ModuleNotFoundError as error:

@@ -41,7 +41,7 @@ _LAST_SPANS_SECONDS = 2.0
 
 
 class Cluster:
-    """It offers a prover what a `Tenant` does."""
+    """A cluster's stand-in for a `Tenant`, with the same methods for a prover or a daemon."""
 
     def __init__(self, client: Any, key: ProvingKey, backend: Any) -> None:
         if not isinstance(client, distributed.Client) or client.asynchronous:

@@ -31,13 +31,16 @@ from cuzk_nb.timeline.recorder import Recorder
 from cuzk_nb.timeline.words import counted
 
 _MOST_DEATHS = 4
+"""A partition fails once this many Dask workers have died while they had it."""
 
 
 class ClusterOrder:
     """The terms of a `run`, a `submit` or a daemon's key, and the timeline of its reports."""
 
     def __init__(self, roster: Roster, standing: Standing | None, **terms: Any) -> None:
-        """`terms` are those of `Tenant.open`, but with each Dask worker's `demand` for a share."""
+        """`terms` are `tuning`, `partitions`, `verify` and `record`, as `Tenant.open` takes them,
+        and `demand`: how many proofs on each Dask worker count towards building tables so far.
+        """
         self.roster, self.standing = roster, standing
         self.recorder = standing.recorder if standing else Recorder([], "", is_on=terms["record"])
         self.terms: dict[str, Any] = terms | {"order": uuid.uuid4().hex}
@@ -162,7 +165,9 @@ class Flight:
             raise BackendError(f"{name} returned a proof that does not verify: {why}")
         return proof
 
-    def _send_and_wait(self, member: Member, packed: Partition, parts: list[str]) -> Report | None:
+    def _send_and_wait(
+        self, member: Member, partition: Partition, parts: list[str]
+    ) -> Report | None:
         """Returns None if it was aborted, or reached no Dask worker with the key and the parts."""
         roster, news = self._roster, self._news
         with self._lock:
@@ -170,7 +175,7 @@ class Flight:
                 return None
             self._is_with_dask = True
         try:
-            task = roster.submit(member, packed, parts, self.order.terms)
+            task = roster.submit(member, partition, parts, self.order.terms)
             task.add_done_callback(lambda _: news.set())
             while self._why_aborted is None:
                 if task.done() and (report := self._report_of(task)) is not None:

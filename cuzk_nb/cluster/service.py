@@ -89,7 +89,7 @@ class Service:
         self._lock, self._opening = threading.RLock(), threading.Lock()
         self._recent = {shelf: LRUCache[str, Any](most) for shelf, most in _MOST_KEPT.items()}
         self._alive = weakref.WeakValueDictionary[str, Any]()
-        """All that is recent or in use. An order is kept only while it is in use."""
+        """The keys, parts and tenants that are recent or in use, and the orders in use."""
         self._arriving = TTLCache[str, list[Any]](maxsize=64, ttl=3600)
         self._running: dict[str, tuple[Order, Future[Proof]]] = {}
         self._cancelled = LRUCache[str, None](1024)
@@ -107,7 +107,7 @@ class Service:
 
     def find_key(self, digest: str, nbytes: int, paths: tuple[Path, ...]) -> bool:
         """Whether it has the key, or can read it from a file with the same contents."""
-        if self._recall("keys", digest) is not None:
+        if self._look_up("keys", digest) is not None:
             return True
         if (limit := self._worker.memory_manager.memory_limit) and nbytes > _PAUSES_AT * limit:
             raise BackendError(
@@ -122,7 +122,7 @@ class Service:
         return False
 
     def find_part(self, digest: str) -> bool:
-        return self._recall("parts", digest) is not None
+        return self._look_up("parts", digest) is not None
 
     def expect(self, transfer: str, sizes: list[int]) -> None:
         with self._lock:
@@ -147,7 +147,7 @@ class Service:
         self, name: str, partition: Partition, digests: list[str], terms: dict[str, Any]
     ) -> Report:
         """Proves a partition whose source is a packed statement, with the parts of `digests`."""
-        parts = {digest: self._recall("parts", digest) for digest in digests}
+        parts = {digest: self._look_up("parts", digest) for digest in digests}
         if None in parts.values() or (opened := self._open(terms)) is None:
             return Report(self._worker.address)
         (tenant, order), digest = opened, digest_of(partition.source)
@@ -198,8 +198,8 @@ class Service:
         """Returns the prover's tenant and the order, which are made when first needed."""
         with self._opening:
             backend = self._backend(terms["backend"])
-            if (tenant := self._recall("tenants", terms["prover"])) is None:
-                if (key := self._recall("keys", terms["key"])) is None:
+            if (tenant := self._look_up("tenants", terms["prover"])) is None:
+                if (key := self._look_up("keys", terms["key"])) is None:
                     return None
                 tenant = Tenant(key, [backend], self._neighbours)
                 self._keep("tenants", terms["prover"], tenant)
@@ -236,7 +236,7 @@ class Service:
         counts = automatic_on(backend.name, self._neighbours)
         return counts | {"threads": self._cpu.threads} if backend is self._cpu else counts
 
-    def _recall(self, shelf: str, name: str) -> Any:
+    def _look_up(self, shelf: str, name: str) -> Any:
         if (value := self._alive.get(name)) is not None:
             self._keep(shelf, name, value)
         return value

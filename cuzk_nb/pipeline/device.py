@@ -59,7 +59,7 @@ class Residence(Place):
         return self.loaded_for is _SPOILED
 
     def spoil(self) -> None:
-        """Follows a failure of the device, after which nothing that it holds can be trusted."""
+        """Marks the key for loading again. After a device's failure, its memory is not trusted."""
         self.loaded_for = _SPOILED
 
     @contextmanager

@@ -185,7 +185,7 @@ class Task(Ticket):
             return without_locals(error)
 
     def wait_for(self, reason: str | None) -> None:
-        """Notes what the policy says that it waits for now, or with None that it has gone on."""
+        """Notes the policy's reason why the task waits. None means that it has gone on."""
         if reason == self.waits_for:
             return
         now = time.perf_counter()

@@ -156,10 +156,8 @@ class Tenant:
         self._line, self._spare_buffers = self._scheduler.enrol(self._key, self._backends)
 
     def _enrol_after_fork(self) -> None:
-        for backend in self._backends:
-            backend.prepare(
-                self._key.curve
-            )  # A GPU's backend says here that CUDA cannot be forked.
+        for backend in self._backends:  # A GPU's backend says here that CUDA cannot be forked.
+            backend.prepare(self._key.curve)
         self._enrol()
 
     def _check_that_it_fits(self, tuning: Tuning) -> None:

@@ -81,7 +81,10 @@ class Window:
                     order.recorder.add([other_work], device=device)
 
     def _spans_of_each_task(self) -> list[list[Span]]:
-        """Each task has its own copies, and all share the kernels. The rest is the first one's."""
+        """Deals out the copies and blindings in turn, and gives every task the kernels.
+
+        All other spans go to the first task.
+        """
         shares: list[list[Span]] = [[] for _ in self._tasks]
         in_turn = cycle(shares)
         for span in self._spans:
@@ -93,6 +96,8 @@ class Window:
             else:
                 shares[0].append(span)
         return shares
+
+    # `run` calls the next four methods by the names of the placement's steps.
 
     def _reserve(self) -> None:
         lending = self._residence.slot(self._spans, self._task.priority)

@@ -55,7 +55,7 @@ class Call:
 
 
 class ProvingEngine:
-    """Its methods have the protocol's names."""
+    """cuzk's service. Its methods have the protocol's names."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
@@ -105,6 +105,8 @@ class ProvingEngine:
 
 
 class Notebook:
+    """Our own service, whose messages are in `watching.py`."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine, self._daemon = engine, uuid.uuid4().hex
 

@@ -31,13 +31,13 @@ class DaemonClient:
     def __init__(self, address: str, tls: Tls | None = None) -> None:
         self.address = address_of(address)
         if tls is not None and isinstance(self.address, TcpAddress):
-            proof = grpc.ssl_channel_credentials(tls.authority, tls.key, tls.certificate)
-            self._channel = grpc.secure_channel(str(self.address), proof, _CHANNEL_OPTIONS)
+            credentials = grpc.ssl_channel_credentials(tls.authority, tls.key, tls.certificate)
+            self._channel = grpc.secure_channel(str(self.address), credentials, _CHANNEL_OPTIONS)
         else:
             self._channel = grpc.insecure_channel(str(self.address), _CHANNEL_OPTIONS)
         self._lock, self._question = threading.Lock(), Question()
         self._batches: deque[tuple[Batch, int]] = deque()
-        """Each has its size on the wire beside it."""
+        """The batches that have arrived, each with its size on the wire."""
         self._origin = 0.0
         self.refresh()
 
@@ -51,8 +51,8 @@ class DaemonClient:
                 starts = (x.start for batch, _ in arrived for x in batch.spans)
                 times = (x.time for batch, _ in arrived for x in batch.samples)
                 marks = (x.time for batch, _ in arrived for x in batch.changes)
-                self._origin = min([news.now, *starts, *times, *marks])
-                self._origin = min([self._origin, *(x.start for x in news.open_spans)])
+                open_starts = (x.start for x in news.open_spans)
+                self._origin = min([news.now, *starts, *times, *marks, *open_starts])
             self._batches += arrived
             excess = sum(nbytes for _, nbytes in self._batches) - KEPT_BYTES
             oldest = news.now - KEPT_SECONDS

@@ -73,7 +73,10 @@ class Engine:
         self._readers, self._numbers = Readers(), itertools.count(1)
 
     async def submit(self, request: Request) -> Job:
-        """Returns the job that already has this id and payload, or else a new one."""
+        """Returns the job with this id and payload, or a new one if there is none or it has failed.
+
+        A cancelled job counts as failed. If the id belongs to another payload, it gets a suffix.
+        """
         if self._find(request.id) is None:
             self._check_room(request)  # A refusal should not have to wait for the digest.
         is_large = request.weight >= LARGE_BYTES
@@ -237,7 +240,7 @@ class Engine:
         if (error := work.exception()) is None:
             result = job.answer(Result.COMPLETED, proof=work.result())
             self._end(job, result, f"proved in {duration(result.total_ms / 1e3)}")
-        elif isinstance(error, _BadPayload):  # The reason may quote the payload.
+        elif isinstance(error, _BadPayload):
             result = job.answer(Result.FAILED, error=str(error))
             self._end(job, result, "failed: no valid proof came of it, and its client is told why")
         else:
@@ -265,7 +268,7 @@ class Engine:
 
 
 class _BadPayload(CuzkError):
-    """Its message goes to the client alone."""
+    """The payload is at fault. The message may quote it, so it goes to the client alone."""
 
 
 @contextmanager

@@ -31,7 +31,8 @@ class History:
     def collect(self) -> list[Span]:
         """Empties the recorder into the open batch, and returns the spans that it had."""
         spans, samples = self._recorder.drain()
-        # A Dask worker marks each key's windows as "other work" for the rest. Here none is other.
+        # A Dask worker also reports each window as "other work" to the orders of its other keys.
+        # The daemon has one timeline for all keys, which already holds those windows.
         spans = [span for span in spans if span.name != "other work"]
         self._open.spans += spans
         self._open.samples += samples
@@ -50,5 +51,6 @@ class History:
             self._nbytes -= len(self._batches.popleft()[1])
 
     def since(self, number: int) -> list[msgspec.Raw]:
+        """Returns the batches from this number on, as far as they are still kept."""
         count = max(0, min(len(self._batches), self.next_batch - number))
         return [msgspec.Raw(data) for _, data in islice(reversed(self._batches), count)][::-1]

@@ -45,6 +45,7 @@ _ENDLESS = 1 << 20
 """An order is opened for this many partitions, so that its key is laid out for a stream at once."""
 
 _UNLIMITED = 1 << 62
+"""The budget for WinningPoSt's witnesses, which must never wait for memory."""
 
 
 @dataclass(eq=False)
@@ -63,6 +64,7 @@ class Key:
     site: Any = None
     """Its `Tenant` or its `Cluster`, once it has been loaded."""
     order: Any = None
+    """The site's standing order. It is None unless the key is loaded."""
 
     @property
     def is_urgent(self) -> bool:
@@ -200,7 +202,7 @@ class Keys:
             await self._news.wait()
         finally:
             self._short_of_room.remove(rank)
-            # Those behind it look again only after it has, in case that it still has to wait.
+            # Worse ranks are woken only once this one has tried again and is no longer waiting.
             asyncio.get_running_loop().call_soon(self._announce_if_through, rank)
 
     def _announce_if_through(self, rank: Rank) -> None:
@@ -286,7 +288,7 @@ class Keys:
 
         def unload() -> None:
             held[0].unload()
-            held.clear()  # Giving tens of gigabytes back takes time too.
+            held.clear()  # Freeing tens of gigabytes takes time too, so it is done off the loop.
 
         await on_a_thread(unload)
         _log.info("evicted %s", key.circuit)

@@ -53,7 +53,8 @@ def listen(server: grpc.aio.Server, address: Address, tls: Tls | None, held: Exi
 def _claim(path: Path, held: ExitStack) -> None:
     """gRPC would replace any socket at the path, so this makes sure that nobody is using it.
 
-    The lock settles a race between two of our daemons. Only a connection can find cuzk's.
+    The lock settles a race between two of our daemons. cuzk takes no lock, so only an attempt to
+    connect can find its daemon.
     """
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if os.path.lexists(path) and (path.is_symlink() or not path.is_socket()):

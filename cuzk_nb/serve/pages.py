@@ -29,7 +29,7 @@ _PAGES: dict[str, tuple[str, Callable[[Status], str]]] = {
 def serving_pages(address: Address, engine: Engine) -> Iterator[None]:
     if not isinstance(address, TcpAddress):
         raise InputError(f"the status pages need an address such as 127.0.0.1:9821, got {address}")
-    loop, family = asyncio.get_running_loop(), socket.AF_INET6 if ":" in address.host else None
+    loop, is_ipv6 = asyncio.get_running_loop(), ":" in address.host
 
     async def render(page: Callable[[Status], str]) -> bytes:
         return page(Status(engine)).encode()
@@ -41,9 +41,10 @@ def serving_pages(address: Address, engine: Engine) -> Iterator[None]:
             if (found := _PAGES.get(self.path.partition("?")[0])) is None:
                 self.send_error(HTTPStatus.NOT_FOUND)
                 return
-            body = asyncio.run_coroutine_threadsafe(render(found[1]), loop).result(self.timeout)
+            content_type, page = found
+            body = asyncio.run_coroutine_threadsafe(render(page), loop).result(self.timeout)
             self.send_response(HTTPStatus.OK)
-            self.send_header("Content-Type", found[0])
+            self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("X-Content-Type-Options", "nosniff")
             self.send_header("Access-Control-Allow-Origin", "*")  # cuzk's dashboards rely on it.
@@ -58,7 +59,7 @@ def serving_pages(address: Address, engine: Engine) -> Iterator[None]:
             """What a caller has sent stays out of the log."""
 
     class Server(ThreadingHTTPServer):
-        address_family = family or socket.AF_INET
+        address_family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
 
     try:
         server = Server((address.host, address.port), Handler)

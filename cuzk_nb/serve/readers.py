@@ -22,6 +22,8 @@ from cuzk_nb.serve.requests import WINNING, Request
 T = TypeVar("T")
 
 LARGE_BYTES = 1 << 20
+"""A request of this weight or more is read in another process."""
+
 _READERS = 2
 _ATTEMPTS = 2
 
@@ -66,7 +68,7 @@ class Readers:
 
 
 def _follow_the_daemon() -> None:
-    """Has a reader miss the signals for the daemon's group, and end when the daemon is gone."""
+    """Takes a reader out of reach of signals to the daemon's group, and ends it with the daemon."""
     os.setsid()
 
     def end_with_parent() -> None:

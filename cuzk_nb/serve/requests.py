@@ -109,7 +109,10 @@ class Request:
 
     @property
     def weight(self) -> int:
-        """About how many bytes it takes while it waits. Reading fills a short WindowPoSt up."""
+        """About how many bytes the request takes while it waits.
+
+        A WindowPoSt counts as whole partitions, because reading it fills the last one up.
+        """
         nbytes, count = sum(map(len, self.payloads)), len(self.payloads)
         if self.kind == WINDOW:
             each = min(len(self.payloads[0]), _LARGEST_SECTOR_BYTES)

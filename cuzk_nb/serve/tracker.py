@@ -45,7 +45,7 @@ class Tracker:
         self.history.add_job(job.label, job.priority)
 
     def forget(self, job: Job) -> None:
-        """Follows the end of an attempt. Its partitions that had not finished are cancelled."""
+        """Stops following the job's attempt. Its unfinished partitions count as cancelled."""
         self.catch_up()
         self._jobs.pop(job.label, None)
         for index, record in enumerate(job.partitions):
@@ -74,7 +74,7 @@ class Tracker:
         self.on_the_loop(self._hear, move)
 
     def on_the_loop(self, call: Callable[[T], object], argument: T) -> None:
-        """Any thread may ask for this call. It comes after all the moves that were before it."""
+        """Has the loop make this call, after all earlier moves. Any thread may use this."""
         with suppress(RuntimeError):  # The loop has closed, and the daemon is exiting.
             self._loop.call_soon_threadsafe(call, argument)
 
@@ -131,7 +131,10 @@ class Tracker:
             self._phase_starts[label, index] = phase, now
 
     def _write_lines(self) -> None:
-        """A partition that is with a Dask worker may yet report any time since it was sent."""
+        """Writes the lines that no earlier one can still precede.
+
+        A partition that is with a Dask worker may yet report any time since it was sent.
+        """
         records = (record for job in self._jobs.values() for record in job.partitions)
         away = (x.since for x in records if x.state == "gpu") if self._is_remote else ()
         self._lines.write(until=min(away, default=math.inf))

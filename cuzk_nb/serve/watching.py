@@ -14,7 +14,7 @@ KEPT_SECONDS = 600
 """The timeline reaches this far back."""
 
 KEPT_BYTES = 8 << 20
-"""It reaches less far if its batches would take more than this, which is about 2,500 partitions."""
+"""The timeline's batches take at most this many bytes, which hold about 2,500 partitions."""
 
 MAY_NOT_TUNE = "knobs can be changed only through the Unix socket, or with a client certificate"
 
