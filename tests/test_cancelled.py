@@ -31,13 +31,9 @@ def test_a_stopped_script_has_the_steps_that_began_and_no_others():
     with script.holding(Gate("lock")):
         for name, launches in [("first", []), ("second", [cancel]), ("third", [])]:
             script.kernels(name, launches)
-    wait, first, second, hold = stopped_spans(script, cancellation)
-    assert [span.name for span in (wait, first, second, hold)] == [
-        "lock",
-        "first",
-        "second",
-        "lock",
-    ]
+    spans = stopped_spans(script, cancellation)
+    assert [span.name for span in spans] == ["lock", "first", "second", "lock"]
+    _, first, second, hold = spans
     assert hold.start <= first.start <= first.end <= second.start < second.end == hold.end
 
 

@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -76,12 +75,6 @@ def test_info_names_other_json_and_suspects_no_swap(run, path, kind):
     assert (status, out) == (2, "") and err.endswith(f"{kind}\n") and err.count(path.name) == 1
 
 
-def test_an_input_is_never_overwritten(run, tmp_path):
-    copy = shutil.copy(WITNESS, tmp_path / "w.wtns")
-    assert run("prove", KEY, copy, "w.wtns", "public.json")[0] == 2
-    assert copy.read_bytes() == WITNESS.read_bytes()
-
-
 def test_demo(run, backend_name, tmp_path):
     status, out, _ = run("demo", "--backend", backend_name, "--output", "my demo")
     assert status == 0 and "1 proof verified" in out
@@ -126,7 +119,7 @@ def test_bench_of_porep_prints_a_table(run, backend_name, monkeypatch):
 
 def test_bench_of_a_users_circuit(run, backend_name, monkeypatch):
     monkeypatch.setattr(input_trials, "_STREAM_SECONDS", 0.01)
-    files = (FIXTURES[BN254] / "circuit.zkey", FIXTURES[BN254] / "circuit.wasm", INPUTS)
+    files = (KEY, CASE / "circuit.wasm", INPUTS)
     status, out, _ = run(
         "bench", "--circuit", *files, "--json", "--repeats=1", "--backend", backend_name
     )
@@ -180,8 +173,8 @@ def test_from_r1cs_and_inputs_to_a_proof(run, backend_name, case):
     backend = f"--backend={backend_name}"
     status, _, err = run("setup", case / "circuit.r1cs", "k.zkey", "--vk", "vk.json", backend)
     assert status == 0 and "production needs a ceremony" in err
-    inputs = (case.parent / "mixed.input.json", "--wasm", case / "circuit.wasm")
-    assert run("prove", "k.zkey", inputs[0], "proof", "public.json", *inputs[1:], backend)[0] == 0
+    wasm = ("--wasm", case / "circuit.wasm")
+    assert run("prove", "k.zkey", INPUTS, "proof", "public.json", *wasm, backend)[0] == 0
     assert run("verify", "vk.json", "public.json", "proof")[0] == 0
 
 
@@ -200,5 +193,4 @@ def test_auto_leaves_quick_work_to_the_cpu(run, monkeypatch):
     assert chosen == ["cpu", "auto"] and one_off.backend_for("cuda", "prove", BN254, 4) == "cuda"
 
     monkeypatch.setattr(nvml, "find_driver", lambda: pytest.fail("it looked for a GPU"))
-    case = FIXTURES[BN254]
-    assert run("prove", case / "circuit.zkey", case / "witness.wtns", "a.json", "b.json")[0] == 0
+    assert run("prove", KEY, WITNESS, "a.json", "b.json")[0] == 0

@@ -12,12 +12,14 @@ from IPython.core.error import UsageError
 from support import FIXTURES, TESTS, external, witness_values
 from test_fuzz import params_bytes
 from test_magics import shell  # noqa: F401
-from test_storage import contents
+from test_storage import contents, measured, savers
 
 import cuzk_nb as cz
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.timeline.spans import Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
+
+__all__ = ["measured", "savers"]  # These are fixtures.
 
 CASE = FIXTURES[BN254]
 KEY, WITNESS, R1CS = CASE / "circuit.zkey", CASE / "witness.wtns", CASE / "circuit.r1cs"
@@ -59,26 +61,6 @@ VALUABLE = {
     "log in UTF-16": ("file.log", LOG.encode("utf-16"), None),
     "log in a cut gzip": ("file.log.gz", gzip.compress(LOG.encode())[:-10], None),
 }
-
-
-@pytest.fixture(scope="module")
-def measured():
-    return cz.Prover(cz.setup(R1CS, backend="cpu"), "cpu").run(WITNESS)
-
-
-@pytest.fixture(scope="module")
-def savers(measured):
-    key, proof = measured.key, measured.proofs[0]
-    return {
-        "key": lambda path: cz.save_key(key, path),
-        "vk": lambda path: cz.save_vk(key, path),
-        "r1cs": lambda path: cz.save_r1cs(R1CS, path),
-        "witness": lambda path: cz.save_witness(WITNESS, path),
-        "proof": lambda path: cz.save_proof(proof, path, path.with_name("public")),
-        "trace": lambda path: cz.save_timeline(measured, path, format="trace"),
-        "chrome": lambda path: cz.save_timeline(measured, path, format="chrome"),
-        "log": lambda path: cz.save_timeline(measured, path, format="log"),
-    }
 
 
 def assert_refused(folder, message, write, *arguments, **options):

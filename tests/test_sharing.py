@@ -98,9 +98,8 @@ def test_one_gpu_without_room_leaves_the_work_to_another(
     run = cz.Prover(key, [first, card()]).run([statement] * 3)
     finish()
     assert run.verified and {window.device for window in spans_of(run, "window")} == {1}
-    assert ["was not used: mixed needs" in note for note in run.notes] == [True] * (
-        trouble == "small"
-    )
+    refusals = ["was not used: mixed needs" in note for note in run.notes]
+    assert refusals == ([True] if trouble == "small" else [])
 
 
 def test_no_gpu_with_room_is_an_error_before_any_synthesis(key, statement, card):

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from emulator import EmulatedGpu
 from emulator.streams import STREAMS
-from test_engine import PATIENCE, Hooked, spans_of, square, squares, until
+from test_engine import PATIENCE, Hooked, key, spans_of, square, squares, until
 
 import cuzk_nb as cz
 from cuzk_nb.errors import BackendError
@@ -22,12 +22,9 @@ from cuzk_nb.scheduling.placement import COMPUTE_LOCK
 from cuzk_nb.scheduling.state import Phase
 from cuzk_nb.views.panel import panel
 
+__all__ = ["key"]  # It is a fixture.
+
 ONE_WORKER = cz.Tuning(gpu_workers=1, concurrency=1, queue_depth=16)
-
-
-@pytest.fixture(scope="module")
-def key():
-    return cz.setup(square, backend="cpu")
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from cuzk_nb import caches, storage
 from cuzk_nb.curves import BN254
 from cuzk_nb.pipeline import setup_cache as setup
 
-CASE = FIXTURES[BN254]
+R1CS, WITNESS = FIXTURES[BN254] / "circuit.r1cs", FIXTURES[BN254] / "witness.wtns"
 
 
 def contents(folder):
@@ -48,20 +48,26 @@ def python(code, *arguments):
 
 
 @pytest.fixture(scope="module")
-def savers():
-    key = cz.setup(CASE / "circuit.r1cs", backend="cpu")
-    run = cz.Prover(key, "cpu").run(CASE / "witness.wtns")
+def measured():
+    return cz.Prover(cz.setup(R1CS, backend="cpu"), "cpu").run(WITNESS)
+
+
+@pytest.fixture(scope="module")
+def savers(measured):
+    key, proof = measured.key, measured.proofs[0]
     return {
         "key": lambda path: cz.save_key(key, path),
         "vk": lambda path: cz.save_vk(key, path),
-        "r1cs": lambda path: cz.save_r1cs(CASE / "circuit.r1cs", path),
-        "witness": lambda path: cz.save_witness(CASE / "witness.wtns", path),
-        "proof": lambda path: cz.save_proof(run.proofs[0], path, path.with_name("public")),
-        "timeline": lambda path: cz.save_timeline(run, path),
+        "r1cs": lambda path: cz.save_r1cs(R1CS, path),
+        "witness": lambda path: cz.save_witness(WITNESS, path),
+        "proof": lambda path: cz.save_proof(proof, path, path.with_name("public")),
+        "trace": lambda path: cz.save_timeline(measured, path, format="trace"),
+        "chrome": lambda path: cz.save_timeline(measured, path, format="chrome"),
+        "log": lambda path: cz.save_timeline(measured, path, format="log"),
     }
 
 
-@pytest.mark.parametrize("kind", ["key", "vk", "r1cs", "witness", "proof", "timeline"])
+@pytest.mark.parametrize("kind", ["key", "vk", "r1cs", "witness", "proof", "trace"])
 def test_a_full_disk_leaves_the_old_files(savers, tmp_path, kind):
     for name in ("out", "public"):
         (tmp_path / name).write_text("old")
@@ -90,7 +96,7 @@ def test_a_link_is_followed_and_a_private_file_stays_private(savers, tmp_path):
     (tmp_path / "secret").touch(0o600)
     (tmp_path / "link").symlink_to("secret")
     savers["witness"](tmp_path / "link")
-    assert (tmp_path / "secret").read_bytes() == (CASE / "witness.wtns").read_bytes()
+    assert (tmp_path / "secret").read_bytes() == WITNESS.read_bytes()
     assert stat.S_IMODE((tmp_path / "secret").stat().st_mode) == 0o600
 
 
@@ -148,7 +154,7 @@ def test_the_caches_folder(monkeypatch, xdg_cache_home, folder):
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    """An empty one, of 1 MiB."""
+    """The folder of an empty cache, whose keys may take 1 MiB."""
     monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("CUZK_NB_KEY_CACHE_MIB", "1")
     return tmp_path / "cache"
@@ -159,7 +165,7 @@ def stored(cache):
 
 
 def cached(log_size):
-    """What tells one setup's key from another's."""
+    """Returns the delta of the circuit's cached key, which differs from setup to setup."""
     return setup.cached_setup(cz.dense(log_size).circuit, "cpu").vk.delta_g2.data
 
 

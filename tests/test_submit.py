@@ -9,13 +9,16 @@ import textwrap
 import threading
 import weakref
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from types import SimpleNamespace
 
 import pytest
 from test_engine import (
     PATIENCE,
     Hooked,
     before_proving,
+    key,
     no_thread_is_left,
+    prover,
     share_no_windows,
     spans_of,
     square,
@@ -32,35 +35,20 @@ from cuzk_nb.pipeline.task import Task
 from cuzk_nb.scheduling.state import Phase
 from cuzk_nb.timeline import recorder
 
-__all__ = ["no_thread_is_left"]
+__all__ = ["key", "no_thread_is_left", "prover"]  # These are fixtures.
 
 ONE_AT_A_TIME = cz.Tuning(concurrency=1, gpu_workers=1, queue_depth=1)
-
-
-@pytest.fixture(scope="module")
-def key():
-    return cz.setup(square, backend="cpu")
-
-
-@pytest.fixture
-def prover(key, backend_name):
-    with cz.Prover(key, backend_name) as prover:
-        yield prover
 
 
 @pytest.fixture
 def stall(monkeypatch):
     """Holds the window of the proof of 1 until `release` is set, and lists all that are proved."""
-
-    class Stall:
-        def __init__(self):
-            self.proved, self.release = [], threading.Event()
+    state = SimpleNamespace(proved=[], release=threading.Event())
 
     def hook(task):
         state.proved.append(public := task.witness.public(1)[0])
         assert public != 1 or state.release.wait(PATIENCE)
 
-    state = Stall()
     before_proving(monkeypatch, hook)
     yield state
     state.release.set()
@@ -71,7 +59,7 @@ def test_a_future_gives_the_proof_or_the_error(prover):
     assert isinstance(good, Future) and good.result().public == [9]
     assert cz.verify(prover.key, good.result()) and prover.last_run is None
     assert "constraint 0" in str(bad.exception()) and "absent.wtns" in str(absent.exception())
-    assert "does not verify" not in repr(prover.submit([1, 10, 3], verify=False).exception())
+    assert not cz.verify(prover.key, prover.submit([1, 10, 3], verify=False).result())
     assert isinstance(prover.submit([1, 10, 3]).exception(), cz.CuzkError)
 
 
@@ -322,7 +310,7 @@ def test_a_gate_serves_priorities_and_outlives_cancelled_waiters():
     assert served == list("Ceadb") and gate.state.owner.tolist() == [1, 0]
 
 
-def in_a_process(program, *arguments, **options):
+def in_a_process(program, *arguments):
     setting = "import cuzk_nb as cz, os, sys, threading\nfrom cuzk_nb.example import KEY, WITNESS\n"
     setting += "prover = cz.Prover(cz.load_key(KEY), 'cpu')\n"
     command = [sys.executable, "-c", setting + textwrap.dedent(program), *map(str, arguments)]

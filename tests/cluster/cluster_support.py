@@ -50,6 +50,19 @@ def local_client(workers, **options):
         yield client
 
 
+@contextmanager
+def busy_worker(client, folder):
+    """Keeps one Dask worker's thread busy with a task that is not ours, until the block ends."""
+    started, let_go = folder / "busy.started", folder / "busy.go"
+    task = client.submit(lambda: started.touch() or until(let_go.exists))
+    until(started.exists)
+    try:
+        yield task
+    finally:
+        let_go.touch()
+    task.result()
+
+
 def inputs_of(run):
     return [proof.public[1] for proof in run.proofs]
 

@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
-from cluster_support import PATIENCE, Held, our_threads, service_of, until
+from cluster_support import PATIENCE, Held, busy_worker, our_threads, service_of, until
 
 import cuzk_nb as cz
 from cuzk_nb.cluster import flight, service, shipping
@@ -98,12 +98,7 @@ def test_an_urgent_proof_overtakes(one_worker, chain, key, tmp_path, has_own_pro
 
 
 def test_priority_holds_in_the_clients_queue_and_in_dasks(one_worker, chain, key, tmp_path):
-    hog = Held(chain(0, 0), tmp_path / "hog")
-    task = one_worker.submit(
-        lambda started, let_go: started.touch() or until(let_go.exists), hog.started, hog.let_go
-    )
-    until(hog.started.exists)
-    with cz.Prover(key, "cpu", cluster=one_worker) as prover:
+    with cz.Prover(key, "cpu", cluster=one_worker) as prover, busy_worker(one_worker, tmp_path):
         for priority in [1, 1, 1, 5, 5, 5]:  # These fill the Dask worker's queue.
             prover.submit(chain(1, 1), priority)
             count = len(prover._unfinished) + 1
@@ -117,9 +112,7 @@ def test_priority_holds_in_the_clients_queue_and_in_dasks(one_worker, chain, key
             return [-task.priority[0] for task in dask_worker.state.ready.sorted()]
 
         until(lambda: [*one_worker.run(queued).values()] == [[5, 5, 5, 1, 1, 1]])
-        hog.let_go.touch()
     assert [partition.priority for partition in arrivals] == [-1, -2, -3]
-    task.result()
 
 
 def test_a_cancelled_future_is_done_once_its_work_has_stopped(one_worker, chain, key, tmp_path):

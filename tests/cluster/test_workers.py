@@ -6,7 +6,7 @@ import sys
 
 import distributed
 import pytest
-from cluster_support import Held, inputs_of, local_client, until
+from cluster_support import Held, busy_worker, inputs_of, local_client
 
 import cuzk_nb as cz
 from cuzk_nb.cluster import service, shipping
@@ -76,15 +76,9 @@ def test_a_job_that_kills_its_workers_fails_alone(chain, key, tmp_path):
 
 
 def test_a_worker_that_is_busy_with_other_tasks_holds_up_nothing(client, chain, key, tmp_path):
-    hog = Held(chain(0, 0), tmp_path / "hog")
-    task = client.submit(
-        lambda started, let_go: started.touch() or until(let_go.exists), hog.started, hog.let_go
-    )
-    until(hog.started.exists)
-    run = cz.Prover(key, "cpu", cluster=client).run([chain(1, 1)] * 6)
-    assert run.verified and not task.done()
-    hog.let_go.touch()
-    task.result()
+    with busy_worker(client, tmp_path) as task:
+        run = cz.Prover(key, "cpu", cluster=client).run([chain(1, 1)] * 6)
+        assert run.verified and not task.done()
 
 
 @pytest.mark.parametrize(
