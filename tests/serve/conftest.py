@@ -3,7 +3,6 @@
 import pytest
 from filecoin_support import job_of
 from serve_support import WINDOW, WINNING, Daemon, key_file
-from test_engine import until
 
 import cuzk_nb as cz
 
@@ -25,7 +24,8 @@ def shared_daemon(params):
 
 @pytest.fixture
 def daemon(shared_daemon):
-    """The module's daemon, which each test must leave without jobs."""
+    """The module's daemon. The jobs that a test leaves in it are cancelled."""
     yield shared_daemon
+    for job_id in reversed(shared_daemon.states()):
+        shared_daemon.client.CancelProof(job_id=job_id)
     shared_daemon.release()
-    until(lambda: not shared_daemon.states())

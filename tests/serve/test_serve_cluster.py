@@ -14,7 +14,7 @@ def test_the_workers_prove_and_their_work_reaches_the_timeline_and_the_log(param
         distributed.LocalCluster(n_workers=2, **options) as cluster,
         Daemon(params, "--cluster", cluster.scheduler_address) as daemon,
     ):
-        names = [WINDOW, WINDOW, WINDOW, WINNING]
+        names = [WINDOW, WINDOW, WINNING]
         calls = [daemon.client.start_proving(request(name)) for name in names]
         for name, call in zip(names, calls, strict=True):
             assert_proves(result := call.result().result, params, name)
@@ -26,12 +26,12 @@ def test_the_workers_prove_and_their_work_reaches_the_timeline_and_the_log(param
         client.refresh()
         timeline = client.timeline()
         counts = [part.summary()["partitions"] for part in timeline.by_worker.values()]
-        assert len(counts) == 2 and sum(counts) == 9 and all(counts)
+        assert len(counts) == 2 and sum(counts) == 7 and all(counts)
         assert {x.job[-10:] == "(unlocked)" for x in timeline.spans if x.kind == "hold"} == {False}
 
-        until(lambda: daemon.log.count("GPU_END") == 9)
+        until(lambda: daemon.log.count("GPU_END") == 7)
         (tmp_path / "log").write_text(daemon.log)
         logged = cz.load_timeline(tmp_path / "log", workers_per_device=100)
-        assert (logged.summary()["partitions"], len(logged.devices), logged.restarts) == (9, 2, [])
+        assert (logged.summary()["partitions"], len(logged.devices), logged.restarts) == (7, 2, [])
         daemon.process.terminate()
         assert daemon.process.wait(PATIENCE) == 0

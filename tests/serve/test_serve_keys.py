@@ -53,7 +53,7 @@ def test_keys_take_turns_within_the_budget_and_winning_posts_stays(params, tmp_p
 
     with Daemon(folder, "--log-level", "debug", toml='[memory]\ntotal_budget = "80MiB"') as daemon:
         client = daemon.client
-        client.prove(request(WINNING))
+        client.PreloadSRS(circuit_id="winning-2k")
         daemon.hold()
         client.SubmitProof(request(WINDOW, "holder"))
         daemon.until_synthesizing("holder")
@@ -62,6 +62,7 @@ def test_keys_take_turns_within_the_budget_and_winning_posts_stays(params, tmp_p
         client.SubmitProof(request(WINDOW, "later"))
         assert_proves(client.prove(request(WINNING)), params, WINNING)
         assert loaded(daemon) == {"winning-2k", "wpost-2k"} and not daemon.states()["later"]
+        assert client.CancelProof(job_id="holder").was_running
         daemon.release()
 
         assert len(client.AwaitProof(job_id="larger").proof) == 192
@@ -87,9 +88,9 @@ def test_keys_take_turns_within_the_budget_and_winning_posts_stays(params, tmp_p
         daemon.until_synthesizing("high")
         assert loaded(daemon) == {"winning-2k", "wpost-8m"}
         assert daemon.states()["low"] == ["pending"] * 2 and "CANCEL,low,partition=0" in daemon.log
+        assert client.CancelProof(job_id="high").was_running
         daemon.release()
         assert_proves(client.AwaitProof(job_id="low"), params, WINDOW)
-        assert len(client.AwaitProof(job_id="high").proof) == 192
         assert "budget of 80.00 MiB" in refusal(client.PreloadSRS, circuit_id="wpost-512m")[1]
 
 

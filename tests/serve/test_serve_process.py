@@ -20,9 +20,8 @@ import cuzk_nb as cz
 from cuzk_nb.cli.main import _parser
 from cuzk_nb.serve.addresses import Tls, address_of
 from cuzk_nb.serve.client import DaemonClient
+from cuzk_nb.serve.readers import LARGE_BYTES
 from cuzk_nb.serve.settings import settings_from
-
-LARGE = request(WINDOW, vanilla_proofs=payloads_of(WINDOW) * 70)
 
 
 def settings(tmp_path, toml, *flags):
@@ -104,7 +103,8 @@ def test_the_socket_is_private_and_is_taken_over_only_after_a_kill(params):
             cuzk.listen()
             assert "another daemon is listening" in failure_to_start("-l", f"unix://{path}")
 
-        assert_proves(Client(daemon.tcp_address).prove(LARGE), params, WINDOW)
+        large = request(WINDOW, vanilla_proofs=[bytes(LARGE_BYTES)])  # It starts a reader.
+        assert daemon.client.prove(large).status == Result.FAILED
         children = psutil.Process(daemon.process.pid).children()
         daemon.hold()
         lost = daemon.client.start_proving(request(WINDOW, "lost"))
@@ -117,13 +117,14 @@ def test_the_socket_is_private_and_is_taken_over_only_after_a_kill(params):
         daemon.process.wait()
         daemon.start()
         assert refusal(daemon.client.AwaitProof, job_id="lost")[0] == StatusCode.NOT_FOUND
-        assert_proves(daemon.client.prove(request(WINDOW, "lost")), params, WINDOW)
+        assert_proves(Client(daemon.tcp_address).prove(request(WINDOW, "lost")), params, WINDOW)
 
 
 def test_sigterm_finishes_the_work_in_hand_and_still_takes_a_winning_post(params):
     with Daemon(params) as daemon:
         daemon.hold()
-        calls = [daemon.client.start_proving(x) for x in (request(WINDOW, "first"), LARGE)]
+        large = request(WINDOW, vanilla_proofs=payloads_of(WINDOW) * 70)  # Repeats count once.
+        calls = [daemon.client.start_proving(x) for x in (request(WINDOW, "first"), large)]
         until(lambda: len(states := daemon.states()) == 2 and all(states.values()))
         os.killpg(daemon.process.pid, signal.SIGTERM)  # as systemd does
         until(lambda: "finishing 2 jobs" in daemon.log)
