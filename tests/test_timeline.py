@@ -234,6 +234,8 @@ def test_chrome_gets_waits_tuning_and_priorities_unless_they_are_empty(tmp_path)
         ({"devices": "GPU"}, "damaged"),
         ({"timings": {"a": ["b"]}}, "damaged"),
         ({"spans": [["a", "kernel", 1, 0, "", 0, 0, 0, None, None]]}, "damaged: span 0"),
+        ({"samples": [["nvml", 0, 1, -9]]}, "damaged: sample 0"),
+        ({"workers": ["a"], "samples": [["nvml", 0, 1, 1]]}, "damaged: sample 0"),
         ({"workers": ["a", "b"]}, "damaged: .* one Dask worker for each device"),
         ({"priorities": {"job 1": "high"}}, "damaged: .*priorities"),
         ({"tuning": {"lock": []}}, "damaged: .*tuning"),

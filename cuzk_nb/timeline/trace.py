@@ -70,9 +70,13 @@ def read_trace(document: Any, name: str) -> Timeline:
     timeline = Timeline(spans, samples, restarts=restarts, origin=name, **parts)
     if timeline.workers and len(timeline.workers) != len(timeline.devices):
         raise trace_schema.damaged("it does not name one Dask worker for each device")
+    device_count = len(timeline.workers) or MAX_DEVICES
     for index, span in enumerate(spans):
-        if not _is_possible(span, len(timeline.workers) or MAX_DEVICES):
+        if not _is_possible(span, device_count):
             raise trace_schema.damaged(f"span {index} has impossible times, device or worker")
+    for index, sample in enumerate(samples):
+        if not 0 <= sample.device < device_count:
+            raise trace_schema.damaged(f"sample {index} has an impossible device")
     return timeline
 
 
