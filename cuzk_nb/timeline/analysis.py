@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cuzk_nb.timeline.breakdown import breakdown
 from cuzk_nb.timeline.intervals import Floats, Intervals
-from cuzk_nb.timeline.spans import READ_KEY, READ_PAYLOAD, Kind, Record
+from cuzk_nb.timeline.spans import READ_KEY, READ_PAYLOAD, Kind, Record, Span
 
 Mask = NDArray[np.bool_]
 
@@ -82,6 +82,10 @@ class Analysis:
         rows = np.sort(np.concatenate([np.zeros(0, np.intp), *found]))
         return rows if device is None else rows[self._devices[rows] == device]
 
+    def spans(self, kind: Kind, name: str | None = None) -> list[Span]:
+        """The spans that match, in the record's order."""
+        return [self.record.spans[row] for row in self.rows(kind, name)]
+
     def of(self, kind: Kind, name: str | None = None, device: int | None = None) -> Intervals:
         """The intervals of the spans that match."""
         return self._at(self.rows(kind, name, device))
@@ -125,8 +129,8 @@ class Analysis:
     @cached_property
     def window_sizes(self) -> list[int]:
         """How many partitions shared each window. Each of them has an equal span for it."""
-        spans = (self.record.spans[row] for row in self.rows("window"))
-        return list(Counter((x.device, x.worker, x.start, x.end) for x in spans).values())
+        windows = self.spans("window")
+        return list(Counter((x.device, x.worker, x.start, x.end) for x in windows).values())
 
     @property
     def most_in_a_window(self) -> int:
@@ -248,9 +252,8 @@ class Analysis:
             ("no_work", ~window & may_lack_work),
             ("cancelled", window & here("wait", "cancelled")),
         ]
-        left = (self.extents.count_at(middles) > 0) & ~(
-            window if self.busy is None else here("kernel")
-        )
+        in_use = window if self.busy is None else here("kernel")
+        left = (self.extents.count_at(middles) > 0) & ~in_use
         found = []
         for cause, holds in rules:
             found.append(Idle(device, cause, pieces(left & holds)))
@@ -265,7 +268,7 @@ class Analysis:
         """Marks the times at which a submitted job still had a partition to begin."""
         if not (arrivals := self.record.arrivals):
             return np.ones(len(times), np.bool_)
-        spans = (self.record.spans[row] for row in self.rows("synthesis", "synthesize"))
+        spans = self.spans("synthesis", "synthesize")
         waits = [x._replace(start=arrivals[x.job], end=x.start) for x in spans if x.job in arrivals]
         return Intervals.of([x for x in waits if x.seconds > 0]).count_at(times) > 0
 

@@ -9,11 +9,9 @@ from collections.abc import Callable
 import numpy as np
 
 from cuzk_nb.timeline.intervals import Intervals
-from cuzk_nb.timeline.spans import WORK, Record, Span
+from cuzk_nb.timeline.spans import WALL_KINDS, Record, Span
 
 PARTS = ("loading", "synthesis", "queue", "device", "finishing", "other")
-
-_COUNTED = (*WORK, "queue", "window")
 
 _RULES: list[tuple[str, Callable[[Span], bool]]] = [
     ("device", lambda span: span.kind == "kernel"),
@@ -35,7 +33,7 @@ def breakdown(record: Record, *, outside: Intervals | None = None) -> dict[str, 
     for span in record.spans:
         alike[span.kind, span.name].append(span)
     # The rules look only at a span's kind and name, so one span answers for all that are alike.
-    sets = [(x[0], Intervals.of(x)) for x in alike.values() if x[0].kind in _COUNTED]
+    sets = [(x[0], Intervals.of(x)) for x in alike.values() if x[0].kind in WALL_KINDS]
     nothing = Intervals.of([])
     groups = [
         Intervals.joined([nothing, *(times for span, times in sets if holds(span))]).merged()

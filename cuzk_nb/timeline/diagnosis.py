@@ -174,8 +174,8 @@ def _mean(intervals: Intervals) -> str:
 
 def _open_seconds(analysis: Analysis) -> float:
     """The sum of the windows' lengths, in which a window that partitions shared counts once."""
-    spans = (analysis.record.spans[row] for row in analysis.rows("window"))
-    return sum({(x.device, x.worker, x.start, x.end): x.seconds for x in spans}.values())
+    windows = analysis.spans("window")
+    return sum({(x.device, x.worker, x.start, x.end): x.seconds for x in windows}.values())
 
 
 def _starved(analysis: Analysis) -> str:
@@ -193,8 +193,7 @@ def _starved(analysis: Analysis) -> str:
 
 def _copying(pageable: bool) -> Callable[[Analysis], str]:
     def evidence(analysis: Analysis) -> str:
-        spans = (analysis.record.spans[row] for row in analysis.rows("copy"))
-        copies = [span for span in spans if (span.pinned is False) == pageable]
+        copies = [span for span in analysis.spans("copy") if (span.pinned is False) == pageable]
         nbytes, seconds = sum(s.nbytes or 0 for s in copies), sum(s.seconds for s in copies)
         each = size_text(nbytes / len(analysis.rows("window")))
         source = "pageable" if pageable else "pinned"
@@ -209,10 +208,9 @@ def _syncing(analysis: Analysis) -> str:
 
 
 def _host_work(analysis: Analysis) -> str:
-    spans = analysis.record.spans
     totals: dict[str, float] = defaultdict(float)
-    for row in (*analysis.rows("host"), *analysis.rows("finalize", "blind")):
-        totals[spans[row].name] += spans[row].seconds
+    for span in analysis.spans("host") + analysis.spans("finalize", "blind"):
+        totals[span.name] += span.seconds
     name, seconds = max(totals.items(), key=lambda item: item[1])
     detail = f"{name} takes {duration(seconds / len(analysis.rows('window')))} a partition"
     if g2 := analysis.record.timings.get("b_g2_msm"):

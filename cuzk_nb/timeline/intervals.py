@@ -72,3 +72,19 @@ class Intervals:
         starts, ends = self.starts[order], np.maximum.accumulate(self.ends[order])
         first = np.concatenate([[True], starts[1:] > ends[:-1]])
         return Intervals(starts[first], ends[np.roll(first, -1)])
+
+
+def lowest_free_rows(spans: Sequence[Span], slack: float = 0) -> list[int]:
+    """For spans in order of their starts, the lowest row in which each overlaps no other.
+
+    An overlap of up to `slack` seconds is allowed.
+    """
+    free_at: list[float] = []
+    chosen = []
+    for span in spans:
+        row, start = 0, span.start
+        while row < len(free_at) and free_at[row] > start:
+            row += 1
+        free_at[row : row + 1] = [span.end - slack]
+        chosen.append(row)
+    return chosen

@@ -172,11 +172,9 @@ def _plateau(analysis: Analysis) -> Iterator[Finding]:
 
 
 def _backlog(analysis: Analysis) -> Iterator[Finding]:
-    spans = analysis.record.spans
-    workers = len({spans[row].worker for row in analysis.rows("window")})
-    if (
-        most := analysis.depth("window")[1].max(initial=0)
-    ) > 2 * workers * analysis.most_in_a_window:
+    workers = len({window.worker for window in analysis.spans("window")})
+    most = analysis.depth("window")[1].max(initial=0)
+    if most > 2 * workers * analysis.most_in_a_window:
         evidence = f"{most} windows were open at once for {counted(workers, 'worker')}"
         yield Finding("Finalizer backlog", None, evidence, "more --threads for the host's G2 MSM")
 

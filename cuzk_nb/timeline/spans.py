@@ -13,8 +13,8 @@ Kind = Literal[
     "synthesis",  # making a partition's inputs
     "queue",  # a partition waits for a worker
     "window",  # a worker has a partition, from start to end
-    "wait",  # for what the name says
-    "hold",  # of a lock
+    "wait",  # something waits for what the name says
+    "hold",  # a worker holds the lock that the name says
     "copy",
     "kernel",  # on the CPU backend the threads are the device
     "host",  # a stage that the CPU runs in the device's place
@@ -25,6 +25,9 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 WORK: tuple[Kind, ...] = ("synthesis", "copy", "kernel", "host", "finalize", "load")
 """The kinds that are stages of work, and not waits or frames around other spans."""
+
+WALL_KINDS: tuple[Kind, ...] = (*WORK, "queue", "window")
+"""A run's whole wait, its `wall_s`, lasts from the first span of these kinds to the last."""
 
 CANCELLED = "cancelled"
 """A wait of this name covers the last phase of a partition that had begun and was cancelled."""

@@ -64,7 +64,6 @@ class Timeline(Record):
     @cached_property
     def by_worker(self) -> dict[str, "Timeline"]:
         """Each Dask worker's own timeline, by its name. It is empty without a cluster."""
-        source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
         return {
             name: _OneWorker(
                 [span._replace(device=0) for span in self.spans if span.device == index],
@@ -78,10 +77,15 @@ class Timeline(Record):
                 priorities=self.priorities,
                 arrivals=self.arrivals,
                 changes=self.changes,
-                source_file=source_file,
+                source_file=self._source_of_derived,
             )
             for index, name in enumerate(self.workers)
         }
+
+    @property
+    def _source_of_derived(self) -> SourceFile | None:
+        """The source file of a timeline made from this one, which must never be saved over it."""
+        return self.source_file and self.source_file._replace(is_whole_trace=False)
 
     def _counts_on(self, device: int) -> dict[str, int]:
         """For a stopped run, how many partitions one Dask worker finished and had to cancel."""
@@ -105,17 +109,18 @@ class Timeline(Record):
         `faster={"synthesize": 2}` halves a stage. The result's `prediction` says what was assumed.
         """
         spans, tuning, prediction = self.predictor.predict(knobs, faster)
-        source_file = self.source_file and self.source_file._replace(is_whole_trace=False)
-        unknown: dict[str, Any] = {"samples": (), "restarts": (), "timings": {}, "counts": {}}
         return replace(
             self,
             spans=spans,
             tuning=tuning,
             prediction=prediction,
-            source_file=source_file,
+            source_file=self._source_of_derived,
+            samples=(),
+            restarts=(),
+            timings={},
+            counts={},
             workers=(),
             changes=(),
-            **unknown,
         )
 
     def summary(self) -> dict[str, Any]:
@@ -158,6 +163,11 @@ class Timeline(Record):
         """
         return dict(self._stage_means)
 
+    @property
+    def recurring_stages_ms(self) -> dict[str, float]:
+        """`stages_ms` without the stages that are needed only once."""
+        return {k: ms for k, ms in self._stage_means.items() if k not in self.one_off_stages}
+
     @cached_property
     def _stage_means(self) -> dict[str, float]:
         cancelled = self._cancelled
@@ -185,8 +195,7 @@ class Timeline(Record):
     @property
     def _cut_short_count(self) -> int:
         """How many partitions reached a device, and were then cancelled."""
-        windows = (self.spans[row] for row in self.analysis.rows("window"))
-        return sum(self._identity(window) in self._cancelled for window in windows)
+        return sum(self._identity(x) in self._cancelled for x in self.analysis.spans("window"))
 
     @property
     def partitions_text(self) -> str:
@@ -278,8 +287,7 @@ class Timeline(Record):
         if skipped := summary["skipped_lines"]:
             damaged = self.counts.get("damaged_lines", 0)
             lines.append(f"Skipped {counted(skipped, 'line')}, {damaged:,} of them damaged events")
-        means = summary["stages_ms"].items()
-        stages = (f"{name} {ms:,.1f}" for name, ms in means if name not in self.one_off_stages)
+        stages = (f"{name} {ms:,.1f}" for name, ms in self.recurring_stages_ms.items())
         return "\n".join(
             [*lines, f"Stages, ms a partition: {', '.join(stages)}", repr(self.diagnosis)]
         )

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cuzk_nb.errors import InputError
-from cuzk_nb.timeline.intervals import Intervals
+from cuzk_nb.timeline.intervals import Intervals, lowest_free_rows
 from cuzk_nb.timeline.prediction import Prediction
 from cuzk_nb.timeline.spans import Change, Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
@@ -18,6 +18,9 @@ PREDICTED_VERSION = 3
 """Only a prediction has this version, so that no older reader can show one as a measurement."""
 
 MAX_DEVICES = 1024
+
+_CHROME_ARGS = [name for name in Span._fields if name not in ("name", "kind", "start", "end")]
+"""The fields of a span for which Chrome's events have no place of their own."""
 
 
 def trace_text(timeline: Timeline) -> str:
@@ -86,22 +89,6 @@ def _is_possible(span: Span, device_count: int) -> bool:
     return span.start <= span.end and 0 <= span.device < device_count
 
 
-def lanes(spans: list[Span], slack: float = 0) -> list[int]:
-    """For spans in order of their starts, the lowest lane in which each overlaps no other.
-
-    An overlap of up to `slack` seconds is allowed.
-    """
-    free_at: list[float] = []
-    chosen = []
-    for span in spans:
-        lane, start = 0, span.start
-        while lane < len(free_at) and free_at[lane] > start:
-            lane += 1
-        free_at[lane : lane + 1] = [span.end - slack]
-        chosen.append(lane)
-    return chosen
-
-
 def chrome_text(timeline: Timeline) -> str:
     """The timeline for Perfetto and chrome://tracing. Overlapping spans get separate tracks."""
     if not timeline.spans and not timeline.samples:
@@ -125,11 +112,11 @@ def chrome_text(timeline: Timeline) -> str:
     threads: dict[tuple[int, str, int], int] = {}
     for (pid, track), spans in tracks.items():
         spans.sort(key=lambda span: span.start)
-        for span, lane in zip(spans, lanes(spans), strict=True):
+        for span, lane in zip(spans, lowest_free_rows(spans), strict=True):
             if (pid, track, lane) not in threads:
                 threads[pid, track, lane] = len(threads) + 1
                 events.append(named("thread", f"{track} {lane}", pid=pid, tid=len(threads)))
-            facts = _without_empty(dict(list(span._asdict().items())[4:]))
+            facts = _without_empty({name: getattr(span, name) for name in _CHROME_ARGS})
             times = {"ts": 1e6 * span.start, "dur": 1e6 * span.seconds}
             ids = {"pid": pid, "tid": threads[pid, track, lane]}
             events.append(

@@ -45,8 +45,7 @@ class Card:
             )
         self._public_label = "public" if count <= 1 else "public (first proof)"
         self._stages_label = "stages" if count <= 1 else "stages (mean)"
-        means = timeline.stages_ms().items()
-        self._stages = {name: ms for name, ms in means if name not in timeline.one_off_stages}
+        self._stages = timeline.recurring_stages_ms
         self._colours = {
             span.name: span_colour(span.kind, span.name)
             for span in timeline.spans

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cuzk_nb.timeline.intervals import lowest_free_rows
 from cuzk_nb.timeline.spans import CANCELLED, WORK, Kind, Span
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.timeline.trace import lanes as lowest_free_rows
 from cuzk_nb.views.labels import device_name
 
 _ORDER = (

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import Any
 
 from cuzk_nb.timeline.intervals import Intervals
+from cuzk_nb.timeline.recorder import in_order
 from cuzk_nb.timeline.spans import CANCELLED, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views import lanes
@@ -68,12 +68,10 @@ def panel(timeline: Timeline, label: str = "", *, by_stage: bool | None = None) 
 
 def _span_groups(spans: list[Span], owners: dict[tuple[str, int | None], int]) -> list[Group]:
     """Groups a lane's spans. The equal spans of partitions that shared a window become one bar."""
-    spans.sort(key=attrgetter("end"), reverse=True)
-    spans.sort(key=attrgetter("start"))  # A window comes before a wait that starts with it.
     distinct: list[Span] = []
     whose: list[tuple[int, ...]] = []
     first_equal: dict[object, int] = {}
-    for span in spans:
+    for span in in_order(spans):  # A window comes before a wait that starts with it.
         index = len(distinct)
         if span.kind in ("window", "kernel"):
             index = first_equal.setdefault((span.name, span.start, span.end, span.worker), index)

@@ -145,7 +145,7 @@ def _idle(timeline: Timeline) -> str:
 
 
 def _stages(timeline: Timeline) -> str:
-    means = {k: ms for k, ms in timeline.stages_ms().items() if k not in timeline.one_off_stages}
+    means = timeline.recurring_stages_ms
     if not means:
         return ""
     kinds: dict[str, str] = {span.name: span.kind for span in timeline.spans}

@@ -12,7 +12,7 @@ from cuzk_nb.scheduling.placement import Placement
 from cuzk_nb.scheduling.tuning import KNOBS, Tuning, plain_values
 from cuzk_nb.timeline.analysis import Analysis
 from cuzk_nb.timeline.prediction import Prediction
-from cuzk_nb.timeline.spans import WORK, Span
+from cuzk_nb.timeline.spans import WALL_KINDS, Span
 from cuzk_nb.timeline.what_if import changes
 from cuzk_nb.timeline.what_if.costs import Costs, cores_of, costs_of, seconds_by_company
 from cuzk_nb.timeline.what_if.partitions import BARRIER, most_at_once, partitions_of, spans_of
@@ -34,8 +34,10 @@ REPLAYED_KNOBS = (
 _NOT_REPLAYED = ("load", "device memory", "other work")
 """Spans of these names are left out, except for the loads before the first synthesis."""
 
-_FACTORS = (0.001, 1000)
+_FACTOR_RANGE = (0.001, 1000)
+
 _FEWEST_FINALIZERS = 4
+"""The scheduler has at least this many finalizers, unless the host has fewer cores."""
 
 
 class Predictor:
@@ -59,12 +61,14 @@ class Predictor:
         began = partitions[0].began
         loads = (span for span in record.spans if span.name == "load" and span.start >= since)
         self._loads = [span for span in loads if span.end <= began]
-        held = [x.value for x in record.samples if x.metric == "host_bytes" and x.value >= 1]
+        buffer_totals = [
+            x.value for x in record.samples if x.metric == "host_bytes" and x.value >= 1
+        ]
         finalizers = min(_FEWEST_FINALIZERS, cores_of(record) or _FEWEST_FINALIZERS)
         self.scene = Scene(
             devices=sorted({partition.window.device for partition in whole}),
             finalizers=max(finalizers, most_at_once(spans_of(partitions, "finalize", "verify"))),
-            buffer_bytes=int(min(held, default=0)),
+            buffer_bytes=int(min(buffer_totals, default=0)),
             seconds_by_company=seconds_by_company(self.costs, max(x.company for x in self.costs)),
             arrivals=arrivals(record, partitions),
             priorities=[record.priorities.get(x.window.job, 0) for x in partitions],
@@ -97,7 +101,7 @@ class Predictor:
     def predict(
         self, knobs: Mapping[str, Any], faster: Any = None
     ) -> tuple[list[Span], dict[str, str | int], Prediction]:
-        """Returns the predicted spans in order of their starts, their knobs, and their mark."""
+        """Returns the predicted spans in order of their starts, their knobs, and a `Prediction`."""
         tuning, factors = self._tuning_with(knobs), self._checked_factors(faster)
         changed = plain_values(tuning, tuning.changes(self.tuning))
         costs, pins = self.costs, Placement.of(tuning).pins_witness
@@ -107,8 +111,8 @@ class Predictor:
             costs = [changes.made_faster(each, factors) for each in costs]
         spans = self._replay(tuning, costs)
         assumptions = tuple(self._assumptions(tuning, factors))
-        mark = Prediction(changed, factors, self.measured_s, self._replayed_s, assumptions)
-        return spans, plain_values(tuning) if self._record.tuning else {}, mark
+        prediction = Prediction(changed, factors, self.measured_s, self._replayed_s, assumptions)
+        return spans, plain_values(tuning) if self._record.tuning else {}, prediction
 
     @cached_property
     def _replayed_s(self) -> float:
@@ -137,7 +141,7 @@ class Predictor:
         if faster is not None and not isinstance(faster, Mapping):
             example = '{"synthesize": 2}'
             raise InputError(f"faster: expected a dict such as {example}, got {faster!r:.50}")
-        least, most = _FACTORS
+        least, most = _FACTOR_RANGE
         for stage, factor in (faster or {}).items():
             if stage not in self.stages:
                 raise InputError(f"faster: expected any of {', '.join(self.stages)}, got {stage!r}")
@@ -211,7 +215,7 @@ class Predictor:
 
 def _wall_seconds(spans: Sequence[Span]) -> float:
     """The time from the first work to the last, as in a summary's `wall_s`."""
-    work = [span for span in spans if span.kind in (*WORK, "queue", "window")]
+    work = [span for span in spans if span.kind in WALL_KINDS]
     return max(span.end for span in work) - min(span.start for span in work)
 
 
