@@ -2,7 +2,7 @@
 
 A window has four steps: `reserve` a slot of device memory, `upload` the witness, run the `kernels`,
 and `blind` the proof. cuzk's phases differ in which lock covers each step, in which stages run on
-the host, and in whether the worker blinds. `window.py` carries out any placement.
+the host, and in whether the worker blinds. `pipeline/window.py` carries out any placement.
 """
 
 import functools
@@ -40,8 +40,10 @@ class Placement:
         sections: list[tuple[str | None, tuple[str, ...]]] = []
         for step in steps:
             lock = locks.get(step)
-            joins_last = lock is not None and sections and sections[-1][0] == lock
-            sections.append((lock, (*sections.pop()[1], step) if joins_last else (step,)))
+            if lock is not None and sections and sections[-1][0] == lock:
+                sections[-1] = (lock, (*sections[-1][1], step))
+            else:
+                sections.append((lock, (step,)))
         return cls(
             tuple(sections),
             tuning.host_stages,

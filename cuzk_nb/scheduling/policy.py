@@ -111,7 +111,7 @@ def _seated_with(ticket: Ticket, place: Place) -> tuple[Ticket, ...]:
         and (other.priority, other.placement) == (ticket.priority, ticket.placement)
         and place.serves(other.needs)
     ]
-    together = 1 << min(1 + len(alike), place.seats).bit_length() - 1
+    together = 1 << (min(1 + len(alike), place.seats).bit_length() - 1)
     return tuple(alike[: together - 1])
 
 

@@ -155,7 +155,7 @@ class Step(NamedTuple):
 class State:
     finalizers: int
     lines: list[Line] = field(default_factory=list)
-    """Those that have tickets, or a load that has not ended."""
+    """The lines that have tickets, or a load that has not ended."""
     admitted: list[Ticket] = field(default_factory=list)
     """The admitted tickets of all lines, by rank."""
     in_phase: ByPhase = field(default_factory=_no_tickets)

@@ -175,11 +175,13 @@ AUTO = "auto"
 
 
 def flags_text(tuning: Tuning, names: Iterable[str]) -> str:
+    """Returns the named knobs as flags, each once. A knob that is not set gets `AUTO`."""
     values = plain_values(tuning)
     return " ".join(f"{flag(name)} {values.get(name, AUTO)}" for name in dict.fromkeys(names))
 
 
 def from_flags(values: dict[str, Any]) -> Tuning:
+    """Builds a tuning from the flags' values. `AUTO` unsets a knob that the presets leave unset."""
     always_set = plain_values(Tuning())
     return Tuning(**{k: v for k, v in values.items() if v != AUTO or k in always_set})
 
@@ -187,6 +189,6 @@ def from_flags(values: dict[str, Any]) -> Tuning:
 @functools.lru_cache
 def on_cpu(tuning: Tuning) -> tuple[Tuning, tuple[str, ...]]:
     """Returns `tuning` as the CPU backend carries it out, and its knobs that had no effect."""
-    idle = tuple(name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only)
-    kept = {name: getattr(tuning, name) for name in KNOBS if name not in ("preset", *idle)}
-    return Tuning(**kept), idle
+    ignored = tuple(name for name in tuning.changes(Tuning()) if KNOBS[name].gpu_only)
+    kept = {name: getattr(tuning, name) for name in KNOBS if name not in ("preset", *ignored)}
+    return Tuning(**kept), ignored

@@ -24,17 +24,11 @@ class Comparison:
 
     def cells(self) -> list[list[str]]:
         """The table as text: the runs' names, and then a labelled row for each figure."""
-
-        def text(label: str, value: Any) -> str:
-            if label in ("held", "busy", "nvml"):
-                return percent(value)
-            return f"{value:,.2f}" if isinstance(value, float) else "-" if value is None else value
-
-        rows = (
-            [label + " (once)" * (label in self._done_once), *(text(label, x) for x in values)]
-            for label, values in self.rows.items()
-        )
-        return [["", *self.names], *rows]
+        table = [["", *self.names]]
+        for label, values in self.rows.items():
+            heading = f"{label} (once)" if label in self._done_once else label
+            table.append([heading, *(_cell(label, value) for value in values)])
+        return table
 
     def __repr__(self) -> str:
         table = self.cells()
@@ -45,6 +39,14 @@ class Comparison:
     def _repr_html_(self) -> str:
         table = tables.of_text(self.cells(), numbers_from=1)
         return tables.block(table, tables.of_findings({"": self.findings}))
+
+
+def _cell(label: str, value: Any) -> str:
+    if label in ("held", "busy", "nvml"):
+        return percent(value)
+    if value is None:
+        return "-"
+    return f"{value:,.2f}" if isinstance(value, float) else str(value)
 
 
 def as_timeline(given: Any) -> Timeline:
@@ -78,6 +80,7 @@ def compare_named(runs: Mapping[str, Any]) -> Comparison:
 
 
 def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:
+    """Compares the syntheses of the runs that had the fewest and the most of them at once."""
     measured = []
     for name, timeline in timelines.items():
         synthesis = timeline.analysis.of("synthesis", "synthesize")
@@ -86,8 +89,8 @@ def _contention(timelines: Mapping[str, Timeline]) -> list[Finding]:
             measured.append((float(np.median(at_once)), float(np.median(synthesis.lengths)), name))
     if not measured:
         return []
-    (few, alone, calm), (many, crowded, busy) = min(measured), max(measured)
-    if not contention_matters(timelines[busy].analysis, timelines[busy].diagnosis.bottleneck):
+    (few, alone, calmest), (many, crowded, fullest) = min(measured), max(measured)
+    if not contention_matters(timelines[fullest].analysis, timelines[fullest].diagnosis.bottleneck):
         return []
     findings = contention(alone, few, crowded, many)
-    return [replace(x, evidence=f"from {calm} to {busy}, {x.evidence}") for x in findings]
+    return [replace(x, evidence=f"from {calmest} to {fullest}, {x.evidence}") for x in findings]

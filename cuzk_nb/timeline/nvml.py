@@ -79,6 +79,8 @@ class Meter:
     def read(self, *, pcie: bool) -> Iterator[tuple[str, float]]:
         """Yields each metric's name and value. With `pcie`, each direction blocks for 20 ms."""
         nvml, gpu = self._nvml, self._handle
+        if gpu is None:
+            return
         readers: dict[str, Callable[[], float]] = {
             "nvml": lambda: nvml.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
             "power_w": self._power,
@@ -88,7 +90,7 @@ class Meter:
             traffic = partial(nvml.nvmlDeviceGetPcieThroughput, gpu)
             readers["pcie_in_bytes_per_s"] = lambda: 1024 * traffic(nvml.NVML_PCIE_UTIL_RX_BYTES)
             readers["pcie_out_bytes_per_s"] = lambda: 1024 * traffic(nvml.NVML_PCIE_UTIL_TX_BYTES)
-        for metric, reader in readers.items() if gpu is not None else ():
+        for metric, reader in readers.items():
             with suppress(nvml.NVMLError):
                 yield metric, float(reader())
 

@@ -17,6 +17,7 @@ _PERIOD = 0.1
 """Seconds between samples, and before the first: a shorter run does not pay for NVML."""
 
 _PCIE_EVERY = 5
+"""Reading the PCIe traffic blocks for 40 ms, so only one sample in this many has it."""
 
 MOST_SPANS = 200_000
 """A longer run keeps only its last spans. This many hold about 10,000 partitions, in 40 MiB."""
@@ -165,8 +166,9 @@ class Recorder:
             for tick in itertools.count(1):
                 if stop.wait(_PERIOD):
                     return
-                before, wall, cpu = (wall, cpu), time.perf_counter(), cpu_seconds()
-                self.sample("cpu", min(1, (cpu - before[1]) / (wall - before[0])))
+                wall_before, cpu_before = wall, cpu
+                wall, cpu = time.perf_counter(), cpu_seconds()
+                self.sample("cpu", min(1, (cpu - cpu_before) / (wall - wall_before)))
                 meters = meters or {i: Meter(bus) for i, bus in enumerate(bus_ids) if bus}
                 for device, meter in meters.items():
                     for metric, value in meter.read(pcie=tick % _PCIE_EVERY == 0):

@@ -3,6 +3,7 @@
 It is to the simulation what `pipeline/scheduler.py` and `pipeline/window.py` are to a real run.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -67,8 +68,8 @@ class Replay(Simulation):
         self.spans: list[Span] = []
         self._scene, self._workers = scene, tuning.gpu_workers
         self._placement = Placement.of(tuning)
-        self._locks: dict[tuple[str, int], Turns] = {}
-        self._pools: dict[tuple[str, int], Pool] = {}
+        self._locks: dict[tuple[str, int], Turns] = defaultdict(partial(Turns, self))
+        self._pools: dict[tuple[str, int], Pool] = defaultdict(partial(Pool, self))
         self._g2_turns = Turns(self, len(scene.devices) * tuning.gpu_workers)
         seats, budget = len(scene.seconds_by_company) - 1, tuning.host_memory or _NO_BUDGET
         limits = limits_for(
@@ -82,7 +83,10 @@ class Replay(Simulation):
         line = Line([Place(device, _NEEDS, seats) for device in scene.devices])
         terms = zip(scene.arrivals, scene.priorities, costs, strict=True)
         for time, together in groupby(terms, lambda term: term[0]):
-            works = [_Work(line, rank, limits, scene.buffer_bytes, x) for _, rank, x in together]
+            works = [
+                _Work(line, priority, limits, scene.buffer_bytes, own)
+                for _, priority, own in together
+            ]
             self.at(time, partial(self.arrive, works))
 
     def perform(self, step: Step) -> None:
@@ -136,12 +140,11 @@ class Replay(Simulation):
     ) -> Process:
         """Performs the steps that one lock covers, or that none does."""
         first, turns = works[0], None
-        # The host's stages start with the script, which waits for any lock that does not also
-        # cover the blinding.
+        # The host's stages start before the wait for the lock, unless it also covers the blinding.
         if "kernels" in steps and "blind" not in steps:
             self.start(self._beside_kernels(first, beside))
         if lock is not None:
-            turns = self._locks.setdefault((lock, _device(first)), Turns(self))
+            turns = self._locks[lock, _device(first)]
             asked = self.now
             yield turns.take(first.priority)
             self._add(first, lock, "wait", asked)
@@ -191,8 +194,9 @@ class Replay(Simulation):
         yield from self._spend(work, work.costs.after_kernels)
 
     def _finish(self, works: list[_Work]) -> Process:
-        for work in [] if self._blinds_in_window else works:
-            yield from self._spend(work, work.costs.blinding)
+        if not self._blinds_in_window:
+            for work in works:
+                yield from self._spend(work, work.costs.blinding)
         for work in works:
             yield from self._spend(work, work.costs.verifying)
         yield self.sleep(0)  # As on a real thread, the step cannot end inside `perform`.
@@ -210,10 +214,7 @@ class Replay(Simulation):
             self._add_like(work, cost.span, start, self.now)
 
     def _pool(self, work: _Work, cost: Cost) -> Pool:
-        name = (cost.pool, 0 if cost.pool == HOST else _device(work))
-        if name not in self._pools:
-            self._pools[name] = Pool(self)
-        return self._pools[name]
+        return self._pools[cost.pool, 0 if cost.pool == HOST else _device(work)]
 
     def _add(
         self, work: _Work, name: str, kind: Kind, start: float, *, on_worker: bool = True

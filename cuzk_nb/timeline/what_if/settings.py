@@ -105,12 +105,13 @@ def arrivals(record: Record, partitions: Sequence[Partition]) -> list[float]:
     room_made = np.sort(np.append(moments, -np.inf))
     began = np.array([partition.began for partition in partitions])
     since_room = began - room_made[np.searchsorted(room_made, began + 1e-6) - 1]
-    found, seen = [], set()
+    found = []
+    seen: dict[str, set[int | None]] = defaultdict(set)  # each job's partitions so far
     for partition, seconds in zip(partitions, since_room.tolist(), strict=True):
-        name = (partition.window.job, partition.window.partition)
-        is_new_job = (name[0], "any") not in seen or name in seen  # A retry is a new job.
+        numbers, number = seen[partition.window.job], partition.window.partition
+        is_new_job = not numbers or number in numbers  # A retry is a new job.
         if is_new_job and seconds > _PROMPTLY:
             arrival = partition.began
-        seen.update([name, (name[0], "any")])
+        numbers.add(number)
         found.append(arrival)
     return found
