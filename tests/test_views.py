@@ -96,7 +96,7 @@ def test_stages_causes_and_devices_each_have_a_colour_of_their_own():
     made = panel(timeline(*(Span(name, "kernel", i, i + 1) for i, name in enumerate(stages))))
     for colours in (
         [group["colour"] for group in made["groups"]],
-        list(map(labels.cause_colour, CAUSES)),
+        [labels.CAUSE_COLOURS[cause] for cause in CAUSES],
         list(map(labels.device_colour, range(8))),
     ):
         pairs = combinations(map(ImageColor.getrgb, colours), 2)

@@ -3,11 +3,9 @@
 from cuzk_nb.groth16.ceremony_record import SINGLE_PARTY_NOTICE
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.scheduling.tuning import Tuning
-from cuzk_nb.timeline.words import flags_unbroken
-from cuzk_nb.views.labels import PART_STYLES, STAGES, STYLES, span_colour
-from cuzk_nb.views.markup import NO_MATHS, table
-
-ERROR_COLOUR = "#d32f2f"
+from cuzk_nb.timeline.words import NO_MATHS, flags_unbroken
+from cuzk_nb.views.labels import ERROR_COLOUR, PART_STYLES, STAGES, STYLES, span_colour
+from cuzk_nb.views.markup import table
 
 _SIGNALS_SHOWN = 6
 _BAR_PIXELS = 120
@@ -21,9 +19,8 @@ class Card:
         self._parts = {part: 1e3 * s for part, s in timeline.breakdown.items() if s}
         waited = max(sum(self._parts.values()), 1e3 * run.seconds)
         if self._parts:  # A very long run's timeline has lost its start.
-            self._parts["other"] = waited - sum(
-                x for part, x in self._parts.items() if part != "other"
-            )
+            named = sum(ms for part, ms in self._parts.items() if part != "other")
+            self._parts["other"] = waited - named
         self._headline = f"{run.verdict} in {_milliseconds(waited)}"
         self._facts = {
             "key": f"{key.name} ({key.curve}, {key.wires:,} wires, domain {key.domain_size:,})",
@@ -46,11 +43,7 @@ class Card:
         self._public_label = "public" if count <= 1 else "public (first proof)"
         self._stages_label = "stages" if count <= 1 else "stages (mean)"
         self._stages = timeline.recurring_stages_ms
-        self._colours = {
-            span.name: span_colour(span.kind, span.name)
-            for span in timeline.spans
-            if span.kind in STYLES
-        }
+        self._colours = {span.name: span_colour(span.kind, span.name) for span in timeline.spans}
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{name} {_milliseconds(ms)}" for name, ms in self._stages.items())

@@ -15,11 +15,11 @@ from cuzk_nb.pipeline.run import Run
 from cuzk_nb.prover import Prover, automatic_counts, run_jobs
 from cuzk_nb.scheduling.tuning import Tuning
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.timeline.words import flags_unbroken, percent
+from cuzk_nb.timeline.words import NO_MATHS, flags_unbroken, percent
 from cuzk_nb.views.card import Card
-from cuzk_nb.views.controls import Controls, line_to_copy, message_html, row_of
+from cuzk_nb.views.controls import Controls, column_of, line_to_copy, message_html, row_of
 from cuzk_nb.views.live import Plots
-from cuzk_nb.views.markup import NO_MATHS, table
+from cuzk_nb.views.markup import table
 from cuzk_nb.views.timelines import TimelineView
 
 _HISTORY_ROWS = 12
@@ -61,9 +61,7 @@ class Console:
         self.status.add_class("cuzk-status")
         buttons = row_of([self.run_button, self.stop_button, self.status])
         parts = [self.controls.box, buttons, self.public, self._line, self.plots, self._table]
-        self.box = w.VBox(parts)
-        for name in NO_MATHS.split():
-            self.box.add_class(name)
+        self.box = column_of(parts)
 
     def start(self) -> None:
         """Cancels the run in flight, and proves with the knobs as they stand."""
@@ -103,10 +101,13 @@ class Console:
         run, message = None, ""
         try:
             if not stopping.is_set():
-                tick = partial(self._tick, stopping)
-                options: dict[str, Any] = {"on_tick": tick, "stop": stopping}
                 run = run_jobs(
-                    self.prover, split(self._jobs), tuning, verify=self._verify, **options
+                    self.prover,
+                    split(self._jobs),
+                    tuning,
+                    verify=self._verify,
+                    on_tick=partial(self._tick, stopping),
+                    stop=stopping,
                 )
         except CuzkError as error:
             run, message = error.run, str(error)
@@ -156,17 +157,12 @@ class Console:
             percent(summary[key]) if summary[key] is not None else "–"
             for key in ("held", "busy", "nvml")
         )
-        row = [
-            str(self._count),
-            run.tuning.flags(),
-            result,
-            speed,
-            *shares,
-            {"gpu": "device", "cpu": "device", None: "–"}.get(
-                summary["bottleneck"], summary["bottleneck"]
-            ),
-        ]
-        self.history.appendleft(row)
+        bottleneck = summary["bottleneck"] or "–"
+        if bottleneck in ("gpu", "cpu"):
+            bottleneck = "device"
+        self.history.appendleft(
+            [str(self._count), run.tuning.flags(), result, speed, *shares, bottleneck]
+        )
         cells = [
             [f"<b>{name}</b>" for name in _COLUMNS],
             *([flags_unbroken(escape(cell)) for cell in row] for row in self.history),

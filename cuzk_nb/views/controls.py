@@ -9,7 +9,8 @@ import ipywidgets as w
 
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.scheduling.tuning import HOST_STAGES, KNOBS, Tuning
-from cuzk_nb.views.card import ERROR_COLOUR
+from cuzk_nb.timeline.words import NO_MATHS
+from cuzk_nb.views.labels import ERROR_COLOUR
 
 _IN_VIEW = ("concurrency", "gpu_workers", "preset", "prestage", "lock")
 _NO_EFFECT = "no effect on the CPU backend, which has no transfers and no memory of its own"
@@ -31,7 +32,7 @@ class Controls:
         for widget in self.widgets.values():
             widget.observe(self._on_change, "value")
 
-        def row(names: Any) -> w.Box:
+        def row(names: Iterable[str]) -> w.Box:
             return row_of(self.widgets[name] for name in names)
 
         others = row(name for name in KNOBS if name not in _IN_VIEW)
@@ -96,6 +97,14 @@ def knob_widget(name: str, why_disabled: str | None) -> Any:
 
 def row_of(widgets: Iterable[Any]) -> w.Box:
     return w.Box(list(widgets), layout=w.Layout(flex_flow="row wrap"))
+
+
+def column_of(widgets: Iterable[Any]) -> w.VBox:
+    """Stacks the widgets in a box whose text MathJax leaves alone."""
+    box = w.VBox(list(widgets))
+    for name in NO_MATHS.split():
+        box.add_class(name)
+    return box
 
 
 def line_to_copy(line: str) -> str:

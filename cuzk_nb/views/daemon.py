@@ -13,8 +13,7 @@ from cuzk_nb.serve.client import DaemonClient, tuning_of
 from cuzk_nb.serve.settings import KNOBS_IN_FILE
 from cuzk_nb.serve.watching import MAY_NOT_TUNE, Knobs
 from cuzk_nb.timeline.timeline import Timeline
-from cuzk_nb.views.controls import Controls, line_to_copy, message_html
-from cuzk_nb.views.markup import NO_MATHS
+from cuzk_nb.views.controls import Controls, column_of, line_to_copy, message_html
 
 _REFRESH_SECONDS = 0.5
 
@@ -39,9 +38,7 @@ class Daemon:
             self._show_knobs(knobs)
             rows = [self.controls.box, self._outcome, self._line, *rows]
             self.changing += [self._line, *self.controls.widgets.values()]
-        self.box = w.VBox(rows)
-        for name in NO_MATHS.split():
-            self.box.add_class(name)
+        self.box = column_of(rows)
         self._show_activity()
 
     @contextmanager
@@ -51,8 +48,9 @@ class Daemon:
             self._refresh()
         finally:
             self._is_watched = False
-            for widget in self.controls.widgets.values() if self.controls else ():
-                widget.disabled = True
+            if self.controls is not None:
+                for widget in self.controls.widgets.values():
+                    widget.disabled = True
             self._client.close()
             self._status.value = message_html(f"No longer watching {self._client.address}.")
 

@@ -65,6 +65,8 @@ PART_STYLES = {
 }
 """The style of each part of a run's whole wait."""
 
+ERROR_COLOUR = "#d32f2f"
+
 LINE_COLOURS = ("#56b4e9", "#d55e00", "#009e73", "#cc79a7")
 
 _DEVICE_COLOURS = ("#0077bb", "#ee7733", "#009988", "#ee3377", "#33bbee", "#999933", "#9944dd")
@@ -97,10 +99,6 @@ STAGES = {
 def span_colour(kind: str, name: str) -> str:
     colour = STYLES[kind][1]
     return KERNEL_COLOURS.get(name, colour) if kind == "kernel" else colour
-
-
-def cause_colour(cause: str) -> str:
-    return CAUSE_COLOURS.get(cause, STYLES["other"][1])
 
 
 def device_colour(device: int) -> str:

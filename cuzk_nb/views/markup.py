@@ -1,7 +1,5 @@
 """HTML that several views share."""
 
-from cuzk_nb.timeline.words import NO_MATHS as NO_MATHS
-
 _CELL = "padding:1px 12px 1px 0;text-align:left;border:0"
 
 

@@ -19,6 +19,9 @@ from cuzk_nb.views.timelines import TimelineView
 _SAMPLES_KEPT = 6000
 _FIRST_STILL_SECONDS, _STILL_PERIOD = 0.5, 5
 
+_STILLS_SHARE_OF_TIME = 0.1
+"""Making still copies may take this share of the time, so those of a large timeline are rarer."""
+
 _ABANDONED_SECONDS = 120
 """A browser may wake a page that is out of sight only once a minute."""
 
@@ -105,9 +108,8 @@ class Monitor:
                     if (start := time.monotonic()) >= still_due:
                         view = self._view(self.source.timeline())
                         self._show_still(view.still(self.plots.still, _UNFINISHED))
-                        still_due = time.monotonic() + max(
-                            _STILL_PERIOD, 10 * (time.monotonic() - start)
-                        )
+                        now = time.monotonic()
+                        still_due = now + max(_STILL_PERIOD, (now - start) / _STILLS_SHARE_OF_TIME)
         finally:
             self.stop_button.disabled = True
             view = self._view(timeline := self.source.timeline())

@@ -10,7 +10,7 @@ from cuzk_nb.timeline.spans import CANCELLED, Span
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views import lanes
 from cuzk_nb.views.counters import counters
-from cuzk_nb.views.labels import KERNEL_COLOURS, STAGES, STYLES, cause_colour, span_colour
+from cuzk_nb.views.labels import CAUSE_COLOURS, KERNEL_COLOURS, STAGES, STYLES, span_colour
 from cuzk_nb.views.lanes import Lane
 
 Panel = dict[str, Any]
@@ -133,7 +133,7 @@ def _idle_groups(timeline: Timeline) -> Iterator[tuple[Lane, Group]]:
     for (device, cause), found in bars.items():
         legend = cause.replace("_", " ")
         words = {"what": f"idle: {legend}", "legend": legend, "family": "Idle"}
-        group = words | {"colour": cause_colour(cause), "inset": False, "bars": sorted(found)}
+        group = words | {"colour": CAUSE_COLOURS[cause], "inset": False, "bars": sorted(found)}
         yield lanes.on_device(timeline, device, "idle"), group
 
 

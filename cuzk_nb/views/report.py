@@ -10,7 +10,7 @@ from cuzk_nb.timeline import tables
 from cuzk_nb.timeline.compare import compare_named
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import counted, duration, percent
-from cuzk_nb.views.labels import PART_STYLES, STYLES, cause_colour, device_name, span_colour
+from cuzk_nb.views.labels import CAUSE_COLOURS, PART_STYLES, STYLES, device_name, span_colour
 
 _SHARES = {
     "held": "The share of the span in which a worker had a window open",
@@ -133,7 +133,7 @@ def _idle(timeline: Timeline) -> str:
     rows = [
         [
             cause.replace("_", " "),
-            _bar(seconds / causes[0][1], cause_colour(cause)),
+            _bar(seconds / causes[0][1], CAUSE_COLOURS[cause]),
             duration(seconds),
             percent(seconds / analysis.device_seconds),
         ]

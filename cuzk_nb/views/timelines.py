@@ -9,9 +9,9 @@ from typing import Any
 
 from cuzk_nb.timeline.compare import compare_named
 from cuzk_nb.timeline.timeline import Timeline
+from cuzk_nb.timeline.words import NO_MATHS
 from cuzk_nb.views import report
 from cuzk_nb.views.figures import packed, toolkit
-from cuzk_nb.views.markup import NO_MATHS
 from cuzk_nb.views.panel import Panel, panel
 from cuzk_nb.views.picture import picture
 from cuzk_nb.views.script import script

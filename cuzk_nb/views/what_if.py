@@ -11,9 +11,15 @@ from cuzk_nb.errors import CuzkError
 from cuzk_nb.timeline.recorder import whole_partitions
 from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.timeline.words import duration
-from cuzk_nb.views.controls import knob_widget, labelled, line_to_copy, message_html, row_of
+from cuzk_nb.views.controls import (
+    column_of,
+    knob_widget,
+    labelled,
+    line_to_copy,
+    message_html,
+    row_of,
+)
 from cuzk_nb.views.live import Plots
-from cuzk_nb.views.markup import NO_MATHS
 from cuzk_nb.views.timelines import TimelineView
 
 _KNOBS = ("concurrency", "gpu_workers", "queue_depth", "prestage", "lock", "finalizer")
@@ -42,9 +48,7 @@ class WhatIf:
         for control in controls:
             control.observe(lambda _: self.update(), "value")
         rows = [row_of(controls[:3]), row_of(controls[3:6]), row_of(controls[6:])]
-        self.box = w.VBox([*rows, self.verdict, self._line, self.plots])
-        for name in NO_MATHS.split():
-            self.box.add_class(name)
+        self.box = column_of([*rows, self.verdict, self._line, self.plots])
 
     def update(self) -> None:
         """Predicts with the controls as they stand, and shows that beside the recording."""
