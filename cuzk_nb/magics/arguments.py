@@ -1,4 +1,4 @@
-"""Reading a magic's line."""
+"""Reads a magic's line, and binds its result to the variable that `-o` names."""
 
 import argparse
 import difflib
@@ -6,6 +6,8 @@ import keyword
 import re
 import shlex
 from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
 
 from cuzk_nb.errors import InputError
 
@@ -29,3 +31,8 @@ def parse(magic: Any, line: str) -> argparse.Namespace:
     if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
         raise InputError(f"-o: expected a variable's name, got {name!r}")
     return options
+
+
+def bind(shell: InteractiveShell, options: argparse.Namespace, value: object) -> None:
+    if options.output:
+        shell.user_ns[options.output] = value

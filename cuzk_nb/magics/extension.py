@@ -7,8 +7,7 @@ import argparse
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import cell_magic, line_magic, magics_class
@@ -18,10 +17,9 @@ from IPython.display import display
 from cuzk_nb import progress
 from cuzk_nb.circuits.circuit import Circuit
 from cuzk_nb.errors import InputError
-from cuzk_nb.file_kinds import FileKind
 from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.kernels.choice import BACKENDS
-from cuzk_nb.magics.arguments import parse
+from cuzk_nb.magics.arguments import bind, parse
 from cuzk_nb.magics.cell import evaluate
 from cuzk_nb.magics.completion import flag_matcher
 from cuzk_nb.magics.knobs import KnobDefaults, flags_for, knob_arguments, tuning_of
@@ -32,9 +30,11 @@ from cuzk_nb.pipeline.jobs import Job, as_list_of_work
 from cuzk_nb.pipeline.run import Run
 from cuzk_nb.prover import Prover
 from cuzk_nb.scheduling.tuning import Tuning, flag
-from cuzk_nb.storage import check_outputs, check_writable
-from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.card import Card
+
+if TYPE_CHECKING:
+    from cuzk_nb.magics.timeline_magic import TimelineMagic
+    from cuzk_nb.views.console import Console
 
 
 @magics_class
@@ -45,8 +45,9 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         super().__init__(shell)
         self.keys = LoadedKeys()
         self._last_run: Run | None = None
-        self._last_watched: Timeline | None = None
-        self._stoppers: dict[str, Callable[[], None]] = {}
+        self._newest_console: Console | None = None
+        """The console that last started a run, unless a cell has stopped that since."""
+        self._timeline_magic: TimelineMagic | None = None
         self._matchers = [
             flag_matcher(shell, "%%prove", self.prove),
             flag_matcher(shell, "%%circom", self.circom),
@@ -57,15 +58,18 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
 
     def close(self) -> None:
         """Stops what runs in the background, and frees the keys."""
-        while self._stoppers:
-            self._stoppers.popitem()[1]()
+        self._stop_console()
+        if self._timeline_magic is not None:
+            self._timeline_magic.stop_watching()
         self.keys.clear()
         restore_interrupts(self.shell)
         while self._matchers:
             self.shell.Completer.custom_matchers.remove(self._matchers.pop())
 
-    def _stop(self, name: str) -> None:
-        self._stoppers.pop(name, lambda: None)()
+    def _stop_console(self) -> None:
+        console, self._newest_console = self._newest_console, None
+        if console is not None:
+            console.stop()
 
     @magic_arguments()
     @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
@@ -116,19 +120,20 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             tuning, cluster = tuning_of(options, self), self.shell.user_ns.get(options.cluster)
             if options.cluster and cluster is None:
                 raise InputError(f"--cluster: there is no variable named {options.cluster}")
-            self._stop("console")  # Its run would keep this one waiting.
+            self._stop_console()  # Its run would keep this one waiting.
             jobs = as_list_of_work(evaluate(self.shell, cell))
             with status_line(self.shell):
                 if options.wasm:
                     jobs = [_through(self.keys.wasm(options.wasm), job) for job in jobs]
                 prover = self.keys.prover(self._key(options, jobs), options.backend, cluster)
                 progress.tick(f"proving on {prover.device}")
+                jobs = jobs * options.jobs
                 if options.widgets:
-                    self._console(prover, jobs * options.jobs, tuning, options)
+                    self._console(prover, jobs, tuning, options)
                 elif options.tune is None:
-                    self._prove(prover, jobs * options.jobs, tuning, options)
+                    self._prove(prover, jobs, tuning, options)
                 else:
-                    self._tune(prover, jobs * options.jobs, tuning, options)
+                    self._tune(prover, jobs, tuning, options)
 
     def _tune(
         self, prover: Prover, jobs: list[Any], tuning: Tuning, options: argparse.Namespace
@@ -137,7 +142,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
 
         def keep(result: TuneResult) -> None:
             self._last_run = result.run
-            self._bind(options, result)
+            bind(self.shell, options, result)
             display(replace(result, _flags_for=lambda best: flags_for(best, self)))
 
         keep(tune_or_keep(prover, jobs, tuning, options.tune, keep))
@@ -152,7 +157,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         finally:
             if (run := prover.last_run) is not None and run is not before:
                 self._last_run = run
-                self._bind(options, run)
+                bind(self.shell, options, run)
                 if run.proofs:
                     display(Card(run))
 
@@ -166,16 +171,16 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             return f"{_command(options)} {flags_for(tuning, self)}"
 
         def starting() -> None:
-            """Any panel may start a run at any time, and that run is then the one to stop."""
-            if self._stoppers.get("console") != console.stop:
-                self._stop("console")
-                self._stoppers["console"] = console.stop
+            """Any console may start a run at any time, and that run is then the one to stop."""
+            if self._newest_console is not console:
+                self._stop_console()
+                self._newest_console = console
 
         def finished(run: Run | None, still: dict[str, Any]) -> None:
             # A run that a later cell has stopped must not replace that cell's result.
-            if run is not None and self._stoppers.get("console") == console.stop:
+            if run is not None and self._newest_console is console:
                 self._last_run = run
-                self._bind(options, run)
+                bind(self.shell, options, run)
             handle.update(still, raw=True)
 
         verify = not options.no_verify
@@ -185,10 +190,6 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
         )
         handle = empty_output()
         console.start()
-
-    def _bind(self, options: argparse.Namespace, value: object) -> None:
-        if options.output:
-            self.shell.user_ns[options.output] = value
 
     def _key(self, options: argparse.Namespace, jobs: list[Any]) -> ProvingKey:
         first = _first_work(jobs)
@@ -238,7 +239,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             options = parse(self.circom, line)
             with status_line(self.shell):
                 circuit = compile_cell(options, cell)
-            self._bind(options, circuit)
+            bind(self.shell, options, circuit)
             display(circuit)
 
     @magic_arguments()
@@ -271,70 +272,11 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             %gpu_timeline --daemon ADDRESS a daemon's recent past and its present
             %gpu_timeline --what-if        sliders that predict what other knobs would gain
         """
-        from cuzk_nb.magics import daemon
-        from cuzk_nb.magics.timeline_output import monitor, show
-        from cuzk_nb.views.export import default_format, save_timeline
-        from cuzk_nb.views.monitor import ThisMachine
+        from cuzk_nb.magics.timeline_magic import TimelineMagic
 
-        def keep(timeline: Timeline) -> None:
-            if options.live or options.daemon:
-                self._last_watched = timeline
-            self._bind(options, timeline)
-            if options.save:
-                save_timeline(timeline, options.save)
-
+        self._timeline_magic = self._timeline_magic or TimelineMagic(self.shell)
         with as_usage_error():
-            options = parse(self.gpu_timeline, line)
-            if options.save:
-                default_format(options.save)  # It refuses a suffix such as .png.
-                check_writable(options.save)
-            if options.what_if and (options.live or len(options.sources) > 1):
-                raise InputError("--what-if takes one run or file, and does not go with --live")
-            if options.what_if and not has_widgets(self.shell):
-                raise InputError("--what-if needs a notebook; elsewhere, call timeline.what_if")
-            if options.live and options.sources:
-                raise InputError("--live watches the GPUs now, so it takes no run or file")
-            daemon.check_flags(self.shell, options)
-            if options.live or daemon.is_watched(self.shell, options):
-                source = ThisMachine() if options.live else daemon.source(options)
-                self._stop("monitor")
-                self._stoppers["monitor"] = monitor(self.shell, source, options.seconds, keep).stop
-                return
-            timelines = {name: self._timeline(name, options) for name in options.sources}
-            if options.daemon:
-                timelines["daemon"] = daemon.recent_past(options)
-            if not timelines:
-                if self._last_run is None:
-                    raise InputError("there is no run yet: make one with %%prove")
-                timelines["run"] = self._last_run.timeline
-            first, *others = timelines.values()
-            if options.save:
-                inputs = [other.source_file.path for other in others if other.source_file]
-                check_outputs([(options.save, FileKind.OTHER)], inputs)
-            keep(first)
-            if options.what_if:
-                from cuzk_nb.magics.what_if_output import show_what_if
-
-                show_what_if(first)
-                return
-        show(self.shell, timelines)
-
-    def _timeline(self, name: str, options: argparse.Namespace) -> Timeline:
-        from cuzk_nb.timeline.compare import as_timeline
-        from cuzk_nb.timeline.load import load_timeline
-        from cuzk_nb.tuner import TuneResult
-
-        if name == "live:last":
-            if self._last_watched is None:
-                raise InputError("live:last: no `%gpu_timeline --live` has stopped yet")
-            return self._last_watched
-        value = self.shell.user_ns.get(name)
-        value = value.run if isinstance(value, TuneResult) else value
-        if isinstance(value, Run | Timeline):
-            return as_timeline(value)
-        if name.isidentifier() and not Path(name).exists():
-            raise InputError(f"{name} is neither a file nor a variable that holds a run")
-        return load_timeline(name, workers_per_device=options.workers_per_device)
+            self._timeline_magic.run(parse(self.gpu_timeline, line), self._last_run)
 
 
 def _first_work(jobs: list[Any]) -> Any:
@@ -345,6 +287,7 @@ def _first_work(jobs: list[Any]) -> Any:
 
 
 def _through(generator: Callable[[Any], Any], job: Any) -> Any:
+    """Turns a job's inputs into statements, by calling circom's witness generator on each."""
     if isinstance(job, Job):
         return replace(job, what=list(map(generator, as_list_of_work(job.what))))
     return generator(job)
@@ -352,10 +295,15 @@ def _through(generator: Callable[[Any], Any], job: Any) -> Any:
 
 def _command(options: argparse.Namespace) -> str:
     """The line that runs the cell plainly, without its knobs."""
-    names = ("key", "params", "wasm", "r1cs", "cluster")
-    given = {flag(name): getattr(options, name) for name in names}
-    given |= {"--backend": options.backend != "auto" and options.backend, "-o": options.output}
-    given["--jobs"] = options.jobs > 1 and str(options.jobs)
-    words = (word for item in given.items() if item[1] for word in item)
-    switches = (flag(name) for name in ("check_digest", "no_verify") if getattr(options, name))
-    return shlex.join(["%%prove", *words, *switches])
+    words = ["%%prove"]
+    for name in ("key", "params", "wasm", "r1cs", "cluster"):
+        if value := getattr(options, name):
+            words += [flag(name), value]
+    if options.backend != "auto":
+        words += ["--backend", options.backend]
+    if options.output:
+        words += ["-o", options.output]
+    if options.jobs > 1:
+        words += ["--jobs", str(options.jobs)]
+    words += [flag(name) for name in ("check_digest", "no_verify") if getattr(options, name)]
+    return shlex.join(words)

@@ -1,6 +1,7 @@
 """What `%gpu_timeline` shows."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
@@ -10,6 +11,7 @@ from cuzk_nb.timeline.timeline import Timeline
 from cuzk_nb.views.live import Plots, bundle
 from cuzk_nb.views.monitor import Monitor, Source
 from cuzk_nb.views.timelines import TimelineView
+from cuzk_nb.views.what_if import WhatIf
 
 _TERMINAL_SECONDS = 5
 
@@ -26,6 +28,23 @@ def show(shell: InteractiveShell, timelines: Mapping[str, Timeline]) -> None:
     plots = Plots(view)
     display(bundle(plots, "(interactive plots, which need a running kernel)"), raw=True)
     display(view.still(plots.still), raw=True)
+
+
+def show_what_if(recording: Timeline) -> None:
+    """Displays the sliders, and under them a still copy of the newest prediction."""
+    handle: Any = None
+
+    def show_still(still: dict[str, Any]) -> None:
+        nonlocal handle
+        if handle is None:
+            handle = display(still, raw=True, display_id=True)
+        else:
+            handle.update(still, raw=True)
+
+    sliders = WhatIf(recording, show_still)
+    description = "(sliders over a prediction, which need a running kernel)"
+    display(bundle(sliders.box, description), raw=True)
+    sliders.update()
 
 
 def monitor(
