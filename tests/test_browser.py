@@ -91,18 +91,15 @@ def page():
 
 @pytest.fixture
 def lab(tmp_path):
-    """The address of a JupyterLab that has CELLS open."""
-    cells = list(map(nbformat.v4.new_code_cell, CELLS))
-    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "test.ipynb")
+    """The address at which a JupyterLab shows the notebook that `open_with` writes."""
     folders = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "CUZK_NB_CACHE")
     environment = os.environ | {name: str(tmp_path / f".{name}") for name in folders}
     token = secrets.token_hex(16)
     options = f"""--no-browser --allow-root --ip=127.0.0.1 --port=0 --IdentityProvider.token={token}
         --expose-app-in-browser --LabApp.news_url=None --LabApp.extension_manager=readonly
         --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"""
-    command = [sys.executable, "-m", "jupyterlab", *options.split()]
-    with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
+    arguments = [sys.executable, "-m", "jupyterlab", *options.split()]
+    with subprocess.Popen(arguments, cwd=tmp_path, env=environment) as server:
         try:
             until(lambda: list(tmp_path.glob(".JUPYTER_RUNTIME_DIR/jpserver-*-open.html")))
             [info] = tmp_path.glob(".JUPYTER_RUNTIME_DIR/jpserver-*.json")
@@ -118,18 +115,28 @@ def command(page, name):
     page.evaluate("name => jupyterapp.commands.execute(name).then(() => null)", name)
 
 
+def button(page, label):
+    return page.get_by_role("button").filter(has_text=re.compile(f"^{label}$"))
+
+
+def shut_down_and_reload(page):
+    command(page, "kernelmenu:shutdown")
+    page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
+    page.reload()
+
+
 def open_with(page, lab, tmp_path, *sources):
-    """Opens the notebook with these cells instead of CELLS."""
-    notebook = nbformat.read(tmp_path / "test.ipynb", 4)
-    notebook.cells = list(map(nbformat.v4.new_code_cell, sources))
-    nbformat.write(notebook, tmp_path / "test.ipynb")
+    """Opens a notebook with these cells, and waits for its kernel."""
+    cells = list(map(nbformat.v4.new_code_cell, sources))
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), tmp_path / "test.ipynb")
     page.goto(lab)
     session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
     page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
 
 
 def open_and_run(page, lab, tmp_path, *sources):
-    """Does the same, and waits until the cells have run."""
+    """Opens a notebook with these cells, and waits until they have run."""
     open_with(page, lab, tmp_path, *sources)
     command(page, "notebook:run-all-cells")
 
@@ -142,10 +149,7 @@ def bars_beyond(page, count):
 def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     allow = (tmp_path / "allowed").write_text
     allow("2")
-    page.goto(lab)
-    session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
-    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
-    command(page, "notebook:run-all-cells")
+    open_and_run(page, lab, tmp_path, *CELLS)
     status, newest = page.locator(".cuzk-status"), page.locator(".cuzk-history tr").nth(1)
 
     page.expect(status).to_contain_text(": 2 of 12")
@@ -166,9 +170,9 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     )
 
     allow("3")
-    page.get_by_role("button").filter(has_text=re.compile("^Run$")).click()
+    button(page, "Run").click()
     page.expect(status).to_contain_text(": 3 of 12")
-    page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
+    button(page, "Stop").click()
     page.expect(status).to_contain_text("stopped: 3 proofs verified, 9 cancelled")
     still = page.locator("img[alt='The timeline']")
     page.expect(still).to_be_attached()
@@ -180,20 +184,17 @@ def test_sliders_live_plots_stop_and_reload(page, lab, tmp_path):
     bars_beyond(page, 0)
     page.expect(newest).to_contain_text("stopped")
     saved = (tmp_path / "test.ipynb").read_text()
-    assert (
-        len(saved) < 100_000 and "data:image/png" in saved and saved.count("<img src=x") == 1
-    )  # in its cell
+    assert len(saved) < 100_000 and "data:image/png" in saved
+    assert saved.count("<img src=x") == 1  # Only the cell's source has the job's name unescaped.
 
-    command(page, "kernelmenu:shutdown")
-    page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
-    page.reload()
+    shut_down_and_reload(page)
     page.expect(still).to_be_visible()
     page.expect(page.get_by_text("3 proofs verified, 9 cancelled in").first).to_be_visible()
 
 
 def test_a_saved_notebook_shows_its_result_and_picture_without_a_kernel(page, tmp_path):
-    command = [sys.executable, "-m", "nbconvert", "--to=html", f"--output-dir={tmp_path}"]
-    subprocess.run([*command, ROOT / "notebooks" / "01-quickstart.ipynb"], check=True)
+    convert = [sys.executable, "-m", "nbconvert", "--to=html", f"--output-dir={tmp_path}"]
+    subprocess.run([*convert, ROOT / "notebooks" / "01-quickstart.ipynb"], check=True)
     html = (tmp_path / "01-quickstart.html").read_text()
     page.set_content(re.sub(r"(?s)<script.*?</script>", "", html))  # nbconvert's own use a CDN
     page.expect(page.get_by_text("1 proof verified").first).to_be_visible()
@@ -229,7 +230,7 @@ def test_stop_in_a_page_shows_what_was_kept_and_what_was_cancelled(page, lab, tm
     open_and_run(page, lab, tmp_path, *cells)
     page.expect(page.get_by_text("It hangs")).to_be_visible()
     page.expect(page.locator(".cuzk-status")).to_contain_text(": 2 of 6")
-    page.get_by_role("button").filter(has_text=re.compile("^Stop$")).click()
+    button(page, "Stop").click()
     for place in (".cuzk-status", ".cuzk-history"):
         page.expect(page.locator(place)).to_contain_text("stopped: 2 proofs verified, 4 cancelled")
     page.expect(page.locator(".cuzk-panel")).to_contain_text("2 proofs kept, 4 cancelled")

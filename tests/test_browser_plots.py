@@ -2,10 +2,9 @@
 
 import re
 
-import nbformat
 import pytest
 import test_browser
-from test_browser import CELLS, bars_beyond, command
+from test_browser import CELLS, bars_beyond, button, command, open_and_run, shut_down_and_reload
 from test_engine import until
 from test_timeline import kernel, timeline, window
 from test_views import MARKUP
@@ -156,16 +155,6 @@ def test_a_narrow_page_breaks_no_word_of_a_card_and_no_flag_of_the_advice(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def run_in_lab(page, lab, folder, cells):
-    notebook = nbformat.read(folder / "test.ipynb", as_version=4)
-    notebook.cells = list(map(nbformat.v4.new_code_cell, cells))
-    nbformat.write(notebook, folder / "test.ipynb")
-    page.goto(lab)
-    session = "globalThis.jupyterapp?.shell.currentWidget?.sessionContext?.session"
-    page.wait_for_function(f"{session}?.kernel?.status === 'idle'")
-    command(page, "notebook:run-all-cells")
-
-
 def seconds_beyond(page, seconds):
     end = "+document.querySelector('.cuzk-counter')?.dataset.range?.split(' ')[1]"
     return page.wait_for_function(f"{end} > {seconds} && {end}").json_value()
@@ -173,7 +162,7 @@ def seconds_beyond(page, seconds):
 
 def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab, tmp_path):
     cells = ["%load_ext cuzk_nb", "%gpu_timeline --live --save seen.json", ""]
-    run_in_lab(page, lab, tmp_path, cells)
+    open_and_run(page, lab, tmp_path, *cells)
     still = page.locator("img[alt='The timeline']")
     page.expect(still).to_be_attached()
     before = seconds_beyond(page, 0)
@@ -183,7 +172,7 @@ def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab
     page.reload()
     seconds_beyond(page, seconds_beyond(page, before))  # It has caught up, and it goes on.
     page.expect(still).to_be_hidden()
-    stop = page.get_by_role("button").filter(has_text=re.compile("^Stop$"))
+    stop = button(page, "Stop")
     stop.click()
     page.expect(stop).to_be_disabled()
     until((tmp_path / "seen.json").exists)
@@ -202,9 +191,7 @@ def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab
     command(page, "docmanager:save")
     until(lambda: (tmp_path / "test.ipynb").read_text().count('"image/png"') == 2)
 
-    command(page, "kernelmenu:shutdown")
-    page.wait_for_function("!jupyterapp.shell.currentWidget.sessionContext.session")
-    page.reload()
+    shut_down_and_reload(page)
     page.expect(still.first).to_be_visible()
     page.expect(still.last).to_be_visible()
     page.expect(page.get_by_text("so it lacks the end")).to_have_count(1)
@@ -213,7 +200,7 @@ def test_a_reload_during_live_keeps_the_plots_stop_and_a_still_picture(page, lab
 def test_the_page_asks_for_what_a_background_thread_cannot_send(page, lab, tmp_path):
     allow = (tmp_path / "allowed").write_text
     allow("2")
-    run_in_lab(page, lab, tmp_path, [DROP_BACKGROUND_UPDATES, *CELLS])
+    open_and_run(page, lab, tmp_path, DROP_BACKGROUND_UPDATES, *CELLS)
     status = page.locator(".cuzk-status")
     page.expect(status).to_contain_text(": 2 of 12")
     bars = bars_beyond(page, 0)
@@ -235,7 +222,7 @@ def test_the_still_copy_shows_if_a_busy_page_makes_anywidget_give_up(page, lab, 
           if (event.reason.message.includes("Failed to initialize")) event.preventDefault();
         });
     """)
-    run_in_lab(page, lab, tmp_path, ["%load_ext cuzk_nb", "%gpu_timeline --live --seconds 1"])
+    open_and_run(page, lab, tmp_path, "%load_ext cuzk_nb", "%gpu_timeline --live --seconds 1")
     page.expect(page.locator(".cuzk-board + style")).to_be_attached()
     page.expect(page.get_by_role("button").filter(has_text="Stop").first).to_be_disabled()
     page.wait_for_function("Object.keys(globalThis.cuzkToolkits ?? {}).length")

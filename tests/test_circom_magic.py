@@ -14,10 +14,9 @@ from pathlib import Path
 
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from support import ROOT, TESTS, unavailable
-from traitlets.config import Config
+from test_magics import loaded_extension
 
 import cuzk_nb as cz
 from cuzk_nb.circuits.circom.compiler import R1CS, STEM, SYM, WASM
@@ -38,11 +37,8 @@ def shell(tmp_path, monkeypatch):
     monkeypatch.setenv("CUZK_NB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     monkeypatch.chdir(tmp_path / "work")
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.run_line_magic("load_ext", "cuzk_nb")
-    yield shell
-    shell.run_line_magic("unload_ext", "cuzk_nb")
-    InteractiveShell.clear_instance()
+    with loaded_extension() as shell:
+        yield shell
 
 
 @pytest.fixture

@@ -89,7 +89,7 @@ def test_the_run_in_flight_does_not_overwrite_the_message_about_a_bad_value(open
 
 
 @pytest.fixture
-def panel(shell, monkeypatch):
+def run_cell(shell, monkeypatch):
     """Runs a `%%prove --widgets` cell on the variable `jobs`, and returns its console."""
     consoles, create = [], Console.__init__
     monkeypatch.setattr(
@@ -98,19 +98,19 @@ def panel(shell, monkeypatch):
     monkeypatch.setattr(shell, "kernel", None, raising=False)
     shell.user_ns["key"] = cz.setup(square, backend="cpu")
 
-    def panel(jobs):
+    def run_cell(jobs):
         shell.user_ns["jobs"] = jobs
         shell.run_cell_magic("prove", "--key key --backend cpu --widgets -o run", "jobs")
         consoles[-1].wait()
         return consoles[-1]
 
-    return panel
+    return run_cell
 
 
-def test_the_line_to_copy_gives_the_settings_shown_whatever_the_defaults(shell, panel):
+def test_the_line_to_copy_gives_the_settings_shown_whatever_the_defaults(shell, run_cell):
     for default in ("lock = 'none'", "concurrency = 3", "host_memory = '1GiB'"):
         shell.run_line_magic("config", f"ProverMagics.{default}")
-    console = panel([Hooked(2)])
+    console = run_cell([Hooked(2)])
     for name, value in [("lock", "narrow"), ("concurrency", 1), ("host_memory", "")]:
         console.controls.widgets[name].value = value
         console.wait()
@@ -120,10 +120,10 @@ def test_the_line_to_copy_gives_the_settings_shown_whatever_the_defaults(shell, 
     assert shown == cz.Tuning()
 
 
-def test_a_new_cell_stops_the_run_of_an_older_panel_and_keeps_its_own_result(shell, panel):
+def test_a_new_cell_stops_the_run_of_an_older_console_and_keeps_its_own_result(shell, run_cell):
     is_slow, new_cell_ended = threading.Event(), threading.Event()
-    older = panel([Hooked(2, lambda: is_slow.is_set() and until(stop_if_cancelled))] * 2)
-    panel([Hooked(3)])
+    older = run_cell([Hooked(2, lambda: is_slow.is_set() and until(stop_if_cancelled))] * 2)
+    run_cell([Hooked(3)])
     is_slow.set()
     show = older._show
     older._show = lambda *arguments: until(new_cell_ended.is_set) or show(*arguments)

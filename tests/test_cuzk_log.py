@@ -1,3 +1,5 @@
+"""Reading a cuzk daemon's log: made-up ones, and real ones from the outside test data."""
+
 import gzip
 import json
 import random
@@ -89,11 +91,8 @@ def test_a_log_as_people_save_it(load, form):
     summary = load(data).summary()
     assert {key: summary[key] for key in EXPECTED} == pytest.approx(EXPECTED)
     assert summary["idle_by_cause"] == pytest.approx(IDLE)
-    assert (summary["skipped_lines"], summary["nvml"], summary["bottleneck"]) == (
-        skipped,
-        None,
-        "host",
-    )
+    assert summary["skipped_lines"] == skipped
+    assert summary["nvml"] is None and summary["bottleneck"] == "host"
 
 
 def test_a_restart_splits_the_log_and_ids_may_come_again(load):
@@ -107,18 +106,14 @@ def test_a_restart_splits_the_log_and_ids_may_come_again(load):
 
 def test_a_failed_partition_does_not_take_anothers_kernels(load):
     failed = "TIMELINE,950,GPU_START,lost,worker=0,partition=3\n"
-    assert load(LOG.replace("TIMELINE,1000,GPU_PICK", failed + "TIMELINE,1000,GPU_PICK")).summary()[
-        "busy"
-    ] == pytest.approx(0.45)
+    timeline = load(LOG.replace("TIMELINE,1000,GPU_PICK", failed + "TIMELINE,1000,GPU_PICK"))
+    assert timeline.summary()["busy"] == pytest.approx(0.45)
 
 
 def test_without_kernel_times_busy_is_unknown(load):
     summary = load("".join(line for line in LOG.splitlines(True) if "TIMELINE" in line)).summary()
-    assert (summary["held"], summary["busy"], summary["bottleneck"]) == (
-        pytest.approx(0.8),
-        None,
-        "synthesis",
-    )
+    assert summary["held"] == pytest.approx(0.8)
+    assert summary["busy"] is None and summary["bottleneck"] == "synthesis"
 
 
 def partition(start, end, worker, kernels_ms):
@@ -223,8 +218,8 @@ def test_syntheses_that_start_together_each_count(load):
     assert load(starts + ends).summary()["stages_ms"] == {"synthesize": 1500}
 
 
-def test_a_younger_window_that_takes_the_lock_first_keeps_its_kernels(tmp_path):
-    (tmp_path / "log").write_text(
+def test_a_younger_window_that_takes_the_lock_first_keeps_its_kernels(load):
+    timeline = load(
         "TIMELINE,0,GPU_START,old,worker=0\n"
         "TIMELINE,1,GPU_START,young,worker=1\n"
         "CUZK_TIMING: gpu_tid=0 gpu_total_ms=40\n"
@@ -232,7 +227,7 @@ def test_a_younger_window_that_takes_the_lock_first_keeps_its_kernels(tmp_path):
         "CUZK_TIMING: gpu_tid=0 gpu_total_ms=30\n"
         "TIMELINE,71,GPU_END,old,worker=0,gpu_ms=71\n"
     )
-    kernels = [s for s in cz.load_timeline(tmp_path / "log").spans if s.kind == "kernel"]
+    kernels = [s for s in timeline.spans if s.kind == "kernel"]
     assert [(s.job, round(1e3 * s.seconds)) for s in kernels] == [("young", 40), ("old", 30)]
 
 

@@ -1,7 +1,10 @@
+"""`%%prove` and `%gpu_timeline`, in a shell that has no kernel and so no widgets."""
+
 import json
 import re
 import shutil
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 
 import IPython
@@ -17,7 +20,7 @@ import cuzk_nb as cz
 from cuzk_nb import example
 from cuzk_nb.curves import BN254
 from cuzk_nb.magics import loaded_keys
-from cuzk_nb.pipeline import setup_cache as setup
+from cuzk_nb.pipeline import setup_cache
 from cuzk_nb.scheduling.tuning import KNOBS, flag
 
 CASE = FIXTURES[BN254]
@@ -27,18 +30,24 @@ def cube(x: cz.Private, y: cz.Public):
 """
 
 
+@contextmanager
+def loaded_extension():
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.run_line_magic("load_ext", "cuzk_nb")
+    yield shell
+    shell.run_line_magic("unload_ext", "cuzk_nb")
+    InteractiveShell.clear_instance()
+
+
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
     """IPython with the extension loaded, in a folder with circuit.zkey and witness.wtns."""
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    monkeypatch.setattr(setup, "cache_directory", lambda: tmp_path / "cache")
+    monkeypatch.setattr(setup_cache, "cache_directory", lambda: tmp_path / "cache")
     monkeypatch.chdir(shutil.copytree(CASE, tmp_path / "work"))
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.run_line_magic("load_ext", "cuzk_nb")
-    shell.user_ns["cz"] = cz
-    yield shell
-    shell.run_line_magic("unload_ext", "cuzk_nb")
-    InteractiveShell.clear_instance()
+    with loaded_extension() as shell:
+        shell.user_ns["cz"] = cz
+        yield shell
 
 
 def shown(call, *arguments):
@@ -162,8 +171,8 @@ def test_gpu_timeline_draws_the_last_run_or_a_named_one(shell, backend_name):
 
 
 def test_a_circuit_in_the_cell_is_set_up_once(shell, backend_name, monkeypatch):
-    setups, generate = [], setup.generate_key
-    monkeypatch.setattr(setup, "generate_key", lambda *a: setups.append(a) or generate(*a))
+    setups, generate = [], setup_cache.generate_key
+    monkeypatch.setattr(setup_cache, "generate_key", lambda *a: setups.append(a) or generate(*a))
     line = f"--backend {backend_name} -o run"
     card = prove(shell, line, CUBE + "cube(x=3, y=35)")["text/plain"]
     assert "1 proof verified" in card and "public: 35" in card and "needs a ceremony" in card
@@ -302,7 +311,7 @@ def test_a_recorded_run_says_that_it_is_one(shell):
 
 
 @pytest.mark.parametrize(
-    ("cell", "shown"),
+    ("cell", "pattern"),
     [
         (
             "key = cz.load_key('none.zkey')",
@@ -322,10 +331,10 @@ def test_a_recorded_run_says_that_it_is_one(shell):
         ),
     ],
 )
-def test_an_error_in_a_cell_shows_the_users_line_and_its_message(shell, capsys, cell, shown):
+def test_an_error_in_a_cell_shows_the_users_line_and_its_message(shell, capsys, cell, pattern):
     assert not shell.run_cell(cell).success
     output = capsys.readouterr().out
-    assert re.match(shown, output) and len(output.splitlines()) == 2
+    assert re.match(pattern, output) and len(output.splitlines()) == 2
 
 
 def test_an_interrupt_shows_none_of_our_frames_and_other_interrupts_stay_as_they_were(
@@ -335,8 +344,8 @@ def test_an_interrupt_shows_none_of_our_frames_and_other_interrupts_stay_as_they
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    interrupt.__code__ = interrupt.__code__.replace(co_filename=setup.__file__)
-    monkeypatch.setattr(setup, "generate_key", interrupt)
+    interrupt.__code__ = interrupt.__code__.replace(co_filename=setup_cache.__file__)
+    monkeypatch.setattr(setup_cache, "generate_key", interrupt)
     shell.run_cell(CUBE)
     shell.run_cell("cz.setup(cube)")
     assert capsys.readouterr().out == "in <module>, line 1: cz.setup(cube)\nKeyboardInterrupt\n"

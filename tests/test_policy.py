@@ -209,14 +209,15 @@ def test_a_cramped_key_is_planned_again_when_the_other_has_left():
 
 
 def test_a_key_with_no_room_waits_its_turn_and_an_urgent_one_does_not():
-    for priority, overtaken in [(0, 0), (9, 15)]:
+    def overtaken(priority):
         card, simulation = Card(10), MadeUp()
         first, second = (Key.on([card], best_bytes=7, least_bytes=7) for _ in range(2))
         stream = simulation.submit([work(first) for _ in range(20)])
         [late] = simulation.submit([work(second, priority)], 5.5)
         simulation.run()
-        later = [x for x in stream if x.times[Phase.PROVING] > late.times[Phase.PROVING]]
-        assert len(later) >= overtaken and (priority or not later)
+        return sum(x.times[Phase.PROVING] > late.times[Phase.PROVING] for x in stream)
+
+    assert overtaken(priority=0) == 0 and overtaken(priority=9) >= 15
 
 
 def test_a_slow_load_holds_up_no_loaded_key_and_no_other_device():

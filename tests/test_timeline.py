@@ -173,14 +173,14 @@ def test_a_trace_comes_back_whole(measured, tmp_path, name):
     assert loaded.title.startswith(f"Recorded ({name}) on CPU")
 
 
-def test_a_trace_of_version_1_still_opens():
-    summary = cz.load_timeline(TESTS / "fixtures" / "made_up_trace_v1.json").summary()
+VERSION_1 = TESTS / "fixtures" / "made_up_trace_v1.json"
+
+
+def test_a_trace_of_version_1_opens_without_waits_tuning_or_priorities():
+    old = cz.load_timeline(VERSION_1)
+    summary = old.summary()
     assert [summary[key] for key in ("span_s", "held", "busy", "nvml")] == [4, 1, 0.5, 0.25]
     assert summary["idle_by_cause"] == {"pageable_upload": 2, "unexplained": 0}
-
-
-def test_a_trace_of_version_1_has_no_waits_tuning_or_priorities():
-    old = cz.load_timeline(TESTS / "fixtures" / "made_up_trace_v1.json")
     assert {span.waited_for for span in old.spans} == {()} and old.tuning == old.priorities == {}
 
 
@@ -246,7 +246,7 @@ def test_chrome_gets_waits_tuning_and_priorities_unless_they_are_empty(tmp_path)
     ],
 )
 def test_a_trace_that_cannot_be_read(tmp_path, change, message):
-    document = json.loads((TESTS / "fixtures" / "made_up_trace_v1.json").read_text()) | change
+    document = json.loads(VERSION_1.read_text()) | change
     (tmp_path / "t.json").write_text(json.dumps(document))
     with pytest.raises(cz.CuzkError, match=f"t.json: .*{message}"):
         cz.load_timeline(tmp_path / "t.json")
@@ -418,8 +418,8 @@ def test_a_stopped_run_tells_whole_partitions_from_those_cut_short_on_each_worke
 
 
 def test_advice_spells_knobs_as_flags():
-    findings = (x for name in RECORDED for x in cz.load_timeline(name).diagnosis.findings)
-    advice = [x.advice for x in findings] + [x[2] for x in diagnosis._EXPLANATIONS.values()]
+    found = (x for name in RECORDED for x in cz.load_timeline(name).diagnosis.findings)
+    advice = [x.advice for x in found] + [x[2] for x in diagnosis._EXPLANATIONS.values()]
     assert not re.findall(rf"(?<!--)\b(?:{'|'.join(KNOBS)})\b", " ".join(advice))
     assert set(re.findall("--[a-z-]+", " ".join(advice))) <= set(map(flag, KNOBS))
 
