@@ -63,10 +63,10 @@ def users_line(error: BaseException) -> str | None:
     """Returns the traceback's innermost line outside this package and the installed ones."""
     import sysconfig
 
-    folders = (Path(__file__).parent, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
-    others = tuple(f"{folder}/" for folder in folders)
+    others = (f"{Path(__file__).parent}/", f"{sysconfig.get_path('stdlib')}/")
     for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if not frame.f_code.co_filename.startswith(others):
+        name = frame.f_code.co_filename
+        if not (name.startswith(others) or "/site-packages/" in name or "/dist-packages/" in name):
             return line_text(frame.f_code, number)
     return None
 

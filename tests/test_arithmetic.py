@@ -11,7 +11,8 @@ import pytest
 from support import PY_ECC, reference_point
 
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, pairing_product_is_one, weighted_sum
+from cuzk_nb.kernels.msm import weighted_sum
+from cuzk_nb.kernels.points import Point, pairing_product_is_one
 from cuzk_nb.kernels.scalars import evaluate_polynomial, inner_product, to_ints, to_words
 from cuzk_nb.kernels.steps import Launch
 

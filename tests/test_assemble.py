@@ -7,7 +7,8 @@ from support import reference_point
 from cuzk_nb.errors import ProofError
 from cuzk_nb.groth16.keys import VerifyingKey
 from cuzk_nb.groth16.prove import blind
-from cuzk_nb.kernels.points import Point, stack, weighted_sum
+from cuzk_nb.kernels.msm import weighted_sum
+from cuzk_nb.kernels.points import Point, stack
 from cuzk_nb.kernels.scalars import to_words
 
 ALPHA, BETA, GAMMA, DELTA = 11, 13, 17, 19

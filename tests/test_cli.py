@@ -11,7 +11,8 @@ from cuzk_nb import example
 from cuzk_nb.cli import bench, input_trials, one_off
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
-from cuzk_nb.kernels.points import Point, ReadyMsm
+from cuzk_nb.kernels.msm import ReadyMsm
+from cuzk_nb.kernels.points import Point
 from cuzk_nb.timeline import nvml
 
 INPUTS = TESTS / "fixtures" / "mixed.input.json"

@@ -6,7 +6,8 @@ from support import reference_point
 
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import library
-from cuzk_nb.kernels.points import Point, stack, weighted_sum
+from cuzk_nb.kernels.msm import weighted_sum
+from cuzk_nb.kernels.points import Point, stack
 from cuzk_nb.kernels.scalars import to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars
 

@@ -15,7 +15,8 @@ from cuzk_nb.kernels.cpu.backend import CpuBackend
 from cuzk_nb.kernels.cuda import msm as cuda_msm
 from cuzk_nb.kernels.cuda.windows import Pass, Windows
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, ReadyMsm, fill_table, stack
+from cuzk_nb.kernels.msm import ReadyMsm, fill_table
+from cuzk_nb.kernels.points import Point, stack
 from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer
 

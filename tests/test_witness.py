@@ -9,7 +9,8 @@ from cuzk_nb.circuits.given_values import GivenValues
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels import library
 from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits
-from cuzk_nb.kernels.points import Point, stack, weighted_sum
+from cuzk_nb.kernels.msm import weighted_sum
+from cuzk_nb.kernels.points import Point, stack
 from cuzk_nb.kernels.scalars import to_ints
 from cuzk_nb.pipeline import buffers
 from cuzk_nb.witness.values import Witness

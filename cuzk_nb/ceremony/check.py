@@ -23,7 +23,8 @@ from cuzk_nb.groth16.ceremony_record import Ceremony, Contribution, hashed_point
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
-from cuzk_nb.kernels.points import Point, pairing_product_is_one, sliced_msm
+from cuzk_nb.kernels.msm import sliced_msm
+from cuzk_nb.kernels.points import Point, pairing_product_is_one
 from cuzk_nb.kernels.scalars import evaluate_polynomial, to_words
 from cuzk_nb.kernels.steps import Words
 

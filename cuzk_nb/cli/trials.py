@@ -13,7 +13,8 @@ from cuzk_nb.groth16.verify import verify
 from cuzk_nb.kernels.backend import Backend, Msm, MsmLimits, MsmPlan
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.fixed_base import FixedBase
-from cuzk_nb.kernels.points import Point, ReadyMsm, fill_table
+from cuzk_nb.kernels.msm import ReadyMsm, fill_table
+from cuzk_nb.kernels.points import Point
 from cuzk_nb.kernels.scalars import (
     evaluate_polynomial,
     inner_product,

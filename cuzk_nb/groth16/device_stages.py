@@ -10,8 +10,9 @@ from cuzk_nb.groth16.prove import Stage
 from cuzk_nb.groth16.vector_stages import NamedSteps, VectorStages
 from cuzk_nb.kernels.backend import Backend, MsmBuffers, MsmPlan, Table
 from cuzk_nb.kernels.domain import Domain
+from cuzk_nb.kernels.msm import fill_table
 from cuzk_nb.kernels.pages import on_pages
-from cuzk_nb.kernels.points import Bases, fill_table
+from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.script import Gate, Mark, Script
 from cuzk_nb.kernels.steps import Buffer, Copy, Scalars, Step, Words
 from cuzk_nb.witness.values import Witness

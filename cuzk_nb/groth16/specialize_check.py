@@ -13,7 +13,7 @@ from cuzk_nb.groth16.keys import ProvingKey
 from cuzk_nb.groth16.qap import VANISHING_ON_COSET, KeyForm
 from cuzk_nb.kernels.backend import Backend, Msm
 from cuzk_nb.kernels.domain import Domain
-from cuzk_nb.kernels.points import ReadyMsm, sliced_msm
+from cuzk_nb.kernels.msm import ReadyMsm, sliced_msm
 from cuzk_nb.kernels.scalars import elementwise_product, random_scalars, scaled, to_words
 from cuzk_nb.kernels.steps import Words
 

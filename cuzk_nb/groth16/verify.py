@@ -11,7 +11,8 @@ from cuzk_nb.errors import InputError
 from cuzk_nb.groth16.keys import Proof, ProvingKey, VerifyingKey, verifying_part
 from cuzk_nb.groth16.proof_values import NotWhole, point_at, with_integers
 from cuzk_nb.kernels import library
-from cuzk_nb.kernels.points import linear_combination, pairing_product_is_one
+from cuzk_nb.kernels.msm import linear_combination
+from cuzk_nb.kernels.points import pairing_product_is_one
 from cuzk_nb.kernels.scalars import joined_words, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Scalars
 

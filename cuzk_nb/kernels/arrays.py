@@ -24,7 +24,7 @@ from cuzk_nb.kernels.backend import Backend, Msm
 from cuzk_nb.kernels.choice import choose_backend, cuda_backend
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.library import NOT_FOUND
-from cuzk_nb.kernels.points import ReadyMsm
+from cuzk_nb.kernels.msm import ReadyMsm
 from cuzk_nb.kernels.scalars import to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch, Words
 
