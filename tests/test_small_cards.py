@@ -12,7 +12,9 @@ import cuzk_nb as cz
 from cuzk_nb.groth16.qap import KeyForm, Qap, repeated_qap_rows
 from cuzk_nb.kernels.points import Bases
 from cuzk_nb.pipeline import memory
-from cuzk_nb.pipeline.memory import choose_layout
+from cuzk_nb.pipeline.device import Device, Residence
+from cuzk_nb.pipeline.memory import NO_TABLES, Demand, choose_layout
+from cuzk_nb.scheduling.state import Needs
 
 GIB = 1 << 30
 
@@ -48,6 +50,16 @@ def test_the_least_memory_serves_bits_and_refuses_a_wide_witness(gpu):
         assert not [span for span in prover.last_run.timeline.spans if span.name == "load"]
         assert getattr(gpu, "peak", 0) <= tuning.device_memory + 1024  # and a few constants
         assert prover.prove(squares([7] * 200)).public == [9800]
+
+
+def test_a_key_waits_for_room_rather_than_refuse_wide_witnesses(emulated_gpu):
+    key, tuning = small_keys("bn254", "none", calls=40)[0], cz.Tuning(residency="streamed")
+    device, needs = Device(), Needs(settings=None, slots=1, table_stage=NO_TABLES)
+    busy, new = (Residence(key, emulated_gpu, device) for _ in range(2))
+    busy.load(tuning, needs, Demand(), [], [], lambda _: True)
+    budget = busy.nbytes + least_bytes(key, emulated_gpu, residency="streamed")
+    assert not new.load(replace(tuning, device_memory=budget), needs, Demand(), [busy], [busy], all)
+    assert new.layout is None and needs.settings in new.lacks_room_for
 
 
 def test_a_real_porep_is_laid_out_within_14_gib(emulated_gpu):

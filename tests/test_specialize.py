@@ -143,6 +143,8 @@ def test_a_false_witness_gives_no_proof():
     values[-1, 0] ^= 1
     with pytest.raises(ProofError, match=r"constraint \d+ is violated"):
         proof_of(fast, values)
+    with pytest.raises(ProofError, match="Try its original key"):
+        proof_of(cz.load_key(saved(fast)), values)
 
 
 @pytest.mark.parametrize("step", ["transform", "scale_by_degree", "add_products", "fold"])
@@ -182,8 +184,10 @@ def test_what_cannot_be_specialised_is_named(run, monkeypatch):
     assert status == 2 and "name it .cuzk" in errors
     with pytest.raises(InputError, match="Filecoin's own keys have names like this"):
         cz.save_key(fast, "v28-made-up.cuzk")
+    with pytest.warns(UserWarning, match="this key is not specialised"):
+        cz.save_key(key, "plain.cuzk")
     monkeypatch.setattr(specialize, "obtainable_memory", lambda: 1000)
-    with pytest.raises(cz.CuzkError, match=r"needs at least .* beside the key"):
+    with pytest.raises(cz.CuzkError, match=r"needs about .* beside the key"):
         cz.specialize(key)
 
 

@@ -41,6 +41,7 @@ def _key(data: Bytes, path: Path) -> Facts:
         sizes["wires"], sizes["domain"] = zkey.read_sizes(data)
     elif cuzk_key.is_cuzk_key(data):
         kind = "specialised proving key"
+        sizes["wires"] = cuzk_key.read_wires(data)
     elif bellman_key.curve_of(data):
         kind = "bellman's key"
     elif looks_like_json(data):

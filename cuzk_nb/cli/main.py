@@ -140,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command("prove", _prove, "prove a witness and write snarkjs's JSON", proves=True)
-    add("key", metavar="KEY", help="a Groth16 .zkey, or bellman's .params")
+    add("key", metavar="KEY", help="a Groth16 .zkey, bellman's .params, or a .cuzk")
     add("witness", metavar="WITNESS", help="a .wtns file; with --wasm, input.json")
     add("proof", metavar="PROOF.json", help="where to write the proof")
     add("public", metavar="PUBLIC.json", help="where to write the public signals")

@@ -111,6 +111,8 @@ def expected_digest(kind: str, size: SectorSize) -> str:
 
 def require_digest(path: Path, expected: str) -> None:
     with opened(path) as (_, file):
+        if path.suffix == ".cuzk":
+            raise InputError("only the network's .params has a published digest")
         progress.report(f"checking the digest of {size_text(path.stat().st_size)} on one core")
         found = hashlib.file_digest(file, "blake2b").hexdigest()[: len(expected)]  # type: ignore[call-overload]
         if found != expected:

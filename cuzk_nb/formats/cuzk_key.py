@@ -69,6 +69,10 @@ def read_verifying_key(data: Bytes) -> VerifyingKey:
     return _KeyFile(data).vk
 
 
+def read_wires(data: Bytes) -> int:
+    return _KeyFile(data).wires
+
+
 def read_key(data: Bytes, name: str, circuit: Circuit | None) -> ProvingKey:
     file = _KeyFile(data)
     if len(data) > (free := obtainable_memory()):

@@ -94,6 +94,8 @@ def save_key(key: ProvingKey, path: Destination) -> None:
             "only a key from cz.setup, cz.contribute or cz.specialize can be saved; a loaded one "
             "has its file"
         )
+    if (named := path_of(path)) is not None and named.suffix == ".cuzk":
+        warnings.warn(f"{named}: despite its name, this key is not specialised", stacklevel=2)
     if key.qap.form is KeyForm.BELLMAN:
         _write_for_bellman(path, ".params", bellman_key.key_bytes(key))
         return

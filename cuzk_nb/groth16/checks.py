@@ -26,6 +26,11 @@ def explain_failure(key: ProvingKey, statement: Statement) -> ProofError:
     """Returns an error that says why a proof did not verify, as far as the key can tell."""
     failed = f"{statement.name}: the proof does not verify"
     circuit = statement.circuit or key.circuit
+    if circuit is None and key.is_specialized:
+        return ProofError(
+            f"{failed}. The witness may not satisfy the circuit, or {key.name} may be the wrong "
+            "key or have been specialised with other constraints. Try its original key."
+        )
     if circuit is None:
         return ProofError(
             f"{failed}. The witness may not satisfy the circuit, or {key.name} may be the wrong "

@@ -43,7 +43,7 @@ from cuzk_nb.kernels.point_multiples import (
 from cuzk_nb.kernels.point_rows import add_transposed_times_points
 from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.scalars import scaled, to_words
-from cuzk_nb.kernels.sparse import identity
+from cuzk_nb.kernels.sparse import Matrix, identity
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.machine import obtainable_memory
 from cuzk_nb.timeline.words import size_text
@@ -62,6 +62,13 @@ def specialized(key: ProvingKey, circuit: Circuit, backend: Backend) -> ProvingK
     is_used, side = _survey(circuit)
     do = _PointAlgebra(key, circuit, backend, moves_constants=side is not None)
 
+    rows = key.qap.rows
+    if side is not None:
+        rows = rows.without_constants(range(side * n, (side + 1) * n))
+        constants = scaled(
+            key.curve, -1, _constants(key, rows, side), _constants(key, key.qap.rows, side)
+        )
+
     l = pages((key.wires, g1.words), np.uint64)
     _place(key.l_query, l[key.wires - key.l_query.length :])
     g = do.monomials_over_n_squared()
@@ -72,15 +79,7 @@ def specialized(key: ProvingKey, circuit: Circuit, backend: Backend) -> ProvingK
     do.transform(linear, inverse=True)  # -DᵀG
     do.fold(l, _C, linear)
 
-    rows = key.qap.rows
     if side is not None:
-        rows = rows.without_constants(range(side * n, (side + 1) * n))
-        unit = pages((key.wires, SCALAR_WORDS), np.uint64)
-        unit[0] = to_words([1])
-        before, after = (x.times(unit)[side * n :][:n].copy() for x in (key.qap.rows, rows))
-        constants = scaled(key.curve, -1, after, plus=before)
-        del before, after
-
         linear[:] = g
         do.scale(linear, scaled(key.curve, pow(n, -1, key.curve.r), constants))
         do.transform(linear)
@@ -197,6 +196,14 @@ def _survey(circuit: Circuit) -> tuple[NDArray[np.bool_], int | None]:
     return is_used, bit_rows.index(max(bit_rows)) if pays else None
 
 
+def _constants(key: ProvingKey, rows: Matrix, side: int) -> Words:
+    """Returns the constant term of each row of A or of B."""
+    only_the_constant = pages((key.wires, SCALAR_WORDS), np.uint64)
+    only_the_constant[0] = to_words([1])
+    values: Words = np.split(rows.times(only_the_constant), 2)[side]
+    return values.copy()
+
+
 def _place(bases: Bases, points: Words) -> None:
     """Writes the bases over the first of `points`, which are all at infinity."""
     points[slice(bases.length) if bases.indices is None else bases.indices] = bases.points
@@ -210,11 +217,12 @@ def _of_used_rows(key: ProvingKey, g: Words, is_used: NDArray[np.bool_]) -> Base
 
 
 def _check_memory(key: ProvingKey) -> None:
-    """The peak is at least two vectors of points for the rows, and one for the wires."""
+    """Counts the new L and G, beside a third vector of points or the check's vectors of scalars."""
     n, point_bytes = key.domain_size, key.curve.g1.point_bytes
-    needed = (2 * n + len(key.l_query.points)) * point_bytes + 2 * n * SCALAR_BYTES
+    beside = max(point_bytes + 3 * SCALAR_BYTES, 7 * SCALAR_BYTES)
+    needed = (n + len(key.l_query.points)) * point_bytes + n * beside
     if needed > (free := obtainable_memory()):
         raise BackendError(
-            f"specialising {key.name} needs at least {size_text(needed)} of memory beside the key, "
+            f"specialising {key.name} needs about {size_text(needed)} of memory beside the key, "
             f"but the host has {size_text(free)} free"
         )

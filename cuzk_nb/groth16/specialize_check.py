@@ -1,6 +1,6 @@
 """Checks a specialised key against its original, and measures what it saves."""
 
-import time
+import timeit
 from typing import NamedTuple
 
 import numpy as np
@@ -86,10 +86,7 @@ def measured_saving(original: ProvingKey, new: ProvingKey, backend: Backend) -> 
     count, seconds = len(points), []
     msm = ReadyMsm(backend, Msm(curve.g1, count, count, count), backend.upload(points), values)
     for work in (backend.replay(domain.to_coset(values)), msm):
-        work()  # The first run also loads the kernels.
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(min(timeit.repeat(work, number=1, repeat=3)))
     per_row = seconds[1] / max(1, count)
     dropped = max(0, len(original.h_query.points) - len(new.h_query.points))
     return Saving(seconds[0] + dropped * per_row, per_row)

@@ -72,7 +72,7 @@ class ProverMagics(KnobDefaults):  # type: ignore[misc]
             console.stop()
 
     @magic_arguments()
-    @argument("--key", help="a .zkey or .params file, or a variable; default: set one up")
+    @argument("--key", help="a .zkey, .params or .cuzk, or a variable; default: set one up")
     @argument("--params", metavar="FOLDER", help="where Filecoin's keys are, for a Filecoin job")
     @argument("--check-digest", action="store_true", help="refuse any key but the network's")
     @argument("--wasm", help="circom's witness generator; the body then gives its inputs")

@@ -114,7 +114,8 @@ class Residence(Place):
         with suppress(BackendError):
             fits = best.total_bytes <= room
             layout = best if fits else choose(room)
-        if layout is None:
+        # A layout that refuses wide witnesses is worse than waiting for the other keys.
+        if layout is None or layout.most_wide != best.most_wide:
             self.lacks_room_for.add(needs.settings)
             return False
 

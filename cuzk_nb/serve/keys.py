@@ -279,7 +279,8 @@ class Keys:
     def _read(self, circuit: CircuitId) -> tuple[Any, int]:
         with self._closing.watching(), progress.reporting_to(partial(_log.debug, "%s")):
             constraints = circuit_of(circuit.kind.name, circuit.size)
-            key = filecoin.load_key(constraints, self._file_of(circuit))
+            _log.debug("reading %s", path := self._file_of(circuit))
+            key = filecoin.load_key(constraints, path)
         return self._devices.site_for(key), key.nbytes
 
     async def _free(self, key: Key) -> None:
