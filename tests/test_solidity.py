@@ -238,7 +238,8 @@ def test_export_replaces_neither_its_input_nor_a_valuable_file(run, kind):
 def test_export_solidity_writes_nothing_for_a_key_that_is_refused(run):
     vk = known_key([1, 2])
     cz.save_vk(replace(vk, delta_g2=vk.gamma_g2), "forgeable.json")
-    for key in ("forgeable.json", FIXTURES[BLS12_381] / "circuit.zkey"):
+    other_curve = FIXTURES[BLS12_381] / "circuit.zkey"
+    for key, reason in (("forgeable.json", "anyone can forge"), (other_curve, "a Solidity")):
         status, _, error = run("export", "solidity", key, "out.sol")
-        assert status == 2 and error.splitlines()[-1].startswith(f"cuzk-nb: {key}: a ")
+        assert status == 2 and error.splitlines()[-1].startswith(f"cuzk-nb: {key}: {reason}")
     assert list(Path().iterdir()) == [Path("forgeable.json")]
