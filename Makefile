@@ -56,7 +56,7 @@ fuzz:
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 		$(SANITIZED)/bin/pytest --capture=sys -m "not gpu" -k "not emulated and not snarkjs" \
 		$(patsubst %,tests/test_%.py,fuzz formats prove verify msm cpu_msm ntt frontend compiled witness \
-			sparse filecoin_payloads filecoin_proofs)
+			sparse point_vectors specialize filecoin_payloads filecoin_proofs)
 
 # The Filecoin crates judge our proofs. Making their keys takes most of an hour, but only once.
 REFERENCE := build/reference
