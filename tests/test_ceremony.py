@@ -1,5 +1,6 @@
 """Setup from a `.ptau`, contributions and the check of a key, with snarkjs as the judge."""
 
+import hashlib
 import io
 import re
 import shutil
@@ -21,9 +22,10 @@ from test_verify import outside_subgroup
 
 import cuzk_nb as cz
 from cuzk_nb import example
+from cuzk_nb.ceremony.draws import Draws
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.errors import InputError, ProofError
-from cuzk_nb.groth16.ceremony_record import Beacon
+from cuzk_nb.groth16.ceremony_record import Beacon, Contribution, hashed_points
 from cuzk_nb.kernels import point_multiples, point_rows
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.views.card import Card
@@ -216,6 +218,14 @@ def test_a_record_that_is_not_the_keys_own_is_refused(final_key):
             check(with_contributions(key, record))
     with pytest.raises(InputError, match=r"contribution 3: its beacon must be hashed 2\^63 times"):
         check(with_contributions(key, [a, b, replace(c, beacon=Beacon(BEACON, 63))]))
+
+
+def test_a_contribution_must_prove_the_secret_that_it_used():
+    key, s = cz.setup(R1CS, ptau=example.PTAU), Point.generator(BN254.g1)
+    challenge = hashlib.blake2b(key.ceremony.circuit_hash + hashed_points(s, 6 * s)).digest()
+    claimed = Contribution(5 * s, s, 6 * s, 5 * Draws(challenge).point(BN254.g2), challenge)
+    with pytest.raises(ProofError, match="does not prove that its secret was known"):
+        check(with_contributions(key, [claimed]))
 
 
 def test_a_key_of_another_circuit_or_ptau_is_refused(final_key, run, tmp_path):
