@@ -33,8 +33,8 @@ def test_a_type_checker_sees_the_public_names_and_no_others(tmp_path):
         "cz.load_key(5)",
     ]
     (tmp_path / "user.py").write_text("\n".join(lines))
-    options = ["--strict", "--follow-imports=silent", "--no-error-summary"]
-    command = [sys.executable, "-m", "mypy", *options, tmp_path / "user.py"]
+    # With the project's own options, which are strict, mypy reuses the cache of `make lint`.
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", tmp_path / "user.py"]
     errors = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
     assert len(errors) == 2 and 'no attribute "prove"' in errors[0] and "arg-type" in errors[1]
 
