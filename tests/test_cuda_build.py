@@ -1,5 +1,6 @@
 """Compiling and caching the CUDA sources. NVRTC needs no GPU."""
 
+import locale
 import os
 import re
 import shutil
@@ -144,8 +145,22 @@ def test_a_field_of_another_size_does_not_compile(native, field):
 
 def test_a_shared_constant_reaches_the_kernels_from_python(native, monkeypatch):
     monkeypatch.setattr(constants, "ENTRY_BYTES", 12)
-    with pytest.raises(cz.CuzkError, match=r"sizeof\(Entry\) == ENTRY_BYTES"):
+    with pytest.raises(cz.CuzkError, match=r"entries\.cuh\(\d+\): error: static assertion"):
         load()
+
+
+def test_compiling_leaves_the_callers_text_encoding_alone(native):
+    """Only an NVRTC up to 12.6 can make this fail, as under `make oldest`."""
+
+    def encodings():
+        before = locale.getencoding()
+        modules.signatures(QUICK)
+        modules.compile_module(QUICK, 90)
+        return before, locale.getencoding()
+
+    with ThreadPoolExecutor(1) as pool:  # An earlier test may have changed this thread's.
+        before, after = pool.submit(encodings).result()
+    assert after == before
 
 
 def test_a_damaged_cache_is_compiled_again(native):

@@ -190,7 +190,9 @@ def _compiled(module: Module, options: list[str]) -> Iterator[int]:
         [header.encode() for header in headers],
     )
     try:
-        api.compileProgram(program, options)
+        # NVRTC up to 12.6 leaves its thread in the C locale, where `open` reads only ASCII.
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(api.compileProgram, program, options).result()
         yield program
     except api.NVRTCError as error:
         log = api.getProgramLog(program) or error
