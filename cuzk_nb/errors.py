@@ -55,7 +55,9 @@ def shown_briefly(interrupt: KeyboardInterrupt) -> None:
 
 def line_text(code: CodeType, number: int) -> str:
     text = linecache.getline(code.co_filename, number).strip()
-    place = f"in {code.co_name}, line {number}"
+    # IPython 7, which Colab has, names a cell's own code "<cell line: 0>".
+    name = "<module>" if code.co_name.startswith("<cell line") else code.co_name
+    place = f"in {name}, line {number}"
     return f"{place}: {text}" if text else place
 
 
