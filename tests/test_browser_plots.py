@@ -214,6 +214,7 @@ def test_the_page_asks_for_what_a_background_thread_cannot_send(page, lab, tmp_p
 
 def test_the_still_copy_shows_if_a_busy_page_makes_anywidget_give_up(page, lab, tmp_path):
     # anywidget drops all messages for a widget that it could not start within two seconds.
+    pytest.importorskip("anywidget", minversion="0.9.17")  # An older one never gives up.
     page.add_init_script("""
         const timeout = AbortSignal.timeout.bind(AbortSignal);
         const expired = { addEventListener: (_, listener) => listener() };

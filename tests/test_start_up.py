@@ -35,7 +35,8 @@ def test_a_type_checker_sees_the_public_names_and_no_others(tmp_path):
     (tmp_path / "user.py").write_text("\n".join(lines))
     # With the project's own options, which are strict, mypy reuses the cache of `make lint`.
     command = [sys.executable, "-m", "mypy", "--no-error-summary", tmp_path / "user.py"]
-    errors = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    errors = [line for line in output.splitlines() if "user.py:" in line]
     assert len(errors) == 2 and 'no attribute "prove"' in errors[0] and "arg-type" in errors[1]
 
 
