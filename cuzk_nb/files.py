@@ -34,11 +34,13 @@ _BLOCK_BYTES = 1 << 20
 HEAD_BYTES = 1024
 """How many bytes at a file's start are read to tell its kind."""
 
-_SWAPPED = " (are the arguments swapped?)"
+SWAP_HINT = " (are the arguments swapped?)"
+"""It ends a message about a file that another of the command's arguments may take."""
+
 _KINDS = {
-    rb"zkey": "a .zkey proving key" + _SWAPPED,
+    rb"zkey": "a .zkey proving key" + SWAP_HINT,
     rb"cuzk.\0\0\0": "a specialised .cuzk key",
-    rb"wtns": "a .wtns witness" + _SWAPPED,
+    rb"wtns": "a .wtns witness" + SWAP_HINT,
     rb"r1cs": "an .r1cs constraint system",
     rb"ptau": "a .ptau powers-of-tau file",
     rb"\0asm": "a .wasm module",
@@ -173,7 +175,7 @@ def known_kind(data: Bytes) -> str | None:
 
 def wrong_kind(expected: str, data: Bytes) -> InputError:
     """The error for a file that a reader does not take. `expected` lists all that it does take."""
-    other = "a JSON file" + _SWAPPED if looks_like_json(data) else "a file of another kind"
+    other = "a JSON file" + SWAP_HINT if looks_like_json(data) else "a file of another kind"
     return InputError(f"expected {expected}, but this is {known_kind(data) or other}")
 
 

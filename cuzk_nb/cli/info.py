@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cuzk_nb as cz
 from cuzk_nb.errors import InputError
-from cuzk_nb.files import Bytes, looks_like_json, reading, wrong_kind
+from cuzk_nb.files import SWAP_HINT, Bytes, looks_like_json, reading, wrong_kind
 from cuzk_nb.formats import bellman_key, cuzk_key, zkey
 from cuzk_nb.formats.key_files import read_vk, warn_if_forgeable
 from cuzk_nb.formats.ptau import PowersOfTau
@@ -16,8 +16,6 @@ from cuzk_nb.storage import as_path
 Facts = dict[str, object]
 
 _KINDS = "a key, a verification key, or an .r1cs, .wasm, .wtns or .ptau file"
-_SWAP_HINT = " (are the arguments swapped?)"
-"""The readers add this for commands that take several files. `info` takes only one."""
 
 
 def main(given: str) -> None:
@@ -50,8 +48,8 @@ def _key(data: Bytes, path: Path) -> Facts:
         raise wrong_kind(_KINDS, data)
     try:
         vk = read_vk(data)
-    except InputError as error:
-        raise InputError(str(error).removesuffix(_SWAP_HINT)) from None
+    except InputError as error:  # This command takes one file, so none can be swapped.
+        raise InputError(str(error).removesuffix(SWAP_HINT)) from None
     warn_if_forgeable(vk, path)
     facts = {"kind": kind, "curve": vk.curve, "public": vk.public_count, **sizes}
     return facts | {"ceremony": vk.ceremony or "the file has no record of one"}

@@ -11,7 +11,7 @@ from typing import Any
 from cuzk_nb.circuits.inputs import as_integer
 from cuzk_nb.curves import BLS12_381, BN254, Curve, Group, find_curve
 from cuzk_nb.errors import InputError, naming
-from cuzk_nb.files import Bytes, json_text, opening_text
+from cuzk_nb.files import SWAP_HINT, Bytes, json_text, opening_text
 from cuzk_nb.formats import proof_layouts
 from cuzk_nb.groth16.keys import Proof, VerifyingKey
 from cuzk_nb.groth16.proof_values import point_at
@@ -113,7 +113,7 @@ def _wrong_document(expected: str, document: Any) -> InputError:
         actual = "a verification key"
     else:
         return InputError(f"expected {expected}, but this JSON is something else")
-    return InputError(f"expected {expected}, but this is {actual} (are the arguments swapped?)")
+    return InputError(f"expected {expected}, but this is {actual}{SWAP_HINT}")
 
 
 def _curve(document: dict[str, Any], coordinates: Sequence[int]) -> Curve:
