@@ -145,7 +145,10 @@ def test_a_field_of_another_size_does_not_compile(native, field):
 
 def test_a_shared_constant_reaches_the_kernels_from_python(native, monkeypatch):
     monkeypatch.setattr(constants, "ENTRY_BYTES", 12)
-    with pytest.raises(cz.CuzkError, match=r"entries\.cuh\(\d+\): error: static assertion"):
+    # An old NVRTC does not quote the assertion that failed, but it gives its line.
+    lines = modules.sources()["gpu/entries.cuh"].splitlines()
+    line = 1 + lines.index("static_assert(sizeof(Entry) == ENTRY_BYTES);")
+    with pytest.raises(cz.CuzkError, match=rf"entries\.cuh\({line}\): error: static assertion"):
         load()
 
 

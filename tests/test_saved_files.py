@@ -128,6 +128,7 @@ def test_an_unknown_file_gets_the_list_of_kinds_that_are_read(tmp_path, reader):
     for data in (rb"{\rtf1\ansi", b"```json\n[]\n```", b"// mine\n[]", b"\x07\xf3" * 500):
         message = refusal(READERS[reader], tmp_path / "file", data)
         assert all(kind in message for kind in KINDS_TAKEN[reader])
+        assert "rich text" not in message and "Markdown" not in message
 
 
 @pytest.fixture
