@@ -37,9 +37,9 @@ from .kernels.arrays import batch_add, msm, ntt
 from .kernels.choice import best_backend
 from .pipeline.jobs import Job
 from .pipeline.setup_cache import setup
-from .pipeline.specialize import specialize
 from .prover import Prover
 from .scheduling.tuning import Tuning
+from .specialization.specialize import specialize
 from .timeline.compare import compare
 from .timeline.load import load_timeline
 from .tuner import tune

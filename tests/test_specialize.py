@@ -18,10 +18,11 @@ from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.formats import sealed_sections
 from cuzk_nb.formats.container import container_bytes
-from cuzk_nb.groth16 import prove, specialize
+from cuzk_nb.groth16 import prove
 from cuzk_nb.groth16.qap import KeyForm
 from cuzk_nb.kernels.points import Point
 from cuzk_nb.kernels.sparse import RepeatedMatrix
+from cuzk_nb.specialization import transform
 
 CASE = FIXTURES[BN254]
 
@@ -82,7 +83,7 @@ def test_the_proof_is_the_very_same(curve, kind, follows_bellman, same_blinding)
 
 def test_every_backend_specialises_and_proves_alike(backend, curve, same_blinding, monkeypatch):
     key, fast, statement = small_keys(curve.name, "in A")
-    monkeypatch.setattr(specialize, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(transform, "_ROWS_AT_ONCE", 7)
     assert saved(cz.specialize(key, backend=backend)) == saved(fast)
     assert proof_of(fast, statement, backend) == proof_of(key, statement)
 
@@ -150,13 +151,13 @@ def test_a_false_witness_gives_no_proof():
 @pytest.mark.parametrize("step", ["transform", "scale_by_degree", "add_products", "fold"])
 def test_the_check_finds_one_wrong_point(step, monkeypatch):
     key = small_keys("bn254", "in A")[0]
-    right = getattr(specialize._PointAlgebra, step)
+    right = getattr(transform._PointAlgebra, step)
 
     def wrong(self, points, *arguments, **options):
         right(self, points, *arguments, **options)
         points[2] = Point.generator(BN254.g1).words
 
-    monkeypatch.setattr(specialize._PointAlgebra, step, wrong)
+    monkeypatch.setattr(transform._PointAlgebra, step, wrong)
     with pytest.raises(ProofError, match="the specialised key disagrees"):
         cz.specialize(key)
 
@@ -186,7 +187,7 @@ def test_what_cannot_be_specialised_is_named(run, monkeypatch):
         cz.save_key(fast, "v28-made-up.cuzk")
     with pytest.warns(UserWarning, match="this key is not specialised"):
         cz.save_key(key, "plain.cuzk")
-    monkeypatch.setattr(specialize, "obtainable_memory", lambda: 1000)
+    monkeypatch.setattr(transform, "obtainable_memory", lambda: 1000)
     with pytest.raises(cz.CuzkError, match=r"needs about .* beside the key"):
         cz.specialize(key)
 

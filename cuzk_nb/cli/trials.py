@@ -25,10 +25,10 @@ from cuzk_nb.kernels.scalars import (
 from cuzk_nb.kernels.steps import Launch, Words
 from cuzk_nb.machine import usable_cpus
 from cuzk_nb.pipeline.setup_cache import setup
-from cuzk_nb.pipeline.specialize import specialize
 from cuzk_nb.pipeline.tenant import Tenant
 from cuzk_nb.prover import Prover
 from cuzk_nb.scheduling.tuning import Tuning
+from cuzk_nb.specialization.specialize import specialize
 from cuzk_nb.witness.values import Witness
 
 _SCALAR_LIMB_PRODUCTS = 128

@@ -116,7 +116,7 @@ class ProvingKey:
     h_query: Bases
     """[L_j(τ) / δ]₁, where L_j is 1 at g^(2j+1) and 0 at every other power of g. In bellman's
     form it is [τ^j·t(τ) / δ]₁ instead, for j below n - 1, bit-reversed. In a specialised key it is
-    the G of `specialize.py`."""
+    the G of `specialization/transform.py`."""
     circuit: Circuit | None = None
     unused: UnusedParts | None = None
     """`load_key` leaves these out. A key that has them can be saved."""

@@ -28,7 +28,7 @@ def prove(qap: Qap, do: "Listing") -> str:
 
     if qap.form is KeyForm.SPECIALIZED:
         # On the domain, n·(a·b - c) / t is X·(a·b)′ - X·c′. The second term is linear in z, so
-        # `specialize.py` has moved it into the query L. The first is zero wherever a and b are.
+        # `cz.specialize` has moved it into the query L. The first is zero wherever a and b are.
         h = do.product_rule(a, b)
     else:
         # A witness that satisfies the circuit has c = Σ z_i·w_i = a·b on the domain, so the matrix

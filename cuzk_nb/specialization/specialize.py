@@ -9,10 +9,10 @@ from cuzk_nb.formats.circuits import as_circuit
 from cuzk_nb.formats.key_files import load_key
 from cuzk_nb.formats.sources import BinarySource
 from cuzk_nb.groth16.keys import ProvingKey, with_circuit
-from cuzk_nb.groth16.specialize import specialized
-from cuzk_nb.groth16.specialize_check import check_sums, measured_saving
 from cuzk_nb.kernels.backend import Backend
 from cuzk_nb.kernels.choice import choose_backend
+from cuzk_nb.specialization.check import check_sums, measured_saving
+from cuzk_nb.specialization.transform import specialized
 from cuzk_nb.timeline.words import duration
 
 _ZERO_SHARE_OF_BITS = 0.3
