@@ -4,7 +4,7 @@ The spans' ends cut the clock into pieces in which nothing changes. Every questi
 over the pieces. Nothing here knows the settings of the run.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -127,14 +127,16 @@ class Analysis:
         return sum(self.of(kind, device=d).covered for d in self.devices) / self.device_seconds
 
     @cached_property
-    def window_sizes(self) -> list[int]:
-        """How many partitions shared each window. Each of them has an equal span for it."""
-        windows = self.spans("window")
-        return list(Counter((x.device, x.worker, x.start, x.end) for x in windows).values())
+    def spans_by_window(self) -> list[list[Span]]:
+        """The spans of each window. Partitions that shared one have an equal span each."""
+        spans = defaultdict(list)
+        for span in self.spans("window"):
+            spans[span.device, span.worker, span.start, span.end].append(span)
+        return list(spans.values())
 
     @property
     def most_in_a_window(self) -> int:
-        return max(self.window_sizes, default=1)
+        return max(map(len, self.spans_by_window), default=1)
 
     @cached_property
     def held(self) -> float | None:

@@ -174,8 +174,7 @@ def _mean(intervals: Intervals) -> str:
 
 def _open_seconds(analysis: Analysis) -> float:
     """The sum of the windows' lengths, in which a window that partitions shared counts once."""
-    windows = analysis.spans("window")
-    return sum({(x.device, x.worker, x.start, x.end): x.seconds for x in windows}.values())
+    return sum(spans[0].seconds for spans in analysis.spans_by_window)
 
 
 def _starved(analysis: Analysis) -> str:
@@ -203,7 +202,7 @@ def _copying(pageable: bool) -> Callable[[Analysis], str]:
 
 
 def _syncing(analysis: Analysis) -> str:
-    each = len(analysis.rows("wait", "batch sync")) / len(analysis.window_sizes)
+    each = len(analysis.rows("wait", "batch sync")) / len(analysis.spans_by_window)
     return f"because the host waited for each of {each:.0f} batches before copying the next"
 
 
