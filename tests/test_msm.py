@@ -19,6 +19,7 @@ from cuzk_nb.kernels.msm import ReadyMsm, fill_table
 from cuzk_nb.kernels.points import Point, stack
 from cuzk_nb.kernels.scalars import inner_product, random_scalars, to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer
+from cuzk_nb.witness.values import Packer, Witness
 
 
 @functools.cache
@@ -166,6 +167,34 @@ def test_tables_passes_and_slices(gpu, rng, monkeypatch, table, passes, rounds, 
     fill_table(gpu, group, table, points)
     msm = Msm(group, 237, 0, 237, table)  # An estimate of 0 overfills the sort's blocks.
     buffers = (points, gpu.upload(to_words(scalars)), None)
+    result = run_twice(gpu, msm, *buffers, MsmLimits(1 << 30, slice_points))
+    expected = reference_point(group, sum(map(int.__mul__, logarithms, scalars)))
+    assert list(result.coordinates()) == expected
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.parametrize(
+    ("passes", "rounds", "slice_points"),
+    [([(2, 128)], 0, None), ([(9, 3), (8, 29)], 2, None), ([(6, 43)], 1, 100)],
+)
+def test_the_ones_of_a_packed_witness_are_added_once(
+    gpu, rng, monkeypatch, indexed, passes, rounds, slice_points
+):
+    """Some wide values end in the digit 1 too, so they share their bucket with the ones."""
+    planned(monkeypatch, passes, rounds)
+    group, logarithms, wires, first = BLS12_381.g1, distinct(237), 500, 21
+    values = [1, *(rng.choice([0, 0, 1, 1, 1, 2, 1 + 2**200]) for _ in range(wires - 1))]
+    packer = Packer(group.curve, wires, Witness.new_room(wires))
+    packer.add(0, to_words(values).reshape(-1).view(np.uint8))
+    monkeypatch.setattr(
+        "cuzk_nb.kernels.msm.Scalars", lambda x: Witness.scalars_in(x, wires).rest(first)
+    )
+    indices = sorted(rng.sample(range(wires - first), 237)) if indexed else range(237)
+    scalars = [values[first + i] for i in indices]
+    points = gpu.upload(stack([multiple(group, k) for k in logarithms]))
+    listed = gpu.upload(np.array(indices, np.uint32)) if indexed else None
+    msm = Msm(group, 237, 30, most_wide=sum(x > 1 for x in scalars))
+    buffers = (points, gpu.upload(packer.witness().room), listed)
     result = run_twice(gpu, msm, *buffers, MsmLimits(1 << 30, slice_points))
     expected = reference_point(group, sum(map(int.__mul__, logarithms, scalars)))
     assert list(result.coordinates()) == expected

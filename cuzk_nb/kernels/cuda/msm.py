@@ -4,11 +4,26 @@ The kernels are in `native/gpu`: `sort.cu`, `batch_add.cu` and `buckets.cu`, in 
 launch depends on a value that the device computes, so a plan can be captured as a graph.
 """
 
+from typing import NamedTuple
+
+from cuzk_nb.curves import Curve
 from cuzk_nb.kernels.backend import Msm, MsmBuffers, MsmLimits, MsmPlan
 from cuzk_nb.kernels.constants import PIECE_BYTES, STAGED_ENTRIES
 from cuzk_nb.kernels.cuda.modules import SCALAR_BLOCK
 from cuzk_nb.kernels.cuda.windows import COUNTER_TAIL_BYTES, SHORTEST_RUN, Chip, Pass, best_windows
 from cuzk_nb.kernels.steps import Argument, Buffer, Launch, Step
+
+
+class _Source(NamedTuple):
+    """A source of entries for a level of the sort. One kernel counts and one scatters them."""
+
+    name: str
+    blocks: int
+    arguments: tuple[Argument, ...]
+
+    def launch(self, step: str, curve: Curve, *level: Argument) -> Launch:
+        items = self.blocks * SCALAR_BLOCK
+        return Launch(f"{step}_{self.name}", curve, items, *self.arguments, *level)
 
 
 class GpuMsm(MsmPlan):
@@ -51,22 +66,25 @@ class GpuMsm(MsmPlan):
             max(1, STAGED_ENTRIES * self.msm.count // expected // SCALAR_BLOCK) * SCALAR_BLOCK
         )
         shape = (pass_.first_bit, pass_.c, pass_.windows, table.copies, table.bits)
-        source: tuple[Argument, ...] = (*scalars, indices, count, per_block, *shape)
-        name, blocks, launches = "digits", -(-count // per_block), []
+        factors = (*scalars, indices, count)
+        sources = [_Source("digits", -(-count // per_block), (*factors, per_block, *shape))]
+        launches = []
         for level, shift in enumerate(shifts):
+            if shift == 0 and pass_.first_bit == 0 and scalars.groups is not None:
+                blocks = -(-count // STAGED_ENTRIES)
+                sources.append(_Source("ones", blocks, (*factors, STAGED_ENTRIES)))
             counters = parts[f"bins {shift}"]
             bins, total = _bins_and_total(counters)
             out = parts["entries" if (len(shifts) - level) % 2 else "spare"]
             padding = 0 if shift else self.windows.rounds
-            items, arguments = blocks * SCALAR_BLOCK, (*source, shift, bins, out)
             launches += [
                 self._clear(counters),
-                Launch(f"count_{name}", curve, items, *arguments),
+                *(source.launch("count", curve, shift, bins, out) for source in sources),
                 Launch("place_bins", curve, bins.nbytes // 4, bins, total, out, padding),
-                Launch(f"scatter_{name}", curve, items, *arguments),
+                *(source.launch("scatter", curve, shift, bins, out) for source in sources),
             ]
-            name, blocks = "ranges", -(-self.windows.most_entries(pass_) // STAGED_ENTRIES)
-            source = (out, bins, total, shift)
+            blocks = -(-self.windows.most_entries(pass_) // STAGED_ENTRIES)
+            sources = [_Source("ranges", blocks, (out, bins, total, shift))]
         return launches
 
     def _add(

@@ -4,7 +4,8 @@
 // a level that a block writes whole cache lines. A level counts, places and scatters.
 //
 // This also classifies the scalars. A zero gives no entry. A one gives a single entry, so the ones
-// end up as one list that batch addition sums with every thread of the device.
+// end up as one list that batch addition sums with every thread of the device. A packed witness
+// says which its ones are, so they skip every level but the last.
 #include "gpu/entries.cuh"
 #include "gpu/kernel.cuh"
 #include "math/digits.hpp"
@@ -67,20 +68,34 @@ struct Level {
   }
 };
 
+// The scalars of a slice of the bases.
+struct Factors {
+  Scalars<Fr> scalars;
+  const u32* indices;  // point i takes scalars[indices[i]], or scalars[i] if this is null
+  u64 count, per_block;
+
+  // Calls visit(point, the index of its scalar) for this lane's share of its block's points.
+  template <class Visit>
+  CUZK_FN void for_each(u64 item, Visit visit) const {
+    const u32 first = u32(item / LANES) * u32(per_block), end = lesser(first + per_block, count);
+    CUZK_ROLLED
+    for (u32 i = first + threadIdx.x; i < end; i += LANES) visit(i, indices ? indices[i] : i);
+  }
+};
+
 // The first level. Window w is the c bits from first_bit + c·w up. Copy t of the bases is
 // 2^(t·copy_bits) times the first, and takes the same windows that many bits higher.
 template <bool SCATTER>
 struct SortDigits {
-  Scalars<Fr> scalars;
-  const u32* indices;  // point i takes scalars[indices[i]], or scalars[i] if this is null
-  u64 count, per_block, first_bit, c, windows, copies, copy_bits;
+  Factors factors;
+  u64 first_bit, c, windows, copies, copy_bits;
   Level level;
 
   CUZK_FN void operator()(u64 item) const {
-    const u32 first = u32(item / LANES) * u32(per_block), end = lesser(first + per_block, count);
     const auto for_each = [&](auto visit) {
-      CUZK_ROLLED
-      for (u32 i = first + threadIdx.x; i < end; i += LANES) visit_digits(i, visit);
+      factors.for_each(item, [&](u32 i, u32 index) {
+        if (factors.scalars.is_listed(index)) visit_digits(i, factors.scalars[index], visit);
+      });
     };
     const u32 last_bucket = (u32(windows) << (c - 1)) - 1;
     level.distribute<SCATTER>(for_each, 0, (last_bucket >> level.shift) + 1);
@@ -88,8 +103,7 @@ struct SortDigits {
 
  private:
   template <class Visit>
-  CUZK_FN void visit_digits(u32 i, Visit visit) const {
-    const Fr scalar = scalars[indices ? indices[i] : i];
+  CUZK_FN void visit_digits(u32 i, const Fr& scalar, Visit visit) const {
     const SignedDigits<Fr> digits(scalar);
     const u32 end = digits.end(), buckets = 1u << (c - 1);
     CUZK_ROLLED
@@ -98,10 +112,27 @@ struct SortDigits {
       for (u32 w = 0, bit = low; w < u32(windows) && bit < end; ++w, bit += u32(c)) {
         const int digit = digits.digit_at(bit, c);
         const u32 bucket = w * buckets + (magnitude_of(digit) & (buckets - 1));
-        const u32 point = t * u32(count) + i;
+        const u32 point = t * u32(factors.count) + i;
         if (digit) visit(Entry{bucket, 2 * point + (digit < 0)});
       }
     }
+  }
+};
+
+// A packed witness's ones, which join the last level. Their digit is 1, in the lowest window.
+template <bool SCATTER>
+struct SortOnes {
+  Factors factors;
+  Level level;
+
+  CUZK_FN void operator()(u64 item) const {
+    constexpr u32 BUCKET = 1;
+    const auto for_each = [&](auto visit) {
+      factors.for_each(item, [&](u32 i, u32 index) {
+        if (factors.scalars.is_packed_one(index)) visit(Entry{BUCKET, 2 * i});
+      });
+    };
+    level.distribute<SCATTER>(for_each, BUCKET, 1);
   }
 };
 
@@ -172,6 +203,8 @@ struct PlaceBins {
 CUZK_KERNEL(clear, Clear)
 CUZK_KERNEL(count_digits, SortDigits<false>)
 CUZK_KERNEL(scatter_digits, SortDigits<true>)
+CUZK_KERNEL(count_ones, SortOnes<false>)
+CUZK_KERNEL(scatter_ones, SortOnes<true>)
 CUZK_KERNEL(count_ranges, SortRanges<false>)
 CUZK_KERNEL(scatter_ranges, SortRanges<true>)
 CUZK_KERNEL(place_bins, PlaceBins)

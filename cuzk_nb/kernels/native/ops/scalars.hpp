@@ -31,4 +31,15 @@ struct Scalars {
     }
     return values[place];
   }
+
+  // Whether the scalar lies among `values`, as all of a plain array's do.
+  CUZK_FN bool is_listed(u32 index) const {
+    const u32 wire = u32(first) + index;
+    return !groups || groups[wire / GROUP_WIRES].wides >> wire % GROUP_WIRES & 1;
+  }
+
+  CUZK_FN bool is_packed_one(u32 index) const {
+    const u32 wire = u32(first) + index;
+    return !is_listed(index) && groups[wire / GROUP_WIRES].ones >> wire % GROUP_WIRES & 1;
+  }
 };
