@@ -257,6 +257,22 @@ def test_the_outside_log_of_two_gpus():
     assert kernel_ms_by("device", timeline) == {0: 1400, 1: 1400}
 
 
+@pytest.mark.parametrize(
+    ("line", "evidence"),
+    [
+        ("CUZK_TIMING: gpu_tid=0 barrier_wait_ms=1000", "the GPU waits about 1.0 s for prep_msm"),
+        (
+            "CUZK_NTT_H: ntt_kernels=2000ms",
+            "ntt_kernels, which includes uploading a, b and c, takes 2.0 s",
+        ),
+    ],
+)
+def test_a_duration_that_a_log_lacks_is_not_quoted_as_zero(tmp_path, line, evidence):
+    (path := tmp_path / "cuzk.log").write_text(line + "\n", encoding="utf-8")
+    findings = cz.load_timeline(path).summary()["findings"]
+    assert [finding["evidence"] for finding in findings] == [evidence]
+
+
 def simulated_log(gpus, partitions, *, barrier_lines=True):
     """A log with two workers to a GPU, and the milliseconds of kernels that each GPU really ran."""
     rng, events, kernel_ms = random.Random(gpus), [], {}

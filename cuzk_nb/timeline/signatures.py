@@ -49,16 +49,16 @@ def from_timings(analysis: Analysis) -> Iterator[Finding]:
         typical, ("ntt_kernels", "msm_invoke", "barrier_wait", "prep_msm", "gpu_total")
     )
     if ntt > max(1, msm):
-        evidence = (
-            f"ntt_kernels, which includes uploading a, b and c, takes {duration(ntt)} beside "
-            f"{duration(msm)} for the H MSM"
-        )
+        evidence = f"ntt_kernels, which includes uploading a, b and c, takes {duration(ntt)}"
+        if timings.get("msm_invoke"):
+            evidence += f" beside {duration(msm)} for the H MSM"
         yield Finding("Pageable uploads", "transfer", evidence, "pinned buffers for a, b and c")
     if barrier > 0.1 * total:
-        evidence = (
-            f"of {duration(total)} a partition, the GPU waits about {duration(barrier)} for "
-            f"prep_msm, which takes {duration(prep)} on the CPU"
-        )
+        evidence = f"the GPU waits about {duration(barrier)} for prep_msm"
+        if timings.get("gpu_total"):
+            evidence = f"of {duration(total)} a partition, {evidence}"
+        if timings.get("prep_msm"):
+            evidence += f", which takes {duration(prep)} on the CPU"
         yield Finding("Prep-bound", "host", evidence, "prep on the GPU, or more --threads")
     first, *rest = timings.get("d_b_alloc") or [0]
     if first > 200 and first > 5 * statistics.median(rest or [0]):
