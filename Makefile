@@ -69,7 +69,8 @@ judge:
 
 reference: judge $(VENV)/.dev
 	for kind in window winning snap porep; do $(JUDGE) keys $$kind 2KiB $(REFERENCE)/keys || exit; done
-	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/test_filecoin_*.py
+	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/test_filecoin_*.py \
+		tests/serve/test_serve_verdicts.py
 	$(MAKE) $(CURIO)/curio-client
 	CUZK_NB_REFERENCE=$(REFERENCE) $(BIN)/pytest tests/serve/test_serve_curio.py
 

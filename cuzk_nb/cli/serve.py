@@ -26,6 +26,7 @@ def add_command(commands: Any) -> None:
     )
     add("--log-level", metavar="LEVEL", help="debug, info, warn or error; default: info")
     add("--params", metavar="FOLDER", help="the network's keys; default: /data/zk/params")
+    add("--check-digest", action="store_true", help="refuse any key but the network's")
     add("--status-listen", metavar="HOST:PORT", help="serve /status and /metrics there")
     add("--max-waiting", default="2GiB", metavar="SIZE", help="of requests; default: %(default)s")
     add_backend_flag(parser, "the GPUs")

@@ -97,6 +97,7 @@ class Keys:
     ) -> None:
         self.budget, self.tuning = settings.memory_budget, settings.tuning
         self._folder, self._devices, self._on_move = settings.params, devices, on_move
+        self._check_digest = settings.check_digest
         self._keys: dict[CircuitId, Key] = {}
         self._short_of_room: list[Rank] = []
         self._news, self._closing = asyncio.Event(), Cancellation()
@@ -216,7 +217,8 @@ class Keys:
     def _file_of(self, circuit: CircuitId) -> Path:
         if not self._folder.is_dir():
             raise InputError(f"{self._folder}: the parameter folder does not exist")
-        return parameters.find(circuit.kind.name, circuit.size, self._folder)
+        kind, size = circuit.kind.name, circuit.size
+        return parameters.find(kind, size, self._folder, original=self._check_digest)
 
     def _new_key(self, circuit: CircuitId, shape: Shape) -> Key:
         """Refuses knobs that leave no room for a witness, before tens of gigabytes are read."""
@@ -280,7 +282,7 @@ class Keys:
         with self._closing.watching(), progress.reporting_to(partial(_log.debug, "%s")):
             constraints = circuit_of(circuit.kind.name, circuit.size)
             _log.debug("reading %s", path := self._file_of(circuit))
-            key = filecoin.load_key(constraints, path)
+            key = filecoin.load_key(constraints, path, check_digest=self._check_digest)
         return self._devices.site_for(key), key.nbytes
 
     async def _free(self, key: Key) -> None:

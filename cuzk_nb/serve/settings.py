@@ -60,6 +60,7 @@ class Settings:
     status_address: Address | None
     tls: Tls | None
     params: Path
+    check_digest: bool
     backend: str
     gpus: list[int]
     """The GPUs' numbers, or none for all."""
@@ -91,11 +92,14 @@ def settings_from(options: argparse.Namespace) -> Settings:
     used = set(_ENTRIES)
     if options.cluster or options.backend == "cpu":
         used.remove("gpus.devices")
+    if values["memory.total_budget"].lower() != "auto":
+        used.remove("memory.safety_margin")
     return Settings(
         addresses=[address_of(text) for text in options.listen or [values["daemon.listen"]]],
         status_address=address_of(status) if status else None,
         tls=Tls.read(options.tls_cert, options.tls_key, options.tls_ca),
         params=Path(options.params or values["srs.param_cache"]),
+        check_digest=options.check_digest,
         backend=options.backend,
         gpus=list(dict.fromkeys(values["gpus.devices"])) if "gpus.devices" in used else [],
         cluster=options.cluster,

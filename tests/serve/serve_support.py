@@ -19,6 +19,7 @@ from cuzk_nb.filecoin.parameters import file_name
 from cuzk_nb.serve import proving_pb2 as wire
 
 WINDOW, WINNING = "window-2KiB-v1_2", "winning-2KiB"
+EACH_KIND = ["porep-2KiB-v1_1", "snap-2KiB", WINDOW, WINNING]
 Result = wire.AwaitProofResponse
 
 _KINDS = {

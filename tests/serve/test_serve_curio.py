@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from filecoin_support import CASES, payloads_of
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from serve_support import WINDOW, Daemon, request
+from serve_support import EACH_KIND, WINDOW, Daemon, request
 from test_filecoin_verdicts import BUILT, accepts, for_another_sector, pytestmark  # noqa: F401
 
 from cuzk_nb.serve import proving_pb2 as wire
@@ -58,7 +58,7 @@ def test_our_protocol_is_curios_in_every_name_number_and_type():
     assert parts(curio("protocol").stdout) == parts(wire.DESCRIPTOR.serialized_pb)
 
 
-@pytest.mark.parametrize("name", ["porep-2KiB-v1_1", "snap-2KiB", WINDOW, "winning-2KiB"])
+@pytest.mark.parametrize("name", EACH_KIND)
 def test_curio_gets_a_proof_that_the_crates_accept(daemon, name, tmp_path):
     done = curio("prove", daemon.address, case=case_of(name))
     assert done.returncode == 0, done.stderr

@@ -41,6 +41,15 @@ def test_keys_may_come_after_the_start_and_can_be_preloaded_and_evicted(params, 
         assert client.GetStatus().pinned_memory_bytes == 0 and not loaded(daemon)
 
 
+def test_a_test_key_under_the_networks_name_is_refused_if_digests_are_checked(params, tmp_path):
+    key = key_file(shutil.copytree(params, tmp_path / "params"), WINDOW)
+    shutil.copy(key, key.with_suffix(".cuzk"))  # Only a .params has a digest, so this is not read.
+    with Daemon(key.parent, "--check-digest") as daemon:
+        message = daemon.client.prove(request(WINDOW)).error_message
+        assert key.name in message and "a test key under the network's name" in message
+        assert not loaded(daemon)
+
+
 def test_keys_take_turns_within_the_budget_and_winning_posts_stays(params, tmp_path):
     """The budget of 80 MiB holds WinningPoSt's key of 45, and either one of 11 or one of 29."""
     folder, size = shutil.copytree(params, tmp_path / "params"), size_named("8MiB")

@@ -43,6 +43,7 @@ def test_cuzks_file_sets_what_it_can_and_flags_win(tmp_path):
         param_cache = "/keys"
         [memory]
         total_budget = "256GiB"
+        safety_margin = "5GiB"
         eviction_min_idle = "5m"
         [gpus]
         devices = [1, 0]
@@ -59,7 +60,8 @@ def test_cuzks_file_sets_what_it_can_and_flags_win(tmp_path):
     assert found.tuning == cz.Tuning(threads=1, gpu_workers=3, concurrency=18)
     assert ([*map(str, found.addresses)], str(found.params)) == (["[::1]:9820"], "/keys")
     assert (found.memory_budget, found.gpus, found.log_level) == (256 << 30, [1, 0], 30)
-    assert found.ignored == ["memory.eviction_min_idle", "pipeline.slot_size"]
+    ignored = ["memory.safety_margin", "memory.eviction_min_idle", "pipeline.slot_size"]
+    assert found.ignored == ignored
     found = settings(tmp_path, toml, "-l", "unix:/a", "--gpu-workers", "1", "--backend", "cpu")
     assert (str(found.addresses[0]), found.tuning.gpu_workers) == ("unix:///a", 1)
     assert "gpus.devices" in found.ignored and not found.gpus
@@ -67,6 +69,7 @@ def test_cuzks_file_sets_what_it_can_and_flags_win(tmp_path):
     usual = settings(tmp_path, '[memory]\nsafety_margin = "0"')
     assert [*map(str, usual.addresses)] == ["unix:///run/curio/cuzk.sock"]
     assert usual.status_address is None and usual.most_waiting_bytes == 2 << 30
+    assert not usual.ignored
 
 
 @pytest.mark.parametrize(
