@@ -216,8 +216,9 @@ def test_the_status_and_the_metrics_tell_what_is_going_on(daemon):
     client.prove(request(WINNING))
     client.prove(request(WINNING, randomness=b""))
     daemon.hold()
-    for job_id in ("one", "two"):
-        client.SubmitProof(request(WINDOW, job_id))
+    client.SubmitProof(request(WINDOW, "one"))
+    daemon.until_synthesizing("one")  # Otherwise the second payload might be read sooner.
+    client.SubmitProof(request(WINDOW, "two"))
     until(lambda: daemon.states() == {"one": ["synthesizing", "pending"], "two": ["pending"] * 2})
     status, page, now = client.GetStatus(), json.loads(daemon.page("/status")), metrics(daemon)
 
