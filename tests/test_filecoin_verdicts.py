@@ -34,10 +34,15 @@ def for_another_sector(request):
     return request | {"sectors": [*others, last | {"number": last["number"] + 1}]}
 
 
-def assert_judged_rightly(name, prover, key, folder):
-    request = CASES[name] | {"proof": cz.filecoin.proof_bytes(prover.run(job_of(name))).hex()}
+def assert_for_its_sector_alone(name, proof, key, folder):
+    request = CASES[name] | {"proof": proof.hex()}
     assert accepts(key, request, folder)
     assert not accepts(key, for_another_sector(request), folder)
+
+
+def assert_judged_rightly(name, prover, key, folder):
+    proof = cz.filecoin.proof_bytes(prover.run(job_of(name)))
+    assert_for_its_sector_alone(name, proof, key, folder)
 
 
 @pytest.mark.parametrize("kind", TITLES)

@@ -11,7 +11,7 @@ import pytest
 from filecoin_support import CASES, payloads_of
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from serve_support import EACH_KIND, WINDOW, Daemon, request
-from test_filecoin_verdicts import BUILT, accepts, for_another_sector, pytestmark  # noqa: F401
+from test_filecoin_verdicts import BUILT, assert_for_its_sector_alone, pytestmark  # noqa: F401
 
 from cuzk_nb.serve import proving_pb2 as wire
 
@@ -62,9 +62,7 @@ def test_our_protocol_is_curios_in_every_name_number_and_type():
 def test_curio_gets_a_proof_that_the_crates_accept(daemon, name, tmp_path):
     done = curio("prove", daemon.address, case=case_of(name))
     assert done.returncode == 0, done.stderr
-    claim = CASES[name] | {"proof": done.stdout.decode().strip()}
-    assert accepts(BUILT / "keys", claim, tmp_path)
-    assert not accepts(BUILT / "keys", for_another_sector(claim), tmp_path)
+    assert_for_its_sector_alone(name, bytes.fromhex(done.stdout.decode()), BUILT / "keys", tmp_path)
 
 
 def test_curio_hears_of_a_failure_and_counts_the_queue_over_tcp(daemon):
