@@ -13,7 +13,8 @@ from test_knobs import workload
 import cuzk_nb as cz
 from cuzk_nb.curves import BN254
 from cuzk_nb.kernels.backend import PIN_REFUSED
-from cuzk_nb.kernels.pages import pages
+from cuzk_nb.kernels.pages import on_pages, pages
+from cuzk_nb.pipeline.buffers import HostBuffer
 
 
 @pytest.fixture
@@ -118,3 +119,8 @@ def test_kernels_on_arrays_go_on_and_warn_once(gpu, refuse_pins):
         with pytest.raises(cz.CuzkError, match=r"values\[1\] is not below"):
             cz.ntt([1, BN254.r], backend=gpu)
     assert len(refused) > 1 and [str(w.message) for w in caught].count(PIN_REFUSED) == 1
+
+
+def test_even_a_small_witness_buffer_shares_no_page_with_another_array():
+    words = HostBuffer(64).words
+    assert on_pages(words) is words

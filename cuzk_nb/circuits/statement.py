@@ -3,15 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import numpy as np
-
 from cuzk_nb.circuits.circuit import Circuit
-from cuzk_nb.curves import SCALAR_BYTES, SCALAR_WORDS, Curve
+from cuzk_nb.curves import Curve
 from cuzk_nb.kernels.steps import Words
 from cuzk_nb.witness.values import Witness
-
-_MOST_WIRES_ON_HEAP = 1 << 14
-"""For a small witness that no GPU will pin, clearing an array is quicker than mapping pages."""
 
 
 class Statement(ABC):
@@ -42,10 +37,7 @@ class Statement(ABC):
         """Tells the statement how many signals are public, according to the key that proves it."""
 
     def witness(self, curve: Curve) -> Witness:
-        if self.wires > _MOST_WIRES_ON_HEAP:
-            return self.synthesize(Witness.new_room(self.wires), curve)
-        rows = Witness.most_bytes(self.wires) // SCALAR_BYTES
-        return self.synthesize(np.zeros((rows, SCALAR_WORDS), np.uint64), curve)
+        return self.synthesize(Witness.new_room(self.wires), curve)
 
     def values(self, curve: Curve) -> Words:
         return self.witness(curve).values()

@@ -23,7 +23,7 @@ class HostBuffer:
     @property
     def words(self) -> Words:
         if self._words is None:
-            self._words = Witness.new_room(self.nbytes // SCALAR_BYTES)
+            self._words = Witness.new_room(self.nbytes // SCALAR_BYTES, pinnable=True)
         return self._words
 
     @property

@@ -81,7 +81,13 @@ def settings_from(options: argparse.Namespace) -> Settings:
         values = {
             name: _checked(name, found.get(name, usual)) for name, (_, usual) in _ENTRIES.items()
         }
-        budget = _memory_budget(values["memory.total_budget"], values["memory.safety_margin"])
+        used = set(_ENTRIES)
+        if values["memory.total_budget"].lower() == "auto":
+            budget = _available_less(values["memory.safety_margin"])
+        else:
+            used.remove("memory.safety_margin")
+            with naming("memory.total_budget"):
+                budget = size_in_bytes(values["memory.total_budget"])
     knobs: dict[str, Any] = {knob: values[name] or None for knob, name in KNOBS_IN_FILE.items()}
     if knobs["threads"]:  # cuzk's example asks for 32, whatever the machine has.
         knobs["threads"] = min(knobs["threads"], usable_cpus())
@@ -89,11 +95,8 @@ def settings_from(options: argparse.Namespace) -> Settings:
     with naming("--max-waiting"):
         most_waiting_bytes = size_in_bytes(options.max_waiting)
     status = options.status_listen or values["daemon.status_listen"]
-    used = set(_ENTRIES)
     if options.cluster or options.backend == "cpu":
         used.remove("gpus.devices")
-    if values["memory.total_budget"].lower() != "auto":
-        used.remove("memory.safety_margin")
     return Settings(
         addresses=[address_of(text) for text in options.listen or [values["daemon.listen"]]],
         status_address=address_of(status) if status else None,
@@ -135,10 +138,7 @@ def _checked(name: str, value: Any) -> Any:
         raise InputError(f"{name}: {error}") from None
 
 
-def _memory_budget(total: str, margin: str) -> int:
-    if total.lower() != "auto":
-        with naming("memory.total_budget"):
-            return size_in_bytes(total)
+def _available_less(margin: str) -> int:
     available = available_memory()
     if not margin:
         return available - min(_USUAL_MARGIN, available // 5)

@@ -17,6 +17,9 @@ from cuzk_nb.kernels.steps import Buffer, Launch, Scalars, Words
 
 _MOST_UNPACKED_WITH_GIL = 1 << 10
 
+_MOST_WIRES_ON_HEAP = 1 << 14
+"""For a small witness, clearing an array is quicker than mapping pages."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Witness:
@@ -42,9 +45,15 @@ class Witness:
         return (_rows_of_groups(wires) + wires) * SCALAR_BYTES
 
     @staticmethod
-    def new_room(wires: int) -> Words:
-        """Returns an array of `most_bytes`. What a witness does not fill takes no memory."""
-        return pages((_rows_of_groups(wires) + wires, SCALAR_WORDS), np.uint64)
+    def new_room(wires: int, *, pinnable: bool = False) -> Words:
+        """Returns an array of `most_bytes`.
+
+        A large or `pinnable` one is on pages of its own, where only what is filled takes memory.
+        """
+        shape = (_rows_of_groups(wires) + wires, SCALAR_WORDS)
+        if pinnable or wires > _MOST_WIRES_ON_HEAP:
+            return pages(shape, np.uint64)
+        return np.zeros(shape, np.uint64)
 
     @staticmethod
     def parts(room: Words, wires: int) -> tuple[Words, Words]:
