@@ -5,6 +5,24 @@
 
 #include "cpu/runtime.hpp"
 
+// The slope rise / run, with its run in the prime field.
+template <class F>
+struct Slope {
+  Slope(const F& rise, const F& run) : rise(rise), run(run) {}
+
+  F rise, run;
+};
+
+// In G2, both are multiplied by the run's conjugate. The batch then inverts in the prime field, and
+// an addition takes the time of 14.5 of its products instead of 17.
+template <class F>
+struct Slope<Fp2<F>> {
+  Slope(const Fp2<F>& rise, const Fp2<F>& run) : rise(rise * run.conjugate()), run(run.norm()) {}
+
+  Fp2<F> rise;
+  F run;
+};
+
 // A bucket holds at most one point. A second takes the first out with it, the two wait in the
 // batch, and their sum comes back as any other point would. So the additions of a batch never
 // depend on each other, and batches fill even if every point goes to the same bucket.
@@ -31,10 +49,16 @@ class Buckets {
  private:
   static constexpr u64 BATCH = 512;
 
-  // p + q, where q is given by its x and by the slope from p, rise / run.
+  using Run = decltype(Slope<F>::run);
+
+  // p + q, where q is given by its x and by the slope from p.
   struct Addition {
+    Addition(const Affine<F>& p, const F& other_x, const F& rise, const F& run, u32 bucket)
+        : p(p), other_x(other_x), slope(rise, run), bucket(bucket) {}
+
     Affine<F> p;
-    F other_x, rise, run;
+    F other_x;
+    Slope<F> slope;
     u32 bucket;
   };
 
@@ -44,10 +68,10 @@ class Buckets {
     if (occupied[bucket]) {
       held = p;
     } else if (!(held.x == p.x)) {
-      waiting.push_back({p, held.x, held.y - p.y, held.x - p.x, bucket});
+      waiting.emplace_back(p, held.x, held.y - p.y, held.x - p.x, bucket);
     } else if (!(held.y + p.y).is_zero()) {  // The tangent. Opposite points just vanish.
       const F xx = p.x.squared();
-      waiting.push_back({p, p.x, xx.doubled() + xx, p.y.doubled(), bucket});
+      waiting.emplace_back(p, p.x, xx.doubled() + xx, p.y.doubled(), bucket);
     }
   }
 
@@ -56,21 +80,20 @@ class Buckets {
     stop_if_cancelled();
     batch.swap(waiting);
     waiting.clear();
-    F product = F::one();  // of the runs so far
-    for (Addition& a : batch) {
-      a.rise = a.rise * product;
-      product = product * a.run;
-    }
-    F inverse = product.inverse();
-    for (auto a = batch.rbegin(); a != batch.rend(); ++a) {
-      const F slope = a->rise * inverse;
-      inverse = inverse * a->run;
-      const F x = slope.squared() - a->p.x - a->other_x;
-      place(a->bucket, {x, slope * (a->p.x - x) - a->p.y});
+    products.assign(1, Run::one());
+    for (const Addition& a : batch) products.push_back(products.back() * a.slope.run);
+    Run inverse = products.back().inverse();
+    for (u64 i = batch.size(); i--;) {
+      const Addition& a = batch[i];
+      const F slope = a.slope.rise * (inverse * products[i]);
+      inverse = inverse * a.slope.run;
+      const F x = slope.squared() - a.p.x - a.other_x;
+      place(a.bucket, {x, slope * (a.p.x - x) - a.p.y});
     }
   }
 
   std::vector<Affine<F>> points;
   std::vector<u8> occupied;
   std::vector<Addition> waiting, batch;
+  std::vector<Run> products;  // Element i is the product of the batch's first i runs.
 };

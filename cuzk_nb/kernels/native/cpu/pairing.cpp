@@ -81,7 +81,7 @@ class MillerLoop {
   void follow_lines() {
     F product = F::one();
     for (Pair& pair : pairs) {
-      pair.norm = F::sum_of_products(pair.run.c0, pair.run.c0, pair.run.c1, pair.run.c1);
+      pair.norm = pair.run.norm();
       pair.norms_before = product;
       product = product * pair.norm;
     }

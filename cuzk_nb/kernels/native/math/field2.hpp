@@ -24,6 +24,7 @@ struct Fp2 {
   CUZK_FN Fp2 operator-() const { return {-c0, -c1}; }
   CUZK_FN Fp2 doubled() const { return *this + *this; }
   CUZK_FN Fp2 conjugate() const { return {c0, -c1}; }
+  CUZK_FN F norm() const { return F::sum_of_products(c0, c0, c1, c1); }
 
   CUZK_FN Fp2 operator*(const F& k) const { return {c0 * k, c1 * k}; }
 
