@@ -10,19 +10,19 @@ from cuzk_nb.kernels.scalars import montgomery, to_ints, to_words
 from cuzk_nb.kernels.steps import Buffer, Launch
 
 MEMORY = Buffer.of(np.zeros(64, np.uint64))
-GOOD = [MEMORY, MEMORY, MEMORY, 1, 0, None, 0, MEMORY, None, np.uint32(1), None]
+GOOD = [MEMORY, MEMORY, MEMORY, MEMORY, 1, 0, None, 0, MEMORY, None, np.uint32(1), None]
 
 
 @pytest.mark.parametrize(
     ("arguments", "problem"),
     [
-        (GOOD[:-1], "it takes 11 arguments, but got 10"),
-        ([*GOOD, 1], "it takes 11 arguments, but got 12"),
+        (GOOD[:-1], "it takes 12 arguments, but got 11"),
+        ([*GOOD, 1], "it takes 12 arguments, but got 13"),
         ([MEMORY.address, *GOOD[1:]], "argument 1 must be a Buffer or None, not int"),
-        ([*GOOD[:8], 0, *GOOD[9:]], "argument 9 must be a Buffer or None, not int"),
-        ([*GOOD[:9], MEMORY, None], "argument 10 must be an integer, not Buffer"),
-        ([*GOOD[:9], None, None], "argument 10 must be an integer, not NoneType"),
-        ([*GOOD[:9], 1.0, None], "argument 10 must be an integer, not float"),
+        ([*GOOD[:9], 0, *GOOD[10:]], "argument 10 must be a Buffer or None, not int"),
+        ([*GOOD[:10], MEMORY, None], "argument 11 must be an integer, not Buffer"),
+        ([*GOOD[:10], None, None], "argument 11 must be an integer, not NoneType"),
+        ([*GOOD[:10], 1.0, None], "argument 11 must be an integer, not float"),
     ],
 )
 def test_a_wrong_launch_is_refused_before_the_first_one_runs(backend, arguments, problem):

@@ -8,18 +8,21 @@ from cuzk_nb.circuits.repeated_rows import blocks_of
 from cuzk_nb.curves import BN254
 from cuzk_nb.groth16.qap import qap_rows, repeated_qap_rows
 from cuzk_nb.kernels.scalars import montgomery, random_scalars, to_ints, to_words
-from cuzk_nb.kernels.sparse import RepeatedMatrix, SparseMatrix
+from cuzk_nb.kernels.sparse import RepeatedMatrix, RowSums, SparseMatrix
+from cuzk_nb.kernels.steps import Scalars
+from cuzk_nb.witness.values import Packer, Witness
 
 
+@pytest.mark.parametrize("is_packed", [False, True], ids=["plain", "packed"])
 @pytest.mark.parametrize(
     "lengths",
-    [[0], [0, 0, 1, 0], [32, 32, 0, 64], [31, 33, 1, 95, 0, 2], [3, 5000, 0, 7], [2] * 700],
+    [[0], [0, 0, 1, 0], [32, 32, 0, 64], [31, 33, 1, 95, 0, 2], [3, 5000, 0, 7], [1, 2] * 350],
     ids=["empty", "sparse", "aligned", "straddling", "long", "many"],
 )
-def test_rows_times_a_vector(backend, curve, rng, lengths):
+def test_rows_times_a_vector(backend, curve, rng, lengths, is_packed):
     r = curve.r
     dictionary = [1, r - 1, 0, 2, *(rng.randrange(r) for _ in range(5))]
-    vector = [rng.choice([0, 1, r - 1, rng.randrange(r)]) for _ in range(50)]
+    vector = [1, *(rng.choice([0, 1, r - 1, rng.randrange(r)]) for _ in range(49))]
     rows = [[(rng.randrange(50), rng.randrange(9)) for _ in range(n)] for n in lengths]
     matrix = SparseMatrix(
         curve,
@@ -27,10 +30,20 @@ def test_rows_times_a_vector(backend, curve, rng, lengths):
         np.array([term for row in rows for term in row], np.uint32).reshape(-1, 2),
         montgomery(curve, *dictionary),
     )
-    result = backend.empty(32 * len(rows))
-    backend.run(matrix.product_on(backend, result, backend.upload(to_words(vector))))
+    scalars = Scalars(backend.upload(to_words(vector)))
+    if is_packed:
+        packer = Packer(curve, 50, Witness.new_room(50))
+        packer.add(0, to_words(vector).reshape(-1).view(np.uint8))
+        scalars = Witness.scalars_in(backend.upload(packer.witness().room), 50)
+    result, scratch = backend.empty(32 * len(rows)), backend.empty(matrix.scratch_bytes)
+    backend.run(matrix.product(matrix.upload(backend), RowSums(result), scalars, scratch))
     expected = [sum(vector[wire] * dictionary[k] for wire, k in row) % r for row in rows]
     assert to_ints(backend.download(result)) == expected
+
+
+def test_a_matrix_knows_the_memory_that_its_upload_takes(backend):
+    rows = repeated_qap_rows(random_circuit(random.Random(0), BN254))
+    assert sum(buffer.nbytes for buffer in rows.upload(backend)) == rows.uploaded_bytes
 
 
 def random_circuit(rng, curve):

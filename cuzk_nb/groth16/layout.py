@@ -145,7 +145,7 @@ class Layout:
         if not self.backend.has_own_memory:
             return twiddles
         queries = self.queries.values()
-        rows = 0 if "evaluate" in self.host_stages else self.key.qap.rows.nbytes
+        rows = 0 if "evaluate" in self.host_stages else self.key.qap.rows.uploaded_bytes
         indices = sum(query.indices.nbytes for query in queries if query.indices is not None)
         points = 0 if self.streamed else sum(query.points.nbytes for query in queries)
         return twiddles + rows + indices + points + self.table_bytes

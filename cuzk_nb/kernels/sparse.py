@@ -46,10 +46,15 @@ class Matrix(ABC):
 
     @property
     @abstractmethod
+    def uploaded_bytes(self) -> int: ...
+
+    @property
+    @abstractmethod
     def scratch_bytes(self) -> int: ...
 
     @abstractmethod
-    def upload(self, backend: Backend) -> list[Buffer]: ...
+    def upload(self, backend: Backend, *, for_witness: bool = True) -> list[Buffer]:
+        """Only a packed witness needs the plain coefficients, which take time to compute."""
 
     @abstractmethod
     def product(
@@ -66,8 +71,9 @@ class Matrix(ABC):
         """Returns a copy in which these rows lack the terms that are written with column 0."""
 
     def product_on(self, backend: Backend, result: Buffer, vector: Buffer) -> list[Launch]:
+        uploaded = self.upload(backend, for_witness=False)
         scratch = backend.empty(self.scratch_bytes)
-        return self.product(self.upload(backend), RowSums(result), Scalars(vector), scratch)
+        return self.product(uploaded, RowSums(result), Scalars(vector), scratch)
 
     def times(self, vector: Words) -> Words:
         """Computes matrix·vector on the host."""
@@ -101,16 +107,19 @@ class SparseMatrix(Matrix):
         return self.starts.nbytes + self.terms.nbytes + self.dictionary.nbytes
 
     @property
+    def uploaded_bytes(self) -> int:
+        return self.nbytes + (1 + len(self.dictionary)) * SCALAR_BYTES
+
+    @property
     def scratch_bytes(self) -> int:
         return len(self.terms) // CHUNK_TERMS * SCALAR_BYTES
 
-    def upload(self, backend: Backend) -> list[Buffer]:
+    def upload(self, backend: Backend, *, for_witness: bool = True) -> list[Buffer]:
         assert self.starts[0] == 0 and self.starts[-1] == len(self.terms)
-        return [
-            backend.upload(self.starts),
-            backend.upload(self.terms),
-            backend.upload(self.dictionary),
-        ]
+        bit_terms = np.zeros((1, SCALAR_WORDS), np.uint64)
+        if for_witness:
+            bit_terms = np.concatenate([bit_terms, self._plain(self.dictionary)])
+        return [backend.upload(x) for x in (self.starts, self.terms, self.dictionary, bit_terms)]
 
     def product(
         self, uploaded: list[Buffer], result: RowSums, vector: Scalars, scratch: Buffer
@@ -154,8 +163,11 @@ class SparseMatrix(Matrix):
     def row(self, index: int) -> list[tuple[int, int]]:
         """Returns the terms of one row, as pairs of a column and a plain coefficient."""
         columns, listed = self.part(index, index + 1).used_terms().T
-        plain = scaled(self.curve, pow(RADIX, -1, self.curve.r), self.dictionary[listed])
+        plain = self._plain(self.dictionary[listed])
         return list(zip(columns.tolist(), to_ints(plain), strict=True))
+
+    def _plain(self, coefficients: Words) -> Words:
+        return scaled(self.curve, pow(RADIX, -1, self.curve.r), coefficients)
 
 
 def identity(curve: Curve, size: int) -> SparseMatrix:
@@ -207,15 +219,19 @@ class RepeatedMatrix(Matrix):
         return sum(x.matrix.nbytes + x.places.nbytes + x.copies.nbytes for x in self.blocks)
 
     @property
+    def uploaded_bytes(self) -> int:
+        return sum(x.matrix.uploaded_bytes + x.places.nbytes + x.copies.nbytes for x in self.blocks)
+
+    @property
     def scratch_bytes(self) -> int:
         return max(len(block.copies) * block.matrix.scratch_bytes for block in self.blocks)
 
-    def upload(self, backend: Backend) -> list[Buffer]:
-        return [
-            buffer
-            for x in self.blocks
-            for buffer in (*x.matrix.upload(backend), *map(backend.upload, (x.places, x.copies)))
-        ]
+    def upload(self, backend: Backend, *, for_witness: bool = True) -> list[Buffer]:
+        uploaded = []
+        for block in self.blocks:
+            uploaded += block.matrix.upload(backend, for_witness=for_witness)
+            uploaded += [backend.upload(block.places), backend.upload(block.copies)]
+        return uploaded
 
     def product(
         self, uploaded: list[Buffer], result: RowSums, vector: Scalars, scratch: Buffer

@@ -188,7 +188,7 @@ struct AddTransposed {
         stop_if_cancelled(t);
         const u32 wire = terms[t].wire;
         Fr& sum = wire < given_wires ? given[wire] : columns[u32(wire + shift)];
-        sum = terms[t].added_to(sum, value, dictionary);
+        sum = sum + terms[t].times(value, dictionary);
       }
     }
   }

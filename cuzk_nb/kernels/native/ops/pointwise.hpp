@@ -8,7 +8,10 @@ struct ScaledProduct {
   Fr* c;
   const Fr *a, *b;
 
-  CUZK_FN void operator()(u64 i) const { c[i] = Fr(a[i]) * Fr(b[i]); }
+  CUZK_FN void operator()(u64 i) const {
+    const Fr x = a[i], y = b[i];
+    c[i] = x.is_zero() || y.is_zero() ? Fr::zero() : x * y;  // Most rows of bits have a zero.
+  }
 };
 
 // h = a·b - c·R, for a c that came from ScaledProduct. h may be a.

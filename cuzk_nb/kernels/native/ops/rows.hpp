@@ -13,10 +13,9 @@ struct alignas(8) Term {
   u32 coefficient;  // an index into the dictionary, which starts with 1 and -1
 
   template <class Fr>
-  CUZK_FN Fr added_to(const Fr& sum, const Fr& value, const Fr* dictionary) const {
-    if (coefficient == PLUS_ONE_INDEX) return sum + value;
-    if (coefficient == MINUS_ONE_INDEX) return sum - value;
-    return value.is_zero() ? sum : sum + value * Fr(dictionary[coefficient]);
+  CUZK_FN Fr times(const Fr& value, const Fr* dictionary) const {
+    if (coefficient == PLUS_ONE_INDEX || value.is_zero()) return value;
+    return coefficient == MINUS_ONE_INDEX ? -value : value * Fr(dictionary[coefficient]);
   }
 };
 
@@ -25,6 +24,8 @@ struct RowProduct {
   const u32* starts;  // row i has terms [starts[i], starts[i + 1])
   const Term* terms;
   const Fr* dictionary;
+  // What a term adds if its wire is a bit: 0 for a zero, and after that each plain coefficient.
+  const Fr* bit_terms;
   u64 rows, chunks;  // of one copy
   // A record for each copy, as `Block` in sparse.py gives it; null for a matrix that is used as it
   // is.
@@ -35,11 +36,14 @@ struct RowProduct {
 
   CUZK_FN const u32* record_of(u32 copy) const { return copies + copy * (2 + given_wires); }
 
-  CUZK_FN Fr plus_term(const Fr& sum, u64 t, u32 copy) const {
+  // Term t's coefficient times its wire.
+  CUZK_HOT Fr value_of(u64 t, u32 copy) const {
     const Term term = terms[t];
     u32 wire = term.wire;
     if (copies) wire = wire < given_wires ? record_of(copy)[2 + wire] : wire + record_of(copy)[1];
-    return term.added_to(sum, witness[wire], dictionary);
+    if (witness.is_listed(wire)) return term.times(witness[wire], dictionary);
+    // A bit needs no product, and no branch on its value, which a CPU could not predict.
+    return bit_terms[witness.is_packed_one(wire) * (1 + term.coefficient)];
   }
 };
 
@@ -53,7 +57,7 @@ struct SumChunks {
     if (end_of_row_with(first) < end) return;
     Fr sum = Fr::zero();
     CUZK_ROLLED
-    for (u64 t = first; t < end; ++t) sum = product.plus_term(sum, t, copy);
+    for (u64 t = first; t < end; ++t) sum = sum + product.value_of(t, copy);
     product.chunk_sums[item] = sum;
   }
 
@@ -82,15 +86,23 @@ struct SumRows {
     const u64 row = item - copy * product.rows, end = product.starts[row + 1];
     const u64 place = (product.copies ? product.record_of(copy)[0] + places[row] : row) - first;
     if (place >= count) return;
+    const u64 start = product.starts[row];
+    // Most rows have a single term, which needs no addition.
+    const Fr sum = end - start == 1 ? product.value_of(start, copy) : sum_of(start, end, copy);
+    sums[place] = multiplies ? Fr(sums[place]) * sum : sum;
+  }
+
+ private:
+  CUZK_FN Fr sum_of(u64 t, u64 end, u32 copy) const {
     Fr sum = Fr::zero();
-    for (u64 t = product.starts[row]; t < end;) {
+    while (t < end) {
       if (t % CHUNK_TERMS == 0 && t + CHUNK_TERMS <= end) {
         sum = sum + Fr(product.chunk_sums[copy * product.chunks + t / CHUNK_TERMS]);
         t += CHUNK_TERMS;
       } else {
-        sum = product.plus_term(sum, t++, copy);
+        sum = sum + product.value_of(t++, copy);
       }
     }
-    sums[place] = multiplies ? Fr(sums[place]) * sum : sum;
+    return sum;
   }
 };
