@@ -8,7 +8,7 @@ from support import FIXTURES, TESTS, join_sections, split_sections
 
 import cuzk_nb as cz
 from cuzk_nb import example
-from cuzk_nb.cli import bench, input_trials, one_off
+from cuzk_nb.cli import bench, input_trials, one_off, trials
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.kernels.domain import Domain
 from cuzk_nb.kernels.msm import ReadyMsm
@@ -116,6 +116,14 @@ def test_bench_of_porep_prints_a_table(run, backend_name, monkeypatch):
     status, out, err = run("bench", *rows, "--repeats=1", "--backend", backend_name)
     assert status == 0 and [line.split()[0] for line in out.splitlines()[3:]] == rows
     assert err.count("setting up") == 1
+
+
+@pytest.mark.parametrize("is_specialized", [False, True])
+def test_bench_counts_products_only_for_an_ordinary_key(gpu, is_specialized):
+    proofs = trials.Proofs(cz.dense(4), False, gpu, is_specialized)
+    with proofs.prover:
+        trial = next(proofs.trials(steady=False))
+    assert trial.is_right and (trial.limb_products is None) == is_specialized
 
 
 def test_bench_of_a_users_circuit(run, backend_name, monkeypatch):

@@ -205,10 +205,12 @@ class Proofs:
         [residence] = site.residences
         layout, device_key = residence.layout, residence.device_key
         assert layout is not None and device_key is not None
-        wide_count = max(witness.wide_count for witness in self._witness.drawn.values())
-        ntts = 4 if layout.key.is_specialized else 6
-        products = _limb_products([layout.plan(name, wide_count) for name in layout.queries])
-        products = products and products + ntts * _ntt_limb_products(layout.key.domain_size)
+        products = None
+        # A specialised key's plan also counts the rows that a witness leaves at zero.
+        if not layout.key.is_specialized:
+            wide_count = max(witness.wide_count for witness in self._witness.drawn.values())
+            products = _limb_products([layout.plan(name, wide_count) for name in layout.queries])
+            products = products and products + 6 * _ntt_limb_products(layout.key.domain_size)
         return Measurement(
             seconds, is_right, products, layout.table_bytes, device_key.table_seconds
         )
