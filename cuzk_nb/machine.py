@@ -71,8 +71,11 @@ def obtainable_memory() -> int:
 
 def peak_memory() -> int:
     """The most memory that this process has had resident, in bytes."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else 1024 * peak
+    try:  # On Linux, getrusage counts the peak of the process that started this one as well.
+        return 1024 * _total(_PROC / "self/status", "VmHWM:")
+    except (OSError, ValueError):
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else 1024 * peak
 
 
 def _physical_memory() -> int:

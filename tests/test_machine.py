@@ -122,3 +122,11 @@ print(room < 256 << 20)
 """
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed.split() == ["mapped", "refused", "True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_peak_is_this_processes_own_and_not_its_parents():
+    child = "from cuzk_nb.machine import peak_memory; bytearray(64 << 20); print(peak_memory())"
+    parent = "import subprocess, sys; bytearray(256 << 20); subprocess.run(sys.argv[1:])"
+    printed = subprocess.check_output([sys.executable, "-c", parent, sys.executable, "-c", child])
+    assert 64 << 20 < int(printed) < 128 << 20
