@@ -47,7 +47,8 @@ dist() {
   done
   if [[ $(uname -m) == x86_64 ]] && command -v qemu-x86_64 >/dev/null; then
     echo "== the wheel, on the oldest CPU that NumPy runs on: no AVX, MULX or ADX"
-    try_installed qemu-x86_64 -cpu Nehalem
+    # A core type that was set for the real CPU would make NumPy crash on the emulated one.
+    try_installed env -u OPENBLAS_CORETYPE qemu-x86_64 -cpu Nehalem
   else
     echo "Not tried on an old x86-64: that takes qemu-x86_64, from the qemu-user package."
   fi
