@@ -95,6 +95,14 @@ def test_a_log_as_people_save_it(load, form):
     assert summary["nvml"] is None and summary["bottleneck"] == "host"
 
 
+def test_a_partition_that_is_logged_as_queued_after_it_started_does_not_stay_queued(load):
+    queued = "TIMELINE,9000,GPU_QUEUE,snap-1-7,partition=12\n"
+    started = "TIMELINE,9000,GPU_START,snap-1-7,worker=1,partition=12\n"
+    assert queued + started in LOG
+    spans = load(LOG.replace(queued + started, started + queued)).spans
+    assert sum(span.seconds for span in spans if span.kind == "queue") == pytest.approx(0.2)
+
+
 def test_a_restart_splits_the_log_and_ids_may_come_again(load):
     timeline = load(LOG + "TIMELINE,11500,GPU_START,snap-1-7,worker=0,partition=12\n" + LOG)
     summary = timeline.summary()

@@ -261,6 +261,24 @@ def test_timeline_lines_come_back_to_the_millisecond(measured, tmp_path):
     assert kernels[0] == pytest.approx(kernels[1], abs=0.004)
 
 
+@pytest.mark.parametrize("name", [*RECORDED, "recorded:fast", "recorded:pageable"])
+def test_a_saved_log_follows_each_partition_in_order_and_keeps_its_wait(name, tmp_path):
+    recorded = cz.load_timeline(name)
+    cz.save_timeline(recorded, path := tmp_path / "run.log")
+    events = {}
+    for event, partition in re.findall(r",([A-Z_]+),.*partition=(\d+)", path.read_text()):
+        events.setdefault(partition, []).append(event)
+    life = ["SYNTH_START", "SYNTH_END", "GPU_QUEUE", "GPU_PICKUP", "GPU_START", "GPU_END"]
+    assert list(events.values()) == [life] * recorded.summary()["partitions"]
+
+    logged = cz.load_timeline(path)
+    waits = [
+        {s.partition: s.seconds for s in x.spans if s.kind == "queue"} for x in (recorded, logged)
+    ]
+    assert waits[1] == pytest.approx(waits[0], abs=0.0011)
+    assert ("Synthesis starvation" in findings(logged)) == (name == "recorded:starved")
+
+
 def test_chromes_tracks_do_not_overlap(measured, tmp_path):
     cz.save_timeline(measured, tmp_path / "run.json", format="chrome")
     slices = [

@@ -155,7 +155,9 @@ class _LogReader:
                 start = max(now - int(stated[2]) / 1e3, self.restarts[-1] if self.restarts else 0)
             self._add("synthesize", "synthesis", now if start is None else start, now, partition_id)
         elif name == "GPU_QUEUE" or name == "CHAN_SEND":
-            self._queued[partition_id] = now
+            # Within one millisecond, this line may follow the start of the partition's window.
+            if (window := self._open.get(partition_id)) is None or window.start != now:
+                self._queued[partition_id] = now
         elif name == CANCEL:
             self._cancel(partition_id, now)
         elif name == "GPU_END":

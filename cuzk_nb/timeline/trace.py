@@ -9,7 +9,7 @@ from typing import Any
 from cuzk_nb.errors import InputError
 from cuzk_nb.timeline.intervals import Intervals, lowest_free_rows
 from cuzk_nb.timeline.prediction import Prediction
-from cuzk_nb.timeline.spans import Change, Sample, Span
+from cuzk_nb.timeline.spans import KINDS, Change, Sample, Span
 from cuzk_nb.timeline.timeline import Timeline
 
 FORMAT, VERSION = "cuzk-nb trace", 2
@@ -170,7 +170,8 @@ def log_text(timeline: Timeline) -> str:
         clock_ms = max(0, round(1e3 * (time - origin)))
         lines.append((time, f"TIMELINE,{clock_ms},{name},{job},{detail}"))
 
-    for span in logged:
+    # A partition that did not wait is queued and picked up at one instant, and in that order.
+    for span in sorted(logged, key=lambda span: (span.start, KINDS.index(span.kind))):
         ms = round(1e3 * span.seconds)
         if span.name == "synthesize":
             event(span.start, "SYNTH_START", span)
