@@ -13,7 +13,7 @@ from test_fuzz import damaged_bytes
 from test_verify import outside_subgroup
 
 import cuzk_nb as cz
-from cuzk_nb import progress
+from cuzk_nb import example, progress
 from cuzk_nb.curves import BLS12_381, BN254
 from cuzk_nb.errors import InputError, ProofError
 from cuzk_nb.formats import sealed_sections
@@ -238,11 +238,11 @@ def test_a_damaged_file_is_refused(stored, rng):
     for at in [*range(40), *rng.sample(range(len(data)), 100)]:
         with pytest.raises(InputError):
             cz.load_key(data[:at] + bytes([data[at] ^ 16]) + data[at + 1 :], r1cs=stored[0].circuit)
-    with pytest.raises(InputError, match="truncated"):
+    with pytest.raises(InputError, match=r"truncated.*Specialise the original key again"):
         cz.load_key(data[:-1])
     with pytest.raises(InputError, match=r"damaged: section \d+ .* fails its checksum"):
         cz.load_key(data[:-1] + bytes([data[-1] ^ 1]))
-    with pytest.raises(InputError, match="expected format version 1, got 2"):
+    with pytest.raises(InputError, match=r"expected format version 1, got 2\. Specialise"):
         cz.load_key(b"cuzk" + struct.pack("<I", 2) + data[8:])
 
 
@@ -260,3 +260,22 @@ def test_wrong_contents_with_right_checksums_do_no_harm(stored, rng):
         except cz.CuzkError as error:
             outcomes.add(type(error))
     assert outcomes >= {InputError, ProofError}
+
+
+def test_a_wrong_c_fails_only_the_proofs_that_use_it_and_check_key_finds_it():
+    def with_coefficient(k):
+        @cz.circuit
+        def square(x: cz.Private, z: cz.Private, y: cz.Public):
+            cz.assert_equal(x * x, y + k * z)
+
+        return square
+
+    right, wrong = with_coefficient(1), with_coefficient(5)
+    key = cz.contribute(cz.setup(right, ptau=example.PTAU))
+    fast = cz.specialize(key, r1cs=wrong)
+    assert cz.verify(key, proof_of(fast, right(x=3, z=0, y=9).values(BN254)))
+    with pytest.raises(ProofError):
+        proof_of(fast, right(x=3, z=1, y=8).values(BN254))
+    cz.check_key(key, right, ptau=example.PTAU)
+    with pytest.raises(ProofError):
+        cz.check_key(key, wrong, ptau=example.PTAU)

@@ -34,4 +34,4 @@ def _specialize(options: argparse.Namespace) -> None:
     cz.save_key(key, options.output)
     rows = f"{len(key.h_query.points):,} of {key.domain_size:,} rows"
     print(f"wrote {options.output}: {key.curve}, {key.wires:,} wires, H keeps {rows}")
-    print("Make one proof with it: only that can show that these constraints are the key's own.")
+    print("Try a proof with it: specialising cannot check the constraints' matrix C.")

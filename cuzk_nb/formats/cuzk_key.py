@@ -17,7 +17,7 @@ from cuzk_nb.curves import MAX_LOG_DOMAIN, SCALAR_BYTES, SCALAR_WORDS, Group
 from cuzk_nb.errors import BackendError, InputError
 from cuzk_nb.files import Bytes
 from cuzk_nb.formats.container import Container, Cursor, container_bytes, field_header
-from cuzk_nb.formats.sealed_sections import SealedReader, sealed
+from cuzk_nb.formats.sealed_sections import REMEDY, SealedReader, sealed
 from cuzk_nb.formats.zkey_ceremony import ceremony_bytes, read_ceremony
 from cuzk_nb.groth16.keys import ProvingKey, VerifyingKey, with_circuit
 from cuzk_nb.groth16.qap import KeyForm, Qap
@@ -106,7 +106,11 @@ class _KeyFile:
     wrote the file, and a wrong point can only give a proof that does not verify."""
 
     def __init__(self, data: Bytes) -> None:
-        self._file = SealedReader(data, Container(data, MAGIC, (_VERSION,), "a .cuzk key"))
+        try:
+            container = Container(data, MAGIC, (_VERSION,), "a .cuzk key")
+        except InputError as error:
+            raise InputError(f"{error}. {REMEDY}") from None
+        self._file = SealedReader(data, container)
         header = Cursor(self._file.section(_HEADER, "header"), "the header")
         self.curve = curve = header.scalar_field()
         self.g = header.integer(SCALAR_BYTES, "the root of unity")

@@ -25,6 +25,8 @@ T = TypeVar("T")
 _PIECE_BYTES = 1 << 24
 _SEAL_BYTES = 32
 
+REMEDY = "Specialise the original key again"
+
 
 def sealed(number: int, contents: bytes | NDArray[Any]) -> Section:
     array = np.frombuffer(contents, np.uint8) if isinstance(contents, bytes) else contents
@@ -59,8 +61,7 @@ class SealedReader:
             piece[:] = stored[: len(piece)]
             if stored[len(piece) :].tobytes() != _seal(number, index, piece):
                 raise InputError(
-                    f"it is damaged: section {number} ({title}) fails its checksum. Specialise the "
-                    "original key again"
+                    f"it is damaged: section {number} ({title}) fails its checksum. {REMEDY}"
                 )
             release(self._data, slice(start, start + len(stored)))
             return len(stored)

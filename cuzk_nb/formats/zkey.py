@@ -24,7 +24,7 @@ from cuzk_nb.kernels.points import Bases
 from cuzk_nb.kernels.scalars import RADIX, scaled
 from cuzk_nb.kernels.sparse import SparseMatrix
 
-_KINDS = "a .zkey proving key or bellman's .params"
+_KINDS = "a proving key (a .zkey, a .cuzk or bellman's .params)"
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "a PLONK key", 10: "an FFLONK key"}
 _RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", 4)])

@@ -281,7 +281,7 @@ class Keys:
     def _read(self, circuit: CircuitId) -> tuple[Any, int]:
         with self._closing.watching(), progress.reporting_to(partial(_log.debug, "%s")):
             constraints = circuit_of(circuit.kind.name, circuit.size)
-            _log.debug("reading %s", path := self._file_of(circuit))
+            _log.info("reading %s", path := self._file_of(circuit))
             key = filecoin.load_key(constraints, path, check_digest=self._check_digest)
         return self._devices.site_for(key), key.nbytes
 

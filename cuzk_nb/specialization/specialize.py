@@ -25,8 +25,8 @@ def specialize(
     """Returns a key that makes the same proofs with less work. Its verification key is the same.
 
     `key` is a key, or a file's path or bytes. `r1cs` gives its circuit, unless the key knows that
-    from `setup`, `load_key(r1cs=)` or `filecoin.load_key`. This takes as long as hundreds of proofs
-    or more, so keep the result with `save_key`.
+    from `setup`, `load_key(r1cs=)` or `filecoin.load_key`. This takes as long as about a thousand
+    proofs, so keep the result with `save_key`.
     """
     if not isinstance(key, ProvingKey):
         key = load_key(key, r1cs=r1cs)

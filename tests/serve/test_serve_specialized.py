@@ -29,3 +29,4 @@ def test_a_specialised_key_in_the_folder_is_used(params, run, tmp_path):
         assert "it is damaged" in daemon.client.prove(request(WINDOW)).error_message
         specialized.write_bytes(data)
         assert_proves(daemon.client.prove(request(WINDOW)), params, WINDOW)
+        assert f"reading {specialized}" in daemon.log
