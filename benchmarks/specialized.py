@@ -2,14 +2,14 @@
 
     python benchmarks/specialized.py CIRCUIT.zkey CIRCUIT.r1cs CIRCUIT.wasm INPUT.json [--runs 7]
 
-For each key it prints two medians: from the start of a proof's first kernel to the end of its last,
-and from the inputs to the verified proof. Both keys have their tables.
+For each key it prints the median time from the start of a proof's first kernel to the end of its
+last. Both keys have their tables. For the time from the inputs to a verified proof, give either
+key's file to `cuzk-nb bench --circuit`.
 """
 
 import argparse
 import json
 import statistics
-import time
 from pathlib import Path
 
 import cuzk_nb as cz
@@ -17,13 +17,10 @@ import cuzk_nb as cz
 WARM_UP_RUNS = 2
 
 
-def seconds_of_one_proof(prover, statement):
-    """Returns the time of the kernels, and the whole time."""
-    start = time.perf_counter()
+def seconds_of_kernels(prover, statement):
     run = prover.run(statement, cz.Tuning(tables="always"))
-    whole = time.perf_counter() - start
     kernels = [span for span in run.timeline.spans if span.kind == "kernel"]
-    return max(span.end for span in kernels) - min(span.start for span in kernels), whole
+    return max(span.end for span in kernels) - min(span.start for span in kernels)
 
 
 def main():
@@ -37,10 +34,8 @@ def main():
     for name, key in {"ordinary": ordinary, "specialised": cz.specialize(ordinary)}.items():
         with cz.Prover(key) as prover:
             count = WARM_UP_RUNS + options.runs
-            times = [seconds_of_one_proof(prover, circuit(inputs)) for _ in range(count)]
-        columns = zip(*times[WARM_UP_RUNS:], strict=True)
-        kernels, whole = (1e3 * statistics.median(column) for column in columns)
-        print(f"{name}: kernels {kernels:.2f} ms, from inputs {whole:.1f} ms", flush=True)
+            times = [seconds_of_kernels(prover, circuit(inputs)) for _ in range(count)]
+        print(f"{name}: {1e3 * statistics.median(times[WARM_UP_RUNS:]):.2f} ms", flush=True)
 
 
 if __name__ == "__main__":
