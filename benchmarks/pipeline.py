@@ -85,7 +85,8 @@ def row(name, prover, make_workload, tuning, options, *, is_stopped=False):
     rates = (f"{len(run.proofs) / seconds:.2f}" for seconds in (span, run.seconds))
     cells = [*rates, *("" if x is None else f"{x:.1%}" for x in shares)]
     findings = ", ".join(finding["name"] for finding in summary["findings"])
-    print("|", " | ".join([name, *cells, summary["bottleneck"], findings]), "|", flush=True)
+    bottleneck = summary["bottleneck"] or "unknown"
+    print("|", " | ".join([name, *cells, bottleneck, findings]), "|", flush=True)
     if options.traces:
         cz.save_timeline(run, Path(options.traces, f"{name}.json.gz"))
 

@@ -118,6 +118,11 @@ def test_bench_of_porep_prints_a_table(run, backend_name, monkeypatch):
     assert err.count("setting up") == 1
 
 
+def test_bench_keeps_wide_figures_apart():
+    figures = bench.Figures(1e6, 2e6, 3e6, 1014 << 20, None, 0, 0)
+    assert str(figures).split() == ["1000000.000", "2000000.000", "3000000.000", "1014.00", "MiB"]
+
+
 @pytest.mark.parametrize("is_specialized", [False, True])
 def test_bench_counts_products_only_for_an_ordinary_key(gpu, is_specialized):
     proofs = trials.Proofs(cz.dense(4), False, gpu, is_specialized)

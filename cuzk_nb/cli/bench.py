@@ -80,12 +80,12 @@ class Figures:
     table_bytes: int
     table_seconds: float
 
-    HEADING = f"{'median ms':>11}{'least':>11}{'most':>11}{'peak':>11}{'products':>10}  tables"
+    HEADING = f"{'median ms':>11}{'least':>11}{'most':>11}{'peak':>13}{'products':>10}  tables"
 
     def __str__(self) -> str:
-        times = "".join(f"{ms:>11.3f}" for ms in (self.median_ms, self.least_ms, self.most_ms))
+        times = "".join(f" {ms:>10.3f}" for ms in (self.median_ms, self.least_ms, self.most_ms))
         share = "" if self.multiplication_share is None else f"{self.multiplication_share:.0%}"
-        line = f"{times}{size_text(self.peak_bytes):>11}{share:>10}"
+        line = f"{times}{size_text(self.peak_bytes):>13}{share:>10}"
         if self.table_bytes:
             line += f"  {size_text(self.table_bytes)} in {self.table_seconds:.2f} s"
         return line
